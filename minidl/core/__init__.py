@@ -1,0 +1,1 @@
+"""The engine. Read it in this order: spec, op, tensor, node, apply, autodiff."""

@@ -1,0 +1,185 @@
+"""Reverse-mode automatic differentiation: the chain rule, walked from the loss to the leaves.
+
+Nodes are visited newest first, so each has all of its gradient before it passes any on. The rules
+are written in ops, so the walk can itself be recorded and differentiated again. On symbolic
+tensors, that record is the backward program.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from heapq import heappop, heappush
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from minidl.core.blame import describe
+from minidl.core.errors import GradientError
+from minidl.core.node import Node, ancestors
+from minidl.core.registry import functions
+from minidl.core.source import locate
+from minidl.core.state import state
+from minidl.core.tensor import Tensor
+
+if TYPE_CHECKING:
+    from minidl.core.op import Rule
+
+
+class Handoff(NamedTuple):
+    """One step of the walk: `node` hands a gradient to its input at `position`."""
+
+    node: Node
+    position: int
+    incoming: Tensor  # the gradient of the node's output
+    raw: Tensor  # what the rule returned
+    piece: Tensor  # the same, with broadcasting summed out
+    earlier: Tensor | None  # what that input had already received
+    total: Tensor
+
+
+def walk(
+    seeds: Sequence[tuple[Node, Tensor]],
+    targets: set[Node] | None = None,
+    *,
+    create_graph: bool = False,
+    watch: Callable[[Handoff], None] | None = None,
+    visited: list[Node] | None = None,
+) -> dict[Node, Tensor]:
+    """The gradient at each target. Without targets, at each node whose tensor keeps a `.grad`."""
+    useful = None if targets is None else _leading_to(targets, [node for node, _ in seeds])
+    pending: dict[Node, Tensor] = {}
+    newest_first: list[tuple[int, Node]] = []
+    found: dict[Node, Tensor] = {}
+
+    def receive(node: Node, piece: Tensor) -> Tensor | None:
+        earlier = pending.get(node)
+        if earlier is None:
+            heappush(newest_first, (-node.order, node))
+        pending[node] = piece if earlier is None else earlier + piece
+        return earlier
+
+    before = state.grad_enabled, state.differentiating, state.repeating
+    state.grad_enabled, state.repeating = create_graph, None
+    try:
+        for node, seed in seeds:
+            receive(node, seed)
+        while newest_first:
+            node = heappop(newest_first)[1]
+            grad = pending.pop(node)
+            if node.hooks:
+                grad = _run_hooks(node, grad)
+            if node.retained if targets is None else node in targets:
+                found[node] = grad
+            positions: Sequence[int] = node.wanted
+            if useful is not None:
+                positions = [p for p in positions if node.inputs[p] in useful]
+            if not positions:
+                continue
+            state.differentiating = node
+            for position, raw in run_rules(node, grad, positions):
+                source = node.inputs[position]
+                fits = raw.spec == source.spec and not raw.spec.lod_level
+                piece = raw if fits else functions["fit_gradient"](raw, node, position)
+                earlier = receive(source, piece)
+                if watch:
+                    watch(Handoff(node, position, grad, raw, piece, earlier, pending[source]))
+            if visited is not None:
+                visited.append(node)
+                if node.saved:
+                    node.saved = []  # free the activations as we go, to keep the peak low
+    finally:
+        state.grad_enabled, state.differentiating, state.repeating = before
+    return found
+
+
+def _leading_to(targets: set[Node], roots: list[Node]) -> set[Node]:
+    """The nodes through which a gradient can reach a target. The rest need no work."""
+    useful = set(targets)
+    for node in ancestors(roots, since=min((target.order for target in targets), default=0)):
+        if any(node.inputs[position] in useful for position in node.wanted):
+            useful.add(node)
+    return useful
+
+
+def run_rules(node: Node, grad: Tensor, positions: Sequence[int]) -> list[tuple[int, Tensor]]:
+    """What the node's rules hand to these inputs. A rule that returns None hands on nothing."""
+    op, pieces = node.op, []
+    first_listed = len(op.inputs) - 1 if op.takes_list else len(node.inputs)
+    listed = None
+    for position in positions:
+        rule = op.rules.get(position if position < first_listed else first_listed)
+        if rule is None:
+            name = op.inputs[op.slot_of(position)].name
+            raise GradientError(
+                f"{describe(node)}\nIt has no gradient rule for {name!r}. Add one with "
+                f"@{op.name}.gradient({name!r}), or .detach() that input."
+            )
+        if position < first_listed:
+            piece = rule.body(*_arguments(rule, node, grad, positions))
+        else:
+            listed = listed or rule.body(*_arguments(rule, node, grad, positions))
+            piece = listed[position - first_listed]
+        if isinstance(piece, Tensor):
+            pieces.append((position, piece))
+        elif piece is not None:
+            raise GradientError(
+                f"A gradient rule of {op.name} returned a {type(piece).__name__}, not a Tensor. "
+                "Write rules with minidl's ops, not NumPy's."
+            )
+    return pieces
+
+
+def _arguments(rule: Rule, node: Node, grad: Tensor, positions: Sequence[int]) -> list[Any]:
+    arguments: list[Any] = []
+    for kind, where in rule.needs:
+        if kind == "grad":
+            arguments.append(grad)
+        elif kind == "attribute":
+            arguments.append(node.attrs[where])
+        elif kind == "wanted":
+            chosen = set(positions)
+            arguments.append([p in chosen for p in range(where, len(node.inputs))])
+        elif type(where) is slice:
+            arguments.append([_fetch(node, kind, p) for p in range(len(node.inputs))[where]])
+        else:
+            arguments.append(_fetch(node, kind, where))
+    return arguments
+
+
+def _fetch(node: Node, kind: str, position: int) -> Any:
+    if kind != "value" and kind != "out":
+        source = node.inputs[position]
+        if isinstance(source, Node):
+            return getattr(source, kind)
+        return None if source is None else node.dtype if kind == "dtype" else ()
+    if not node.saved:
+        raise GradientError(
+            "backward() has already run through this graph, and freed the values that it needs "
+            f"({describe(node)}). Compute the loss again, or pass retain_graph=True the first "
+            "time. A state carried from step to step needs .detach()."
+        )
+    value = node.saved[position]
+    if not isinstance(value, Tensor):
+        return value
+    if value._version is not None and value._version.edited > node.order:
+        raise _edited(node, position, value)
+    if kind == "out" and (state.grad_enabled or state.tape or value._array is None):
+        value = value._alias()
+        value._node, value._requires_grad = node, True
+    return value
+
+
+def _edited(node: Node, position: int, value: Tensor) -> GradientError:
+    site = value._shared_version().site
+    return GradientError(
+        f"{value.name or 'A tensor'} was edited in place, but backward needs its old value.\n"
+        f"  used by {describe(node)}\n  edited at {site and locate(site)}"
+    )
+
+
+def _run_hooks(node: Node, grad: Tensor) -> Tensor:
+    for hook in list((node.hooks or {}).values()):
+        own = grad.clone()  # the hook may keep or edit it, and `grad` may serve other nodes too
+        result = hook(own)
+        grad = own if result is None else result
+        if not isinstance(grad, Tensor) or (grad.shape, grad.dtype) != (node.shape, node.dtype):
+            raise GradientError(f"A hook must return None or a tensor that is {node.spec}.")
+    return grad.clone()

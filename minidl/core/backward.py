@@ -1,0 +1,207 @@
+"""The two ways to ask for gradients: `backward` adds them to `.grad`, and `grad` returns them."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from minidl.core.apply import as_operands
+from minidl.core.autodiff import walk
+from minidl.core.blame import name_of
+from minidl.core.errors import ArgumentError, GradientError, NoValueError, ShapeError
+from minidl.core.node import Leaf, Node
+from minidl.core.registry import function, functions
+from minidl.core.state import state, tick
+from minidl.core.tensor import Tensor, refresh
+
+LARGE_LEAF_BYTES = 1024
+_latest_data: list[Tensor] = []  # the last pass's batch, so that its loss can still be replayed
+
+
+@function
+def backward(
+    loss: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+) -> None:
+    """Add the gradient of `loss` to the `.grad` of every leaf that it depends on."""
+    if loss.is_symbolic:
+        raise NoValueError(
+            "backward() fills .grad with numbers, and this tensor has none yet. Call it on the "
+            "result of running the graph, or build the backward program with graph.gradient()."
+        )
+    started = tick()
+    found = _walk([seed(loss, gradient)], None, retain_graph, create_graph)
+    # Only now, so that a pass that fails leaves every .grad as it was.
+    taken: set[int] = set()
+    for node, piece in found.items():
+        tensor = node.retained() if node.retained else None
+        if tensor is not None and tensor._requires_grad:
+            is_spare = piece._born > started and piece._version is None and id(piece) not in taken
+            taken.add(id(piece))
+            _accumulate(tensor, piece, is_spare, create_graph)
+
+
+def _accumulate(tensor: Tensor, piece: Tensor, is_spare: bool, create_graph: bool) -> None:
+    old = tensor._grad
+    if create_graph:
+        tensor.grad = piece.clone() if old is None else old + piece
+    elif old is not None and not old._requires_grad:
+        total = old._edit()
+        np.add(total, piece._array, out=total)
+    elif old is not None:
+        tensor.grad = Tensor._of(np.asarray(old._array + piece._array), lod=tensor._lod)
+    else:
+        array = piece._array
+        # `.grad` must be an ordinary array of its own, laid out like the tensor.
+        if not (is_spare and array.flags.writeable and array.strides == tensor._array.strides):
+            array = np.empty_like(tensor._array)
+            array[...] = piece._array
+        tensor.grad = Tensor._of(array, tensor.spec, tensor._lod)
+
+
+def grad(
+    outputs: Tensor | Sequence[Tensor],
+    inputs: Tensor | Iterable[Tensor],
+    grad_outputs: Tensor | Sequence[Tensor | None] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    allow_unused: bool | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradient of the outputs with respect to each input. No `.grad` is touched."""
+    outputs, inputs = _listed(outputs), _listed(inputs)
+    given = [None] * len(outputs) if grad_outputs is None else _listed(grad_outputs)
+    if len(given) != len(outputs):
+        raise ArgumentError(f"There are {len(outputs)} outputs but {len(given)} grad_outputs.")
+    for x in inputs:
+        refresh(x)
+        if not x.requires_grad:
+            raise GradientError(f"{name_of(x) or 'An input'} does not have requires_grad=True.")
+    nodes = [x.node for x in inputs]
+    found = _walk(list(map(seed, outputs, given)), set(nodes), retain_graph, create_graph)
+
+    def result(x: Tensor, node: Node) -> Tensor | None:
+        if node in found:  # with data, a copy: it may be the seed, a view or another's gradient
+            piece = found[node]
+            if piece.is_symbolic or state.tape:
+                return piece
+            return piece.clone() if create_graph else piece.detach().clone()
+        if materialize_grads:
+            zeros: Tensor = functions["zeros_like"](x)
+            return zeros
+        if not allow_unused:
+            raise GradientError(
+                f"The outputs do not depend on {name_of(x) or 'one of the inputs'}. "
+                "Pass allow_unused=True to get None for it."
+            )
+        return None
+
+    return tuple(map(result, inputs, nodes))
+
+
+def _listed(value: Any) -> list[Any]:
+    return [value] if isinstance(value, Tensor | np.ndarray) else list(value)
+
+
+def seed(output: Tensor, gradient: Any = None) -> tuple[Node, Tensor]:
+    """Where the walk starts. A loss changes by 1 for each unit that it changes, so that is 1."""
+    refresh(output)
+    if not output._requires_grad:
+        raise GradientError(
+            f"{name_of(output) or 'This tensor'} does not depend on anything that wants a gradient. "
+            "Create the weights with requires_grad=True, and look for a no_grad(), .detach(), "
+            ".item() or argmax on the way here."
+        )
+    if gradient is None:
+        if output.spec.numel != 1 or output.dtype.kind == "c":
+            raise GradientError(
+                f"backward() starts from one real number, but {name_of(output) or 'this tensor'} is "
+                f"{output.spec}. Reduce it with .sum() or .mean(), or pass gradient=."
+            )
+        if output.is_symbolic or state.tape:
+            gradient = functions["full"](output.shape, 1, dtype=output.dtype)
+        else:
+            gradient = Tensor._of(np.ones(output.shape, output.dtype))
+    elif not isinstance(gradient, Tensor):
+        gradient = as_operands([output, np.asarray(gradient)])[1]
+    if gradient.spec != output.spec or output.spec.lod_level:
+        if gradient.shape != output.shape and gradient.spec.is_known and output.spec.is_known:
+            raise ShapeError(
+                f"The gradient is {gradient.shape}, but the tensor that it is for is {output.shape}."
+            )
+        gradient = functions["match"](gradient, output.node)
+    return output.node, gradient
+
+
+def _walk(
+    seeds: list[tuple[Node, Tensor]],
+    targets: set[Node] | None,
+    retain_graph: bool | None,
+    create_graph: bool,
+) -> dict[Node, Tensor]:
+    """Walk, and then let go of large data, so that keeping a loss does not keep its batch."""
+    if (create_graph if retain_graph is None else retain_graph) or seeds[0][1].is_symbolic:
+        return walk(seeds, targets, create_graph=create_graph)
+    visited: list[Node] = []
+    found = walk(seeds, targets, create_graph=create_graph, visited=visited)
+    data = []
+    for node in visited:
+        for leaf in node.inputs:
+            if type(leaf) is Leaf and (x := leaf._held) is not None and not x._from_parameters:
+                if x._array is not None and _bytes_kept_by(x) > LARGE_LEAF_BYTES:
+                    data.append(x)
+                    leaf.let_go()
+    _latest_data[:] = data
+    return found
+
+
+def _bytes_kept_by(x: Tensor) -> int:
+    return int(max(x._array.nbytes, getattr(x._array.base, "nbytes", 0)))
+
+
+class Handle:
+    """What registering a hook returns. `remove()` takes the hook off again."""
+
+    def __init__(self, hooks: dict[int, Any], hook: Callable[..., Any]) -> None:
+        self._hooks, self._key = hooks, tick()
+        hooks[self._key] = hook
+
+    def remove(self) -> None:
+        self._hooks.pop(self._key, None)
+
+    def __enter__(self) -> Handle:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.remove()
+
+
+@function
+def register_hook(x: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Handle:
+    """Call `hook(grad)` when x's gradient is complete. If it returns a tensor, that is used."""
+    node = _node_with_gradient(x, "register_hook")
+    if node.hooks is None:
+        node.hooks = {}
+    if isinstance(node, Leaf):
+        x._hooks = node.hooks
+    return Handle(node.hooks, hook)
+
+
+@function
+def retain_grad(x: Tensor) -> None:
+    """Fill in `x.grad` during backward, although x is not a leaf."""
+    _node_with_gradient(x, "retain_grad").retained = weakref.ref(x)
+
+
+def _node_with_gradient(x: Tensor, asked: str) -> Node:
+    if x.is_symbolic:
+        raise NoValueError(f"{asked} needs a tensor with data: a graph holds ops and nothing else.")
+    refresh(x)
+    if not x.requires_grad:
+        raise GradientError(f"{asked} needs a tensor that has requires_grad=True.")
+    return x.node

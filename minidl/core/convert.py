@@ -1,0 +1,83 @@
+"""From whatever a user has, to an array that a tensor can hold."""
+
+from typing import Any
+
+import numpy as np
+
+from minidl.core import dtypes as dt
+from minidl.core.errors import DTypeError, ShapeError
+
+
+def refuse_pytorch(value: object) -> None:
+    if any(kind.__module__.partition(".")[0] == "torch" for kind in type(value).__mro__):
+        raise DTypeError(
+            f"This {type(value).__name__} is PyTorch's, not minidl's. Check that every import line "
+            "says minidl. To bring a tensor over, use md.tensor(t.detach().numpy())."
+        )
+
+
+def to_array(data: Any, dtype: Any = None) -> dt.Array:
+    """A new array. As in PyTorch, Python floats become float32 and arrays keep their dtype."""
+    first = data
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    refuse_pytorch(first)
+    refuse_pytorch(dtype)
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        raise DTypeError("A tensor has no missing values. Fill them first, with .filled(value).")
+    try:
+        array = np.array(data, order="C")
+    except ValueError as error:
+        raise ShapeError(
+            "The rows have different lengths, and a tensor is rectangular. Pad them, or keep them "
+            "as sequences with md.ragged(...)."
+        ) from error
+    if array.dtype.kind not in "buifc":
+        array = _numbers_in(array)
+    if dtype is not None:
+        return _cast(array, dt.as_dtype(dtype))
+    if _only_python_floats(data) and array.dtype.kind in "fc":
+        return _cast(array, dt.float32 if array.dtype.kind == "f" else dt.complex64)
+    return _cast(array, _nearest_dtype(array.dtype))
+
+
+def _only_python_floats(data: Any) -> bool:
+    """False if anything inside has chosen double precision, as a float64 array has."""
+    if isinstance(data, list | tuple):
+        return set(map(type, data)) <= dt.OF_SCALAR.keys() or all(map(_only_python_floats, data))
+    if type(data) in dt.OF_SCALAR:
+        return True
+    return np.asarray(data).dtype not in (dt.float64, dt.complex128, np.dtype(object))
+
+
+def _numbers_in(array: dt.Array) -> dt.Array:
+    """A table with mixed columns arrives as Python objects. Accept it if all are numbers."""
+    for index, value in np.ndenumerate(array):
+        if not isinstance(value, int | float | complex | np.number | np.bool_):
+            shown = f"the text {str(value)!r}" if isinstance(value, str) else repr(value)
+            place = "" if array.dtype.kind in "US" or not index else f" at {list(index)}"
+            raise DTypeError(
+                f"A tensor holds numbers only, but this data has {shown}{place}. Turn text into "
+                "numbers and fill in missing values first."
+            )
+    numbers = np.array(array.tolist()).reshape(array.shape)
+    if numbers.dtype.kind not in "buifc":
+        raise DTypeError("This data holds an integer too large for int64.")
+    return numbers
+
+
+def _nearest_dtype(dtype: dt.DType) -> dt.DType:
+    """The narrowest of ours that is of the same category and holds every value."""
+    same_category = [ours for ours in dt.ALL if dt.category(ours) == dt.category(dtype)]
+    return next((ours for ours in same_category if np.can_cast(dtype, ours)), same_category[-1])
+
+
+def _cast(array: dt.Array, dtype: dt.DType) -> dt.Array:
+    if array.dtype.kind == "c" and dtype.kind not in "cb":
+        raise DTypeError(f"Complex numbers do not fit in {dtype}. Take .real or .abs() first.")
+    if dtype.kind in "iu" and array.size and not np.can_cast(array.dtype, dtype):
+        low, high, limits = array.min().item(), array.max().item(), np.iinfo(dtype)
+        if not limits.min - 1 < low <= high < limits.max + 1:
+            raise DTypeError(f"The values run from {low} to {high}, which {dtype} cannot hold.")
+    with np.errstate(over="ignore"):
+        return array.astype(dtype, copy=False)

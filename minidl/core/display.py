@@ -1,0 +1,12 @@
+"""The one door from the engine to its pictures. It opens only when a notebook asks."""
+
+import importlib
+from typing import Any
+
+
+class Displayable:
+    """Shows as a picture when it is the last line of a cell, and as its repr elsewhere."""
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
+        bundle: dict[str, str] = importlib.import_module("minidl.viz.inline").mimebundle(self)
+        return bundle

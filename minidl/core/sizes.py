@@ -1,0 +1,175 @@
+"""Sizes that are not known until data arrives, such as the batch size.
+
+An Unknown is a polynomial in named sizes, so `n + 3` and `batch * time` stay exact. Any other
+result, such as `n // 2`, becomes a new name that remembers how to compute itself.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn, TypeAlias
+
+from minidl.core.errors import NoValueError, ShapeError
+
+# How each kind of derived size is computed, and how it is written.
+FORMULAS: dict[str, tuple[Callable[..., int], str]] = {
+    "floordiv": (operator.floordiv, "({})//{}"),
+    "mod": (operator.mod, "({})%{}"),
+    "min": (min, "min({}, {})"),
+    "max": (max, "max({}, {})"),
+    "slice": (lambda size, *bounds: len(range(size)[slice(*bounds)]), "len({}[{}:{}:{}])"),
+}
+_fresh_numbers = itertools.count(1)
+
+
+class Derived(NamedTuple):
+    formula: str
+    arguments: tuple[Any, ...]
+
+    def __str__(self) -> str:
+        shown = ("" if argument is None else argument for argument in self.arguments)
+        return FORMULAS[self.formula][1].format(*shown)
+
+
+Product: TypeAlias = tuple[str | Derived, ...]  # its factors, sorted; () is the constant term
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A size with no value yet. `==` asks whether two are the same expression."""
+
+    terms: frozenset[tuple[Product, int]]  # (product of names, its coefficient)
+
+    @staticmethod
+    def named(name: str | Derived) -> Unknown:
+        return Unknown(frozenset({((name,), 1)}))
+
+    @staticmethod
+    def fresh() -> Unknown:
+        return Unknown.named(f"?{next(_fresh_numbers)}")
+
+    @property
+    def name(self) -> str | None:
+        """The name, if this is one bare name and nothing more."""
+        (product, coefficient), *others = self.terms
+        bare = not others and coefficient == 1 and len(product) == 1
+        return product[0] if bare and isinstance(product[0], str) else None
+
+    def names(self) -> Iterator[str]:
+        """Every name that must be known before this size is."""
+        for factor in (factor for product, _ in self.terms for factor in product):
+            if isinstance(factor, str):
+                yield factor
+            else:
+                for argument in factor.arguments:
+                    yield from argument.names() if isinstance(argument, Unknown) else ()
+
+    def __add__(self, other: Size) -> Size:
+        if not isinstance(other, int | Unknown):
+            return self._with_non_size(other)
+        return _collect([*self.terms, *_terms(other)])
+
+    def __mul__(self, other: Size) -> Size:
+        if not isinstance(other, int | Unknown):
+            return self._with_non_size(other)
+        pairs = itertools.product(self.terms, _terms(other))
+        return _collect([(tuple(sorted(p + q, key=str)), a * b) for (p, a), (q, b) in pairs])
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> Size:
+        return self * -1
+
+    def __sub__(self, other: Size) -> Size:
+        return self + -other
+
+    def __rsub__(self, other: Size) -> Size:
+        return -self + other
+
+    def __floordiv__(self, other: Size) -> Size:
+        quotient = _exact_quotient(self, other)
+        return derive("floordiv", self, other) if quotient is None else quotient
+
+    def __rfloordiv__(self, other: int) -> Size:
+        return derive("floordiv", other, self)
+
+    def __mod__(self, other: Size) -> Size:
+        return derive("mod", self, other) if _exact_quotient(self, other) is None else 0
+
+    def _no_value(self, *_: object) -> NoReturn:
+        raise NoValueError(
+            f"The size {self} is unknown until data arrives, so Python cannot count to it, compare "
+            "it or turn it into a number. Give the Input a fixed size on that axis."
+        )
+
+    def _with_non_size(self, other: object) -> Any:
+        # A tensor knows what to do with a size. A float does not.
+        return self._no_value() if isinstance(other, float | complex) else NotImplemented
+
+    __int__ = __index__ = __float__ = __bool__ = __pow__ = __rtruediv__ = _no_value
+    __lt__ = __le__ = __gt__ = __ge__ = _no_value
+    __truediv__ = _with_non_size
+
+    def __repr__(self) -> str:
+        words = []
+        for product, count in sorted(self.terms, key=lambda t: (t[1] < 0, -len(t[0]), str(t[0]))):
+            factors = [abs(count)] if abs(count) != 1 or not product else []
+            words += ["-" if count < 0 else "+", "*".join(map(str, [*factors, *product]))]
+        return " ".join(words).removeprefix("+ ")
+
+
+Size: TypeAlias = int | Unknown
+
+
+def _terms(size: Size) -> frozenset[tuple[Product, int]]:
+    return size.terms if isinstance(size, Unknown) else frozenset({((), size)})
+
+
+def _collect(terms: list[tuple[Product, int]]) -> Size:
+    totals: Counter[Product] = Counter()
+    for product, coefficient in terms:
+        totals[product] += coefficient
+    kept = frozenset(term for term in totals.items() if term[1])
+    return Unknown(kept) if any(product for product, _ in kept) else totals[()]
+
+
+def _exact_quotient(size: Size, divisor: Size) -> Size | None:
+    if size == divisor:
+        return 1
+    (names, count), *others = _terms(divisor)
+    if others or any(c % count or Counter(names) - Counter(p) for p, c in _terms(size)):
+        return None
+    return _collect(
+        [(tuple((Counter(p) - Counter(names)).elements()), c // count) for p, c in _terms(size)]
+    )
+
+
+def derive(formula: str, *arguments: Size | None) -> Size:
+    """Apply one of FORMULAS: now if the arguments are known, and otherwise when they are."""
+    if any(isinstance(argument, Unknown) for argument in arguments):
+        return Unknown.named(Derived(formula, arguments))
+    return FORMULAS[formula][0](*arguments)
+
+
+def never_negative(size: Size) -> bool:
+    return all(coefficient >= 0 for _, coefficient in _terms(size))
+
+
+def evaluate(size: Any, known: Mapping[str, Size]) -> Any:
+    """Put the known sizes in place of their names. Anything but an Unknown passes through."""
+    if not isinstance(size, Unknown):
+        return size
+
+    def value(factor: str | Derived) -> Any:
+        if isinstance(factor, Derived):
+            return derive(factor.formula, *(evaluate(a, known) for a in factor.arguments))
+        if factor not in known:
+            raise ShapeError(f"The size {factor} is needed, but no Input of this graph gives it.")
+        return known[factor]
+
+    return sum(math.prod(map(value, product)) * count for product, count in size.terms)

@@ -1,0 +1,142 @@
+"""Where in the learner's code something happened.
+
+Each node keeps only a code object and an instruction offset, which is nearly free. The file, the
+line and the expression are looked up when somebody asks.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import itertools
+import linecache
+import os
+import sys
+from collections.abc import Iterator
+from types import CodeType, FrameType
+from typing import Any, NamedTuple, TypeAlias
+
+Site: TypeAlias = tuple[CodeType, int]
+
+# contextlib runs our decorators, such as no_grad, so it is not the learner's code either.
+_OURS = (
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    sys.modules["contextlib"].contextmanager.__code__.co_filename,
+)
+
+
+def is_ours(code: CodeType) -> bool:
+    return code.co_filename.startswith(_OURS)
+
+
+def user_frame() -> FrameType:
+    """The innermost frame that is not minidl's own."""
+    frame = sys._getframe(2)
+    while frame.f_code.co_filename.startswith(_OURS) and frame.f_back:
+        frame = frame.f_back
+    return frame
+
+
+def here() -> Site:
+    frame = user_frame()
+    return frame.f_code, frame.f_lasti
+
+
+def variables() -> Iterator[tuple[str, Any]]:
+    """The names that the learner's running code can see, nearest first."""
+    frame = user_frame()
+    for name, value in [*frame.f_locals.items(), *frame.f_globals.items()]:
+        if not name.startswith(("_", ".", "@")):  # IPython keeps old results as _, _1, ...
+            yield name, value
+
+
+class Location(NamedTuple):
+    """A site, looked up. `text` is empty where there is no source to read."""
+
+    file: str
+    line: int
+    text: str = ""  # the whole lines that the expression lies on
+    span: tuple[int, int] = (0, 0)  # text[start:stop] is the expression
+    target: str | None = None  # the variable that the expression is assigned to
+    expression: ast.AST | None = None
+
+    def __str__(self) -> str:
+        if not self.text:
+            return f"line {self.line} of {os.path.basename(self.file)}"
+        return f"line {self.line}: {' '.join(self.text.split())}"
+
+
+def locate(site: Site) -> Location:
+    # Code objects from different files can compare equal, so the file is part of the key.
+    return _locate(site[0].co_filename, *site)
+
+
+@functools.lru_cache(maxsize=4096)
+def _locate(file: str, code: CodeType, offset: int) -> Location:
+    first, last, start, stop = next(itertools.islice(code.co_positions(), offset // 2, None))
+    lines = linecache.getlines(file)
+    found = _expressions("".join(lines)).get((last, stop), [])
+    # For a method call on a later line of a chain, Python starts the span at the method's name.
+    exact = [pair for pair in found if (pair[0].lineno, pair[0].col_offset) == (first, start)]
+    if not found or first is None:
+        return Location(file, first or 0, "".join(lines[(first or 1) - 1 : last]).rstrip())
+    expression, target = exact[-1] if exact else found[-1]
+    rows = [line.encode() for line in lines[expression.lineno - 1 : last]]  # offsets count bytes
+    before = rows[0][: expression.col_offset].decode()
+    through = (b"".join(rows[:-1]) + rows[-1][:stop]).decode()
+    text = b"".join(rows).decode().rstrip()
+    return Location(file, expression.lineno, text, (len(before), len(through)), target, expression)
+
+
+@functools.lru_cache(maxsize=16)
+def _expressions(text: str) -> dict[tuple[Any, Any], list[tuple[Any, str | None]]]:
+    """A file's expressions by where they end, outermost first, each with its assignment target."""
+    try:
+        tree = ast.parse(text)
+    except SyntaxError:  # the file has changed since it ran
+        return {}
+    targets: dict[ast.AST, ast.AST] = {}
+    found: dict[tuple[Any, Any], list[tuple[Any, str | None]]] = {}
+    for part in ast.walk(tree):
+        if isinstance(part, ast.Assign | ast.AnnAssign | ast.NamedExpr) and part.value:
+            left = part.targets[0] if isinstance(part, ast.Assign) else part.target
+            targets[part.value] = left
+            if isinstance(left, ast.Tuple) and isinstance(part.value, ast.Tuple):
+                targets.update(zip(part.value.elts, left.elts, strict=False))
+        elif isinstance(part, ast.AugAssign):
+            targets[part] = part.target
+        if isinstance(part, ast.expr | ast.AugAssign):
+            name = variable_name(targets.get(part))
+            found.setdefault((part.end_lineno, part.end_col_offset), []).append((part, name))
+    return found
+
+
+def variable_name(expression: ast.AST | None) -> str | None:
+    """`h` for the expression `h` or `self.h`, and None for anything longer."""
+    match expression:
+        case ast.Name(id=name) | ast.Attribute(value=ast.Name(id="self"), attr=name):
+            return name
+    return None
+
+
+def operands(location: Location, op_name: str) -> list[ast.expr]:
+    """The expressions that gave an op its inputs, in order, if the learner called it directly."""
+    match location.expression:
+        case ast.BinOp(left=a, right=b) | ast.AugAssign(target=a, value=b):
+            return [a, b]
+        case ast.Compare(left=a, comparators=[b]):
+            return [a, b]
+        case ast.UnaryOp(operand=a) | ast.Subscript(value=a) | ast.Attribute(value=a):
+            return [a]
+        case ast.Call(func=function, args=arguments):
+            called = getattr(function, "attr", None) or getattr(function, "id", None)
+            if {"cat": "concat", "matmul": "mmul"}.get(called or "", called) != op_name:
+                return []
+            if isinstance(function, ast.Attribute) and not _is_module(function.value):
+                arguments = [function.value, *arguments]
+            return [item for a in arguments for item in getattr(a, "elts", [a])]
+    return []
+
+
+def _is_module(expression: ast.expr) -> bool:
+    return ast.unparse(expression).split(".")[0] in ("md", "minidl", "torch", "F", "nn")
