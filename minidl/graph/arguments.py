@@ -1,0 +1,78 @@
+"""Checking a graph's arguments against its Inputs, and learning the unknown sizes from them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from minidl.core import dtypes as dt
+from minidl.core.convert import to_array
+from minidl.core.errors import ArgumentError, DTypeError, ShapeError, did_you_mean
+from minidl.core.node import Node
+from minidl.core.sizes import Unknown, evaluate
+from minidl.core.tensor import Tensor
+from minidl.graph.run import Run
+
+
+def bind_arguments(
+    inputs: Sequence[Node], args: Sequence[Any], keywords: dict[str, Any], run: Run
+) -> list[Tensor]:
+    """Give each Input its argument in `run`, and return the arguments in order."""
+    names = [str(node.name) for node in inputs]
+    for name in keywords:
+        if name not in names:
+            raise ArgumentError(f"This graph has no Input {name!r}.{did_you_mean(name, names)}")
+        if name in names[: len(args)]:
+            raise ArgumentError(f"The Input {name!r} is given twice.")
+    if len(args) + len(keywords) != len(names):
+        raise ArgumentError(
+            f"This graph takes {len(names)} arguments ({', '.join(names)}), "
+            f"but was given {len(args) + len(keywords)}."
+        )
+    values = [*args, *(keywords[name] for name in names[len(args) :])]
+    given = [_as_tensor(node, value) for node, value in zip(inputs, values, strict=True)]
+    for node, x in zip(inputs, given, strict=True):
+        _check_kind(node, x)
+        run.give(node, x)
+    for node, x in zip(inputs, given, strict=True):
+        _check_sizes(node, x, run, inputs)
+    return given
+
+
+def _as_tensor(node: Node, value: Any) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    array = to_array(value)
+    adapts = array.dtype.kind == "f" or not isinstance(value, np.ndarray)
+    fits = dt.category(array.dtype) <= dt.category(node.dtype)
+    return Tensor._of(to_array(value, node.dtype) if adapts and fits else array)
+
+
+def _check_kind(node: Node, x: Tensor) -> None:
+    if x.ndim != len(node.shape):
+        raise ShapeError(f"The Input {node.name!r} is {node.shape}, but its argument is {x.shape}.")
+    if x.dtype != node.dtype:
+        raise DTypeError(
+            f"The Input {node.name!r} is {node.dtype}, but its argument is {x.dtype}. "
+            f"Convert it with .to(md.{node.dtype})."
+        )
+    if x.spec.lod_level != node.spec.lod_level:
+        raise ShapeError(
+            f"The Input {node.name!r} has lod_level={node.spec.lod_level}, but its argument has "
+            f"{x.spec.lod_level} levels of sequences."
+        )
+
+
+def _check_sizes(node: Node, x: Tensor, run: Run, inputs: Sequence[Node]) -> None:
+    for size, actual in zip(node.shape, x.shape, strict=True):
+        expected = evaluate(size, run.sizes)
+        if expected == actual:
+            continue
+        if isinstance(expected, Unknown) or isinstance(actual, Unknown):
+            run.postponed.append((expected, actual))
+            continue
+        problem = f"The Input {node.name!r} is {node.shape}, but its argument is {x.shape}"
+        first = next((other for other in inputs if size in other.shape), node)
+        if isinstance(size, Unknown):
+            problem += f": {size} is {expected} in {first.name!r} and {actual} here"
+        raise ShapeError(problem + ".")

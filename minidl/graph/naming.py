@@ -1,0 +1,145 @@
+"""Unique, readable names for nodes: the learner's own, wherever there are any to find.
+
+In order of preference: a name set with `.named`, a parameter's path in its model, the variable in
+the source line, the layer that made the node, and last the op's name.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from minidl.core import source
+from minidl.core.errors import ArgumentError
+from minidl.core.node import Leaf, Node, Scope
+from minidl.core.tensor import Tensor
+from minidl.nn.module import Module
+from minidl.nn.parameter import Parameter
+
+
+class Name(NamedTuple):
+    text: str  # unique among the nodes named together
+    is_own: bool  # false if it is only the op's name, for want of a better one
+
+
+class Unique:
+    """Hands out names, with a number added to those already taken."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self.taken = set(taken)
+        self._repeats: Counter[str] = Counter()
+
+    def __call__(self, wish: str) -> str:
+        name = wish
+        while name in self.taken:
+            self._repeats[wish] += 1
+            name = f"{wish}_{self._repeats[wish] + 1}"
+        self.taken.add(name)
+        return name
+
+
+def variable_names() -> dict[int, str]:
+    """What the learner's running code calls each tensor and module that it can see, by id."""
+    names: dict[int, str] = {}
+    for name, value in source.variables():
+        if isinstance(value, Tensor | Module):
+            names.setdefault(id(value), name)
+    return names
+
+
+def outermost_modules(nodes: Iterable[Node]) -> list[Module]:
+    """The modules that made these nodes, less those that are part of another one."""
+    scopes = dict.fromkeys(node.layer for node in nodes if node.layer is not None)
+    called = dict.fromkeys(call.module for scope in scopes for call in scope.chain())
+    inner = {part for module in called for part in module.modules() if part is not module}
+    return [module for module in called if module not in inner]
+
+
+def layer_paths(nodes: Iterable[Node]) -> dict[Module, str]:
+    """The path of every layer, such as `blocks.0.qkv`. A lone model's own name is left out."""
+    roots, variables, unique = outermost_modules(nodes), variable_names(), Unique()
+    models = [root for root in roots if root._modules]
+    paths: dict[Module, str] = {}
+    for root in roots:
+        own = unique(variables.get(id(root)) or type(root).__name__.lower())
+        for path, module in root.named_modules("" if models == [root] else own):
+            # In a Sequential, the class says more than a bare number.
+            is_number = path.isdigit()
+            paths.setdefault(
+                module, f"{type(module).__name__.lower()}{path}" if is_number else path
+            )
+    return paths
+
+
+def name_nodes(
+    nodes: Sequence[Node],
+    paths: dict[Any, str] | None = None,
+    labels: dict[Node, str] | None = None,
+    strict: bool = False,
+) -> dict[Node, Name]:
+    """Name nodes given in running order. If `strict`, two `.named` alike are an error."""
+    paths = layer_paths(nodes) if paths is None else paths
+    wishes = _layer_names(nodes, paths) | _source_names(nodes) | _leaf_names(nodes, paths)
+    wishes |= {node: node.label for node in nodes if node.label} | (labels or {})
+    chosen = Counter(node.name for node in nodes if node.name)
+    for name, count in chosen.items():
+        if strict and count > 1:
+            raise ArgumentError(f"{count} nodes are named {name!r}. Names in a graph must differ.")
+    unique = Unique(name for name, count in chosen.items() if count == 1)
+    names = {}
+    for node in nodes:
+        wish = node.name or wishes.get(node)
+        fallback = _kind_of(node)
+        is_reserved = node.name is not None and chosen[node.name] == 1
+        text = node.name if is_reserved and node.name else unique(wish or fallback)
+        names[node] = Name(text, wish is not None and wish.rstrip("_0123456789") != fallback)
+    return names
+
+
+def _kind_of(node: Node) -> str:
+    if not isinstance(node, Leaf):
+        return node.op.name
+    return "parameter" if isinstance(node.tensor, Parameter) else "input"
+
+
+def _layer_names(nodes: Sequence[Node], paths: dict[Any, str]) -> dict[Node, str]:
+    """The last node of each call of a layer is that layer's result."""
+    last: dict[Scope, Node] = {n.layer: n for n in nodes if n.layer and not n.gradient_of}
+    innermost = ((call.module, node) for call, node in last.items() if call.module is not None)
+    return {node: paths[m] for m, node in innermost if paths.get(m) and not m._modules}
+
+
+def _source_names(nodes: Sequence[Node]) -> dict[Node, str]:
+    """`h = x.relu()` names its node, and the variables on its right name the leaves."""
+    ops = [node for node in nodes if node.site is not None and not node.gradient_of]
+    names: dict[Node, str] = {}
+    for node, following in zip(ops, [*ops[1:], None], strict=False):
+        location = node.location
+        if location is None:
+            continue
+        # One call, such as x.std(), can make several nodes. The variable holds the last.
+        is_inner = following and following.site == node.site and following.op is not node.op
+        in_layer = node.layer is not None and node.layer.module is not None
+        if location.target and not is_inner and not (in_layer and _is_reused(location)):
+            names[node] = location.target
+        if any(isinstance(x, Leaf) and x not in names for x in node.inputs):
+            written = source.operands(location, node.op.name)
+            for x, expression in zip(node.inputs, written, strict=False):
+                if isinstance(x, Leaf) and (name := source.variable_name(expression)):
+                    names.setdefault(x, name)
+    return names
+
+
+def _is_reused(location: source.Location) -> bool:
+    """In `x = self.fc(x)`, the layer's name says more than the variable's."""
+    written = getattr(location.expression, "args", ())
+    return any(source.variable_name(argument) == location.target for argument in written)
+
+
+def _leaf_names(nodes: Sequence[Node], paths: dict[Any, str]) -> dict[Node, str]:
+    known = variable_names()
+    for module, path in reversed(paths.items()):
+        for name, tensor in (module._parameters | module._buffers).items():
+            known[id(tensor)] = f"{path}.{name}" if path else name
+    leaves = ((node, node.tensor) for node in nodes if isinstance(node, Leaf))
+    found = ((n, known.get(id(x)) or getattr(x, "variable", None)) for n, x in leaves)
+    return {node: name for node, name in found if name}

@@ -1,0 +1,226 @@
+"""A recording: every value and every gradient of one run, for the views to show.
+
+It is made by replaying the nodes on copies of their leaves, and then keeping what the real
+backward walk reports. So it works after backward() has freed its activations, and it leaves the
+learner's gradients, buffers and random state as they were.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from minidl.core import dtypes as dt
+from minidl.core.autodiff import Handoff, walk
+from minidl.core.backward import seed
+from minidl.core.convert import refuse_pytorch, to_array
+from minidl.core.errors import ArgumentError
+from minidl.core.node import Leaf, Node, ancestors
+from minidl.core.state import Tape, using
+from minidl.core.tensor import Tensor, refresh
+from minidl.graph.graph import Graph
+from minidl.graph.input import Input
+from minidl.graph.naming import Name, layer_paths, name_nodes, variable_names
+from minidl.graph.run import Run
+from minidl.graph.trace import argument_names, trace
+from minidl.nn.parameter import Parameter
+
+
+class Step(NamedTuple):
+    """Forward, `node` is computed. Backward, it is seeded, or it makes a `handoff`."""
+
+    phase: Literal["forward", "backward"]
+    node: Node
+    handoff: Handoff | None = None
+
+
+@dataclass
+class Recording:
+    nodes: list[Node]  # leaves and ops, in running order
+    outputs: list[Node]
+    names: dict[Node, Name]
+    paths: dict[Any, str]  # of the layers, by Module
+    values: dict[Node, Tensor]  # symbolic where there is no data
+    parameters: set[Node]
+    originals: dict[Node, Tensor]  # the learner's own tensor behind each leaf that still has one
+    notes: list[str]  # what a view must say in a banner
+    grads: dict[Node, Tensor] = field(default_factory=dict)
+    steps: list[Step] = field(default_factory=list)
+
+    @property
+    def is_symbolic(self) -> bool:
+        return any(self.values[node].is_symbolic for node in self.outputs)
+
+    def replay(
+        self, changed: Mapping[Node, Tensor] | None = None, *, double: bool = False
+    ) -> dict[Node, Tensor]:
+        """All values again, with some nodes given other values, and in float64 if `double`."""
+        run, wide = Run(), {dt.float32: dt.float64, dt.complex64: dt.complex128} if double else {}
+        with using(grad_enabled=False, tape=None, observers=()):
+            for node in self.nodes:
+                x = (changed or {}).get(node)
+                # Without inputs, a node is its own value: in float64, a seed draws other numbers.
+                x = self.values[node] if x is None and not node.inputs else x
+                if x is None:
+                    attrs = {
+                        k: wide.get(v, v) if isinstance(v, np.dtype) else v
+                        for k, v in node.attrs.items()
+                    }
+                    x = node.op(*node.op.grouped(run.inputs_of(node)), **attrs)
+                if x.dtype in wide:
+                    x = Tensor._of(x._values().astype(wide[x.dtype]), lod=x._lod)
+                run.values[node] = x
+        return run.values
+
+
+@contextmanager
+def leaving_no_trace() -> Iterator[None]:
+    """Afterwards, put back every tensor edited, every `.grad` set and every random stream used."""
+    undo: list[Any] = []
+    try:
+        with using(undo=undo):
+            yield
+    finally:
+        with using(undo=None):
+            for revert in reversed(undo):
+                revert()
+
+
+def record(target: Any, *inputs: Any, backward: bool = True) -> Recording:
+    """Record a tensor's history, a Graph's shapes, or a function or Module called on `inputs`.
+
+    If the first output is one real number that wants a gradient, its backward pass is included.
+    """
+    refuse_pytorch(target)
+    labels: dict[Node, str] = {}
+    if isinstance(target, Tensor):
+        if inputs:
+            raise ArgumentError("A tensor has already been computed, so it takes no inputs.")
+        refresh(target)
+        nodes, outputs = ancestors([target.node]), [target.node]
+        if name := variable_names().get(id(target)):
+            labels[target.node] = name
+    elif not callable(target):
+        raise ArgumentError(f"Expected a tensor, Graph, Module or function, not {target!r:.60}.")
+    elif any(isinstance(x, Tensor) and x.is_symbolic for x in inputs):
+        return record(trace(target, *inputs), backward=backward)
+    elif isinstance(target, Graph) and not inputs and target.inputs:
+        nodes, outputs = [*target.inputs, *target.leaves, *target.nodes], target.outputs
+    else:
+        nodes, outputs, labels = _run_once(target, inputs)
+    recording = _replay(nodes, outputs, labels)
+    if backward:
+        _add_backward(recording)
+    return recording
+
+
+def _run_once(fn: Any, inputs: Sequence[Any]) -> tuple[list[Node], list[Node], dict[Node, str]]:
+    # Each argument is a leaf of its own, so that the recording starts where the function does.
+    given = [_argument(x, isinstance(fn, Graph)) for x in inputs]
+    labels = {
+        x.node: name
+        for x, name in zip(given, argument_names(fn, given), strict=True)
+        if isinstance(x, Tensor) and not isinstance(x, Parameter)
+    }
+    with leaving_no_trace(), using(tape=Tape(symbolic=False), grad_enabled=True):
+        result = fn(*given)
+        outputs = [x.node for x in _flatten(result)]
+    if not outputs:
+        raise ArgumentError(f"The function must return a tensor, not {type(result).__name__}.")
+    return ancestors(outputs), outputs, labels
+
+
+def _argument(x: Any, for_graph: bool) -> Any:
+    if isinstance(x, np.ndarray) and not for_graph:
+        return Tensor._of(to_array(x, dt.float32 if x.dtype.kind == "f" else None))
+    if isinstance(x, Tensor) and x._node is not None:
+        return x.detach().requires_grad_(x.requires_grad)
+    return x
+
+
+def _flatten(result: Any) -> list[Tensor]:
+    if isinstance(result, Tensor):
+        refresh(result)
+        return [result]
+    items = result.values() if isinstance(result, dict) else result
+    is_nested = isinstance(result, dict | list | tuple)
+    return [x for item in items for x in _flatten(item)] if is_nested else []
+
+
+def _replay(nodes: list[Node], outputs: list[Node], labels: dict[Node, str]) -> Recording:
+    paths = layer_paths(nodes)
+    names = name_nodes(nodes, paths, labels)
+    leaves = {node: node.tensor for node in nodes if isinstance(node, Leaf)}
+    has_data = all(x is not None and not x.is_symbolic for x in leaves.values())
+    wanted = {node.inputs[position] for node in nodes for position in node.wanted}
+    settings = {"grad_enabled": True, "layer": None, "observers": (), "expanding": False}
+    with leaving_no_trace(), using(tape=Tape(symbolic=False), **settings):
+        run = Run()
+        for node in nodes:
+            if isinstance(node, Leaf):
+                run.give(node, _stand_in(node, node in wanted))
+            else:
+                run.repeat(node, symbolic=not has_data)
+    twins = {node: run.values[node].node for node in nodes}
+    return Recording(
+        nodes=list(twins.values()),
+        outputs=[twins[node] for node in outputs],
+        names={twins[node]: name for node, name in names.items()},
+        paths=paths,
+        values={twins[node]: run.values[node] for node in nodes},
+        parameters={twins[node] for node, x in leaves.items() if isinstance(x, Parameter)},
+        originals={twins[node]: x for node, x in leaves.items() if x is not None},
+        notes=_notes(nodes, names),
+        steps=[Step("forward", twin) for twin in twins.values() if not isinstance(twin, Leaf)],
+    )
+
+
+def _stand_in(leaf: Leaf, was_wanted: bool) -> Tensor:
+    x = leaf.tensor
+    if x is None or x.is_symbolic or x.spec != leaf.spec:
+        return Input.like(leaf.spec, requires_grad=was_wanted)
+    return Tensor._of(np.copy(x._values()), x.spec, x._lod).requires_grad_(x.requires_grad)
+
+
+def _notes(nodes: list[Node], names: dict[Node, Name]) -> list[str]:
+    if len(nodes) == 1:
+        return [
+            "This tensor has no history: only ops that need a gradient are recorded. To see them "
+            "all, pass the function and its inputs, as in md.draw(fn, x) or md.step(fn, x)."
+        ]
+    uses = [(x, n) for n in nodes for x in n.inputs if isinstance(x, Leaf) and not n.is_copy]
+    gone = [x for x, _ in uses if x.tensor is None or x.tensor.spec != x.spec]
+    versions = ((x, n, x.tensor._version) for x, n in uses if x.tensor is not None)
+    edited = [x for x, n, version in versions if version and version.edited > n.order]
+
+    def listed(leaves: list[Leaf]) -> str:
+        texts = list(dict.fromkeys(names[leaf].text for leaf in leaves))
+        return ", ".join(texts[:3]) + (f" and {len(texts) - 3} more" if len(texts) > 3 else "")
+
+    if gone:
+        return [
+            f"Shapes only: the data of {listed(gone)} is gone. A batch is kept only for the latest "
+            "backward pass, or while you hold it in a variable."
+        ]
+    if edited:
+        return [
+            f"{listed(edited)} changed after this was computed. These are the numbers that the "
+            "current values give."
+        ]
+    return []
+
+
+def _add_backward(recording: Recording) -> None:
+    root = recording.outputs[0]
+    loss = recording.values[root]
+    if loss.is_symbolic or not loss.requires_grad or loss.spec.numel != 1 or loss.dtype.kind != "f":
+        return
+    handoffs: list[Handoff] = []
+    with leaving_no_trace(), using(tape=None, observers=()):
+        found = walk([seed(loss)], set(recording.nodes), watch=handoffs.append)
+    recording.grads = found
+    recording.steps += [Step("backward", root), *(Step("backward", h.node, h) for h in handoffs)]

@@ -1,0 +1,102 @@
+"""Comparisons, and the ops that choose between values by their answer."""
+
+from typing import Any
+
+import numpy as np
+
+from minidl.core import dtypes as dt
+from minidl.core import rules
+from minidl.core.dtypes import Array
+from minidl.core.errors import DTypeError
+from minidl.core.op import Family, op
+from minidl.core.spec import Spec
+from minidl.core.tensor import Tensor
+
+__all__ = ["eq", "ge", "gt", "le", "lt", "ne", "where"]
+
+comparison = op(infer=rules.comparison, family=Family.PAIRWISE, promote="common")
+ordering = op(infer=rules.comparison, family=Family.PAIRWISE, promote="common", dtypes=dt.REALS)
+
+
+@comparison
+def eq(a: Array, b: Array, /) -> Any:
+    """True where the elements are equal."""
+    return np.equal(a, b)
+
+
+@comparison
+def ne(a: Array, b: Array, /) -> Any:
+    """True where the elements differ."""
+    return np.not_equal(a, b)
+
+
+@ordering
+def lt(a: Array, b: Array, /) -> Any:
+    """True where a is less than b."""
+    return np.less(a, b)
+
+
+@ordering
+def le(a: Array, b: Array, /) -> Any:
+    """True where a is at most b."""
+    return np.less_equal(a, b)
+
+
+@ordering
+def gt(a: Array, b: Array, /) -> Any:
+    """True where a is greater than b."""
+    return np.greater(a, b)
+
+
+@ordering
+def ge(a: Array, b: Array, /) -> Any:
+    """True where a is at least b."""
+    return np.greater_equal(a, b)
+
+
+def _require_mask(mask: Spec) -> None:
+    if mask.dtype != dt.bool_:
+        raise DTypeError(f"The condition must be bool, not {mask.dtype}. Compare it, as in x > 0.")
+
+
+def _where_spec(condition: Spec, a: Spec, b: Spec) -> Spec:
+    _require_mask(condition)
+    return rules.broadcast(condition, a, b)
+
+
+@op(infer=_where_spec, family=Family.PAIRWISE, promote="common", selectors=["condition"])
+def where(condition: Array, a: Array, b: Array, /) -> Array:
+    """Take a where the condition holds, and b elsewhere."""
+    return np.where(condition, a, b)
+
+
+@where.gradient("a")
+def _(grad: Tensor, condition: Tensor) -> Tensor:
+    """The gradient goes only to the elements that were chosen."""
+    return keep_where(grad, condition)
+
+
+@where.gradient("b")
+def _(grad: Tensor, condition: Tensor) -> Tensor:
+    """The gradient goes only to the elements that were chosen."""
+    return keep_where(grad, condition == False)  # noqa: E712
+
+
+def _keep_spec(x: Spec, mask: Spec) -> Spec:
+    _require_mask(mask)
+    return rules.broadcast(x, mask)._replace(dtype=x.dtype)
+
+
+@op(infer=_keep_spec, family=Family.PAIRWISE, selectors=["mask"])
+def keep_where(x: Array, mask: Array, /) -> Any:
+    """Keep x where the mask is True, and put 0 elsewhere."""
+    if x.itemsize > 8:
+        return np.where(mask, x, 0)
+    # Multiplying is 15 times faster than np.where, but 0 * inf is NaN. On the raw bits it is 0.
+    return np.multiply(x.view(f"i{x.itemsize}"), mask).view(x.dtype)
+
+
+@keep_where.gradient("x")
+def _(grad: Tensor, mask: Tensor) -> Tensor:
+    """The gradient passes only where the value did."""
+    return keep_where(grad, mask)

@@ -1,0 +1,89 @@
+"""The matrix product."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minidl.core import dtypes as dt
+from minidl.core import rules
+from minidl.core.dtypes import Array
+from minidl.core.errors import DTypeError, ShapeError
+from minidl.core.op import op
+from minidl.core.spec import Shape, Spec
+from minidl.core.tensor import Tensor
+from minidl.ops.arithmetic import conj
+
+__all__ = ["matmul", "mmul"]
+
+
+def _mmul_spec(a: Spec, b: Spec, transpose_a: bool, transpose_b: bool) -> Spec:
+    if not a.ndim or not b.ndim:
+        raise ShapeError("Both sides need at least one axis. To scale by a number, use *.")
+    if a.dtype != b.dtype:
+        raise DTypeError(f"Both sides must have one dtype, not {a.dtype} and {b.dtype}.")
+    # The axis that each side sums over. A vector has only one, transposed or not.
+    inner_a = max(a.ndim - (2 if transpose_a else 1), 0)
+    inner_b = max(b.ndim - (1 if transpose_b else 2), 0)
+    k_a, k_b = a.shape[inner_a], b.shape[inner_b]
+    problem = f"The left side's rows have {k_a} numbers, but the right side's columns have {k_b}."
+    rules.same_size(k_a, k_b, problem, [(0, inner_a), (1, inner_b)])
+    batch = rules.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    rows = [a.shape[-1 if transpose_a else -2]] if a.ndim > 1 else []
+    columns = [b.shape[-2 if transpose_b else -1]] if b.ndim > 1 else []
+    shape = (*batch, *rows, *columns)
+    keeps_rows = inner_a > 0 and b.ndim <= a.ndim and shape[0] == a.shape[0]
+    return Spec(shape, a.dtype, a.lod_level * keeps_rows)
+
+
+def _mmul_flops(out: Spec, a: Spec, b: Spec, transpose_a: bool, transpose_b: bool) -> Any:
+    return 2 * out.numel * a.shape[-2 if transpose_a and a.ndim > 1 else -1]
+
+
+@op(infer=_mmul_spec, dtypes=dt.NUMBERS, lod=lambda a_lod: a_lod, flops=_mmul_flops)
+def mmul(a: Array, b: Array, /, transpose_a: bool = False, transpose_b: bool = False) -> Any:
+    """The matrix product: each result is a row of a times a column of b, summed.
+
+    >>> md.tensor([[1, 2]]) @ md.tensor([[3], [4]])
+    tensor([[11]])
+    """
+    a = a.mT if transpose_a and a.ndim > 1 else a
+    b = b.mT if transpose_b and b.ndim > 1 else b
+    if a.ndim > 2 and b.ndim == 2 and a.size:  # one tall product is faster than many short ones
+        return (a.reshape(-1, a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[1])
+    return np.matmul(a, b)
+
+
+@mmul.gradient("a")
+def _(grad: Tensor, b: Tensor, a_shape: Shape, transpose_a: bool, transpose_b: bool) -> Tensor:
+    """Each element on the left met a whole row of the right side, so it sums over that row."""
+    b = conj(b)
+    if b.ndim == 1:
+        outer = grad.unsqueeze(-1) * b
+        return outer.transpose(-1, -2) if transpose_a and len(a_shape) > 1 else outer
+    if len(a_shape) == 1:
+        return mmul(grad.unsqueeze(-2), b, transpose_b=not transpose_b)
+    if transpose_a:
+        return mmul(b, grad, transpose_a=transpose_b, transpose_b=True)
+    return mmul(grad, b, transpose_b=not transpose_b)
+
+
+@mmul.gradient("b")
+def _(grad: Tensor, a: Tensor, b_shape: Shape, transpose_a: bool, transpose_b: bool) -> Tensor:
+    """Each weight touched one input column and one output column, in every row of the batch."""
+    a = conj(a)
+    if a.ndim == 1:
+        if len(b_shape) == 1:
+            return grad * a
+        return grad.unsqueeze(-1) * a if transpose_b else a.unsqueeze(-1) * grad.unsqueeze(-2)
+    if len(b_shape) == 1:
+        return mmul(grad.unsqueeze(-2), a, transpose_b=transpose_a)
+    if len(b_shape) == 2 < a.ndim and not transpose_a:  # fold the batches into the rows
+        rows = math.prod(a.shape[:-1])
+        a, grad = a.reshape(rows, a.shape[-1]), grad.reshape(rows, grad.shape[-1])
+    if transpose_b:
+        return mmul(grad, a, transpose_a=True, transpose_b=transpose_a)
+    return mmul(a, grad, transpose_a=not transpose_a)
+
+
+matmul = mmul

@@ -1,0 +1,131 @@
+"""The same elements in another arrangement. These are views: they share their input's memory."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minidl.core import rules
+from minidl.core.dtypes import Array
+from minidl.core.errors import ShapeError
+from minidl.core.op import op
+from minidl.core.registry import function
+from minidl.core.spec import Shape, Spec
+from minidl.core.tensor import Tensor
+from minidl.ops.creation import as_shape
+
+__all__ = ["permute", "reshape", "transpose", "unsqueeze"]
+
+
+def _reshape_spec(x: Spec, shape: Shape) -> Spec:
+    if shape.count(-1) > 1 or any(isinstance(size, int) and size < -1 for size in shape):
+        raise ShapeError(f"{shape} is not a shape. Only one size may be -1, and none may be less.")
+    problem = f"Its {x.numel} elements cannot be arranged as {shape}."
+    if -1 in shape:
+        rest = math.prod(size for size in shape if size != -1)
+        if rest == 0:
+            raise ShapeError(f"In {shape}, the -1 could be any size.")
+        shape = tuple(x.numel // rest if size == -1 else size for size in shape)
+    rules.same_size(x.numel, math.prod(shape), problem)
+    return Spec(shape, x.dtype, x.lod_level if shape[:1] == x.shape[:1] else 0)
+
+
+@op(name="reshape", infer=_reshape_spec, view=True)
+def _reshape(x: Array, /, shape: tuple[int, ...]) -> Array:
+    """Read the elements in order, and lay them out in a new shape. One size may be -1."""
+    return x.reshape(shape)
+
+
+@_reshape.gradient("x")
+def _(grad: Tensor, x_shape: Shape) -> Tensor:
+    """No element changed, so the gradient is only laid out in the old shape again."""
+    return grad.reshape(x_shape)
+
+
+@function
+def reshape(x: Tensor, *sizes: Any, shape: Shape | None = None) -> Tensor:
+    """Read the elements in order, and lay them out in a new shape. One size may be -1."""
+    return _reshape(x, shape=as_shape(sizes) if shape is None else shape)
+
+
+@function
+def unsqueeze(x: Tensor, axis: int) -> Tensor:
+    """Add an axis of size 1."""
+    axis = rules.axis(axis, x.ndim + 1)
+    return _reshape(x, shape=(*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+def _permute_spec(x: Spec, axes: tuple[int, ...]) -> Spec:
+    order = [rules.axis(axis, x.ndim) for axis in axes]
+    if sorted(order) != list(range(x.ndim)):
+        raise ShapeError(f"The new order {axes} must name each of the {x.ndim} axes once.")
+    return Spec(tuple(x.shape[axis] for axis in order), x.dtype, x.lod_level * (order[:1] == [0]))
+
+
+@op(name="transpose", infer=_permute_spec, view=True)
+def _transpose(x: Array, /, axes: tuple[int, ...]) -> Array:
+    """Put the axes in a new order."""
+    return x.transpose(axes)
+
+
+@_transpose.gradient("x")
+def _(grad: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """The gradient's axes go back in their old order."""
+    return grad.permute(inverse_order(axes))
+
+
+def inverse_order(axes: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(sorted(range(len(axes)), key=lambda place: axes[place] % len(axes)))
+
+
+@function
+def permute(x: Tensor, *order: Any, axes: tuple[int, ...] | None = None) -> Tensor:
+    """Put the axes in a new order."""
+    return _transpose(x, axes=as_shape(order) if axes is None else axes)
+
+
+@function
+def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
+    """Swap two axes."""
+    order = list(range(x.ndim))
+    a, b = (rules.axis(axis, x.ndim or 1) for axis in (dim0, dim1))
+    if order:
+        order[a], order[b] = b, a
+    return _transpose(x, axes=order)
+
+
+@function
+def reverse_axes(x: Tensor) -> Tensor:
+    """What `x.T` does."""
+    return _transpose(x, axes=tuple(reversed(range(x.ndim))))
+
+
+def _expand_spec(x: Spec, shape: Shape) -> Spec:
+    added = len(shape) - x.ndim
+    if added < 0 or any(isinstance(size, int) and size < 0 for size in shape):
+        raise ShapeError(f"It cannot be stretched to {shape}.")
+    for axis, (old, new) in enumerate(zip(x.shape, shape[added:], strict=True)):
+        if old != 1:
+            problem = f"Only a size of 1 stretches, so {old} cannot become {new} in {shape}."
+            rules.same_size(old, new, problem, [(0, axis)])
+    return Spec(shape, x.dtype, x.lod_level if not added and shape[:1] == x.shape[:1] else 0)
+
+
+@op(name="expand", infer=_expand_spec, view=True)
+def _expand(x: Array, /, shape: tuple[int, ...]) -> Array:
+    """Broadcast to a larger shape. Nothing is copied: each repeat is the same memory."""
+    return x if x.shape == shape else np.broadcast_to(x, shape)
+
+
+@_expand.gradient("x")
+def _(grad: Tensor) -> Tensor:
+    """Each element was used many times, so the gradients of its copies are summed."""
+    return grad
+
+
+@function
+def expand(x: Tensor, *sizes: Any) -> Tensor:
+    """Broadcast to a larger shape without copying. A size of -1 stays as it is."""
+    shape = as_shape(sizes)
+    old = (-1,) * (len(shape) - x.ndim) + x.shape
+    return _expand(x, shape=tuple(o if n == -1 else n for n, o in zip(shape, old, strict=False)))
