@@ -1,0 +1,128 @@
+"""Optimizers that give each weight its own step size: small where gradients have been large."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from minidl.core.dtypes import Array
+from minidl.core.errors import ArgumentError
+from minidl.core.tensor import Tensor
+from minidl.optim.optimizer import Group, Memory, Optimizer, remembered
+
+__all__ = ["Adam", "AdamW", "RMSprop"]
+
+
+def _parts(array: Array) -> Array:
+    """A complex weight is treated as two real ones, its real and imaginary parts."""
+    return array[..., None].view(array.real.dtype) if array.dtype.kind == "c" else array
+
+
+def _fade(memory: Memory, name: str, like: Array, keep: float, new: Array) -> Array:
+    """Move a running average a little towards `new`, and return it."""
+    average = _parts(remembered(memory, name, like))
+    average *= float(keep)
+    average += float(1 - keep) * new
+    return average
+
+
+def _count_step(memory: Memory) -> float:
+    count = float(memory.get("step", 0)) + 1
+    memory["step"] = Tensor._of(np.array(count, np.float32))
+    return count
+
+
+class RMSprop(Optimizer):
+    """Divide the gradient by the root of its recent mean square."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        settings = dict(lr=lr, alpha=alpha, eps=eps, weight_decay=weight_decay, momentum=momentum)
+        super().__init__(params, settings | dict(centered=centered, maximize=maximize))
+
+    def _update(self, value: Array, grad: Array, memory: Memory, group: Group) -> None:
+        _count_step(memory)
+        if group["weight_decay"]:
+            grad = grad + float(group["weight_decay"]) * value
+        grad = _parts(grad)
+        square = _fade(memory, "square_avg", value, group["alpha"], grad * grad)
+        if group["centered"]:
+            square = square - _fade(memory, "grad_avg", value, group["alpha"], grad) ** 2
+        direction = grad / (np.sqrt(square) + float(group["eps"]))
+        if group["momentum"]:
+            velocity = _parts(remembered(memory, "momentum_buffer", value))
+            velocity *= float(group["momentum"])
+            velocity += direction
+            direction = velocity
+        _parts(value)[...] -= float(group["lr"]) * direction
+
+
+class Adam(Optimizer):
+    """Step against the recent mean of the gradient, divided by the root of its mean square."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        decoupled_weight_decay: bool = False,
+    ) -> None:
+        settings = dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad)
+        settings |= dict(maximize=maximize, decoupled_weight_decay=decoupled_weight_decay)
+        super().__init__(params, settings)
+
+    def _check(self, group: Group) -> None:
+        super()._check(group)
+        if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
+            raise ArgumentError(f"betas must be two numbers in [0, 1), not {group['betas']}.")
+
+    def _update(self, value: Array, grad: Array, memory: Memory, group: Group) -> None:
+        lr, decay = float(group["lr"]), float(group["weight_decay"])
+        beta1, beta2 = map(float, group["betas"])
+        if decay and group["decoupled_weight_decay"]:
+            value *= 1 - lr * decay
+        elif decay:
+            grad = grad + decay * value
+        grad, count = _parts(grad), _count_step(memory)
+        mean = _fade(memory, "exp_avg", value, beta1, grad)
+        square = _fade(memory, "exp_avg_sq", value, beta2, grad * grad)
+        if group["amsgrad"]:
+            highest = _parts(remembered(memory, "max_exp_avg_sq", value))
+            square = np.maximum(highest, square, out=highest)
+        # Both averages started at zero, so early on they are too small by these factors.
+        mean_share, square_share = 1 - beta1**count, 1 - beta2**count
+        size = np.sqrt(square / square_share) + float(group["eps"])
+        _parts(value)[...] -= lr / mean_share * mean / size
+
+
+class AdamW(Adam):
+    """Adam, with weight decay that shrinks the weights directly, not through the gradient."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        settings = lr, betas, eps, weight_decay, amsgrad
+        super().__init__(params, *settings, maximize=maximize, decoupled_weight_decay=True)

@@ -1,0 +1,148 @@
+"""Schedules: change an optimizer's learning rates a little at each call of `step`."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from minidl.core.convert import refuse_pytorch
+from minidl.core.errors import ArgumentError
+from minidl.optim.optimizer import Optimizer
+
+__all__ = ["CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR", "MultiStepLR", "StepLR"]
+
+
+class LRScheduler:
+    """The base of all schedules. To write one, subclass it and define `get_lr`."""
+
+    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
+        refuse_pytorch(optimizer)
+        if not isinstance(optimizer, Optimizer):
+            raise ArgumentError(f"A schedule takes an optimizer, not a {type(optimizer).__name__}.")
+        for group in optimizer.param_groups:
+            if last_epoch != -1 and "initial_lr" not in group:
+                raise ArgumentError("To resume at last_epoch, load the optimizer's state first.")
+            group.setdefault("initial_lr", group["lr"])
+        self.optimizer, self.last_epoch = optimizer, last_epoch
+        self.base_lrs = [group["initial_lr"] for group in optimizer.param_groups]
+        self._step_count = 0
+        self.step()
+
+    def get_lr(self) -> list[float]:
+        """Each group's rate for the epoch `self.last_epoch`."""
+        raise NotImplementedError(f"{type(self).__name__} must define get_lr().")
+
+    def step(self) -> None:
+        self.last_epoch += 1
+        self._step_count += 1
+        self._set_rates(self.get_lr())
+
+    def _set_rates(self, rates: list[float]) -> None:
+        for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate
+        self._last_lr = rates
+
+    def get_last_lr(self) -> list[float]:
+        return list(self._last_lr)
+
+    def _scaled(self, factor: float) -> list[float]:
+        # From the current rates, not the first ones, so that two schedules can be combined.
+        return [group["lr"] * factor for group in self.optimizer.param_groups]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("optimizer", "lr_lambdas")}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Continue from a `state_dict`, and give the optimizer the rates that it had then."""
+        expected = self.state_dict()
+        if missing := sorted(expected.keys() - state_dict.keys()):
+            raise ArgumentError(f"This state is not a {type(self).__name__}'s: it lacks {missing}.")
+        if len(state_dict["base_lrs"]) != len(self.base_lrs):
+            raise ArgumentError("This state is for another number of parameter groups.")
+        vars(self).update({name: state_dict[name] for name in expected})
+        self._set_rates(list(self._last_lr))
+
+
+class StepLR(LRScheduler):
+    """Multiply the rate by `gamma` every `step_size` epochs."""
+
+    def __init__(
+        self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
+        if step_size < 1:
+            raise ArgumentError(f"step_size must be at least 1, not {step_size}.")
+        self.step_size, self.gamma = step_size, gamma
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        is_due = self.last_epoch > 0 and self.last_epoch % self.step_size == 0
+        return self._scaled(self.gamma if is_due else 1)
+
+
+class MultiStepLR(LRScheduler):
+    """Multiply the rate by `gamma` at each epoch listed in `milestones`."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        milestones: Iterable[int],
+        gamma: float = 0.1,
+        last_epoch: int = -1,
+    ) -> None:
+        self.milestones, self.gamma = list(milestones), gamma
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        return self._scaled(self.gamma ** self.milestones.count(self.last_epoch))
+
+
+class ExponentialLR(LRScheduler):
+    """Multiply the rate by `gamma` every epoch."""
+
+    def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
+        self.gamma = gamma
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        return self._scaled(self.gamma if self._step_count > 1 else 1)
+
+
+class CosineAnnealingLR(LRScheduler):
+    """Follow half a cosine wave from the first rate down to `eta_min`, over `T_max` epochs."""
+
+    def __init__(
+        self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
+    ) -> None:
+        if T_max <= 0:
+            raise ArgumentError(f"T_max must be above 0, not {T_max}.")
+        self.T_max, self.eta_min = T_max, eta_min
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        if self._step_count == 1:
+            return self._scaled(1)
+        epochs = (self.last_epoch, self.last_epoch - 1)
+        now, before = ((1 + math.cos(math.pi * epoch / self.T_max)) / 2 for epoch in epochs)
+        pairs = zip(self._scaled(1), self.base_lrs, strict=True)
+        if (self.last_epoch - 1 - self.T_max) % (2 * self.T_max) == 0:  # `before` is 0: the bottom
+            return [rate + (base - self.eta_min) * now for rate, base in pairs]
+        return [self.eta_min + (rate - self.eta_min) * now / before for rate, _ in pairs]
+
+
+class LambdaLR(LRScheduler):
+    """The rate is the first one times `lr_lambda(epoch)`. A list gives one function a group."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
+        last_epoch: int = -1,
+    ) -> None:
+        count = len(optimizer.param_groups)
+        self.lr_lambdas = [lr_lambda] * count if callable(lr_lambda) else list(lr_lambda)
+        if len(self.lr_lambdas) != count:
+            raise ArgumentError(f"There are {count} groups but {len(self.lr_lambdas)} functions.")
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        pairs = zip(self.base_lrs, self.lr_lambdas, strict=True)
+        return [base * factor(self.last_epoch) for base, factor in pairs]
