@@ -2,49 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Self
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn, Self
 
+import numpy as np
+
+from minidl.core import dtypes as dt
 from minidl.core.backward import Handle
-from minidl.core.convert import refuse_pytorch
 from minidl.core.display import Displayable
-from minidl.core.errors import ArgumentError
+from minidl.core.errors import ArgumentError, DTypeError
 from minidl.core.late import Mode
 from minidl.core.node import Scope
 from minidl.core.state import state
 from minidl.core.tensor import Tensor
-from minidl.nn.parameter import Parameter
+from minidl.nn.members import Members
+from minidl.nn.state_dict import IncompatibleKeys, load, saved_tensors
 
 __all__ = ["Module"]
 
 
-class Module(Displayable):
+def _no_forward(self: Module, *args: Any, **keywords: Any) -> NoReturn:
+    raise NotImplementedError(
+        f"{type(self).__name__} has no forward method, so it cannot be called. "
+        "Check the spelling and the indentation of `def forward(self, x)`."
+    )
+
+
+class Module(Members, Displayable):
     """The base of every layer and model. Assign layers and Parameters, and write `forward`."""
 
-    _parameters: dict[str, Any]
-    _buffers: dict[str, Any]
-    _modules: dict[str, Any]
     _mode: Mode
     _before_forward: dict[int, Callable[..., Any]]
     _after_forward: dict[int, Callable[..., Any]]
-    forward: Callable[..., Any]
+    forward: Callable[..., Any] = _no_forward
 
     def __init__(self) -> None:
-        vars(self).update(_parameters={}, _buffers={}, _modules={}, _mode=Mode())
-        vars(self).update(_before_forward={}, _after_forward={})
+        super().__init__()
+        vars(self).update(_mode=Mode(), _before_forward={}, _after_forward={})
+
+    # Calling.
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
+        try:
+            hooked = self._before_forward or self._after_forward
+        except AttributeError:
+            name = type(self).__name__
+            raise AttributeError(f"{name}.__init__ must call super().__init__().") from None
         outer = state.layer
         scope = state.layer = Scope(self, outer)  # every node made inside remembers this call
         try:
-            for hook in list(self._before_forward.values()):
-                changed = hook(self, args)
-                if changed is not None:
-                    args = changed if isinstance(changed, tuple) else (changed,)
-            result = self.forward(*args, **keywords)
-            for hook in list(self._after_forward.values()):
-                changed = hook(self, args, result)
-                result = result if changed is None else changed
+            result = self._hooked(args, keywords) if hooked else self.forward(*args, **keywords)
             if scope.pins and isinstance(result, Tensor) and result.is_symbolic:
                 # A layer that chose by mode to do nothing must still leave its mark on the graph.
                 result = result.clone() if any(result is x for x in args) else result
@@ -52,43 +60,16 @@ class Module(Displayable):
         finally:
             state.layer = outer
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, Parameter | Module) and "_modules" not in vars(self):
-            raise AttributeError(f"Call super().__init__() before assigning self.{name}.")
-        refuse_pytorch(value)
-        for kind, members in ((Parameter, "_parameters"), (Module, "_modules")):
-            table = vars(self).get(members, {})
-            if isinstance(value, kind):
-                if name not in table:
-                    self._forget(name)
-                table[name] = value
-            elif name in table and not isinstance(value, Parameter | Module):
-                if value is not None:
-                    raise ArgumentError(f"self.{name} is a {kind.__name__}. Assign one, or None.")
-                table[name] = None
-        if name in vars(self).get("_buffers", {}):
-            self._buffers[name] = value
-        object.__setattr__(self, name, value)
-
-    def __delattr__(self, name: str) -> None:
-        self._forget(name)
-        object.__delattr__(self, name)
-
-    def _forget(self, name: str) -> None:
-        for table in (self._parameters, self._buffers, self._modules):
-            table.pop(name, None)
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
-
-    def register_buffer(self, name: str, tensor: Tensor | None) -> None:
-        """Keep a tensor that is state but is not learned, such as a running mean."""
-        self._buffers[name] = tensor
-        setattr(self, name, tensor)
-
-    def add_module(self, name: str, module: Module | None) -> None:
-        setattr(self, name, module)
+    def _hooked(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        for hook in list(self._before_forward.values()):
+            changed = hook(self, args)
+            if changed is not None:
+                args = changed if isinstance(changed, tuple) else (changed,)
+        result = self.forward(*args, **keywords)
+        for hook in list(self._after_forward.values()):
+            changed = hook(self, args, result)
+            result = result if changed is None else changed
+        return result
 
     def register_forward_hook(self, hook: Callable[..., Any]) -> Handle:
         """Call `hook(module, args, result)` after each forward. It may return a new result."""
@@ -98,40 +79,7 @@ class Module(Displayable):
         """Call `hook(module, args)` before each forward. It may return new arguments."""
         return Handle(self._before_forward, hook)
 
-    def named_modules(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
-        seen: set[int] = set()
-        stack: list[tuple[str, Module]] = [(prefix, self)]
-        while stack:
-            path, module = stack.pop()
-            if module is not None and id(module) not in seen:
-                seen.add(id(module))
-                yield path, module
-                stack += [(_join(path, n), m) for n, m in reversed(module._modules.items())]
-
-    def modules(self) -> Iterator[Module]:
-        return (module for _, module in self.named_modules())
-
-    def _named(self, members: str) -> Iterator[tuple[str, Any]]:
-        seen: set[int] = set()  # tied weights count once
-        for path, module in self.named_modules():
-            for name, tensor in getattr(module, members).items():
-                if tensor is not None and id(tensor) not in seen:
-                    seen.add(id(tensor))
-                    yield _join(path, name), tensor
-
-    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
-        return self._named("_parameters")
-
-    def named_buffers(self) -> Iterator[tuple[str, Tensor]]:
-        return self._named("_buffers")
-
-    def parameters(self) -> Iterator[Parameter]:
-        return (parameter for _, parameter in self.named_parameters())
-
-    def _mode_for(self, x: Tensor) -> Any:
-        """What to pass to an op as `training=`: the switch itself while a graph is being built."""
-        is_building = x.is_symbolic or (state.tape is not None and state.tape.symbolic)
-        return self._mode if is_building else self._mode.training
+    # Train and eval.
 
     @property
     def training(self) -> bool:
@@ -139,18 +87,101 @@ class Module(Displayable):
 
     @training.setter
     def training(self, mode: bool) -> None:
-        self._mode.training = mode
+        self._mode.training = bool(mode)
 
     def train(self, mode: bool = True) -> Self:
+        """Switch this module and all inside it to training, where dropout and batch norm act."""
+        if not isinstance(mode, bool):
+            raise ArgumentError(
+                f"train takes True or False, not a {type(mode).__name__}. It only sets the mode."
+            )
         self.training = mode
-        for child in self._modules.values():
-            if child is not None:
-                child.train(mode)
+        for child in self.children():
+            child.train(mode)
         return self
 
     def eval(self) -> Self:
         return self.train(False)
 
+    def _mode_for(self, x: Tensor) -> Any:
+        """What to pass to an op as `training=`: the switch itself while a graph is being built."""
+        is_tracing = state.tape is not None and state.tape.symbolic
+        is_building = is_tracing or (isinstance(x, Tensor) and x.is_symbolic)
+        return self._mode if is_building else self._mode.training
 
-def _join(path: str, name: str) -> str:
-    return f"{path}.{name}" if path else name
+    # Everything inside at once.
+
+    def apply(self, fn: Callable[[Module], object]) -> Self:
+        """Call `fn` on every module inside, and last on this one. It is how weights are set."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget every parameter's gradient, since backward adds to whatever is there."""
+        for parameter in self.parameters():
+            if parameter.grad is not None:
+                parameter.grad = None if set_to_none else parameter.grad.detach().zero_()
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze or thaw every parameter."""
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> OrderedDict[str, Tensor]:
+        """Parameters and buffers by path. They share the model's memory: deepcopy to keep them."""
+        return OrderedDict(
+            (prefix + key, tensor if keep_vars else tensor._alias())
+            for key, tensor in saved_tensors(self).items()
+        )
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True
+    ) -> IncompatibleKeys:
+        """Copy the values in: all of them, or none. Unless `strict`, keys may be left unmatched."""
+        return load(self, state_dict, strict)
+
+    def to(self, *args: Any, **keywords: Any) -> Self:
+        """Convert the floating-point state in place. It takes what `Tensor.to` takes."""
+        single, double = (Tensor._of(np.zeros(0, d)).to(*args, **keywords) for d in dt.FLOATS)
+        if single.dtype != double.dtype:  # each kept its own, so only a device was named
+            return self
+        if single.dtype not in dt.INEXACT:
+            raise DTypeError(f"Weights need gradients, so they cannot become {single.dtype}.")
+        for tensor in (*self.parameters(), *self.buffers()):
+            if tensor.dtype.kind in ("f", single.dtype.kind) and tensor.dtype != single.dtype:
+                # The tensor stays the same object, so optimizers and ties still hold it.
+                tensor.data = tensor.detach().to(single.dtype)
+                if tensor.grad is not None:
+                    tensor.grad = tensor.grad.detach().to(single.dtype)
+        return self
+
+    def float(self) -> Self:
+        return self.to(dt.float32)
+
+    def double(self) -> Self:
+        return self.to(dt.float64)
+
+    def cpu(self) -> Self:
+        return self
+
+    def cuda(self, device: object = None) -> Self:
+        return self.to("cuda")  # raises, and says why
+
+    # Printing.
+
+    def extra_repr(self) -> str:
+        """The layer's own settings, as they appear between its brackets."""
+        return ""
+
+    def _member_lines(self) -> list[str]:
+        return [f"({name}): {child!r}" for name, child in self._modules.items()]
+
+    def __repr__(self) -> str:
+        settings, members = self.extra_repr().splitlines(), self._member_lines()
+        if len(settings) <= 1 and not members:
+            return f"{type(self).__name__}({''.join(settings)})"
+        body = "\n".join(["", *settings, *members]).replace("\n", "\n  ")
+        return f"{type(self).__name__}({body}\n)"
