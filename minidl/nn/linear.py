@@ -1,0 +1,60 @@
+"""The fully connected layer, and the way that it and the convolutions start their weights."""
+
+import math
+from typing import Any
+
+from minidl.core.grad_mode import no_grad
+from minidl.core.spec import Shape
+from minidl.core.tensor import Tensor
+from minidl.nn.module import Module
+from minidl.nn.parameter import Parameter
+from minidl.ops.creation import zeros
+from minidl.ops.dense import linear
+from minidl.ops.random import rand
+
+__all__ = ["Linear"]
+
+
+class WeightedSum(Module):
+    """A layer whose outputs are weighted sums of some inputs, plus an optional bias."""
+
+    def __init__(self, shape: Shape, outputs: int, bias: bool, device: Any, dtype: Any) -> None:
+        super().__init__()
+        self.weight = Parameter(zeros(shape, dtype=dtype, device=device))
+        self.bias = Parameter(zeros(outputs, dtype=dtype)) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Start small: the more terms a sum has, the smaller each weight, so the sum stays tame."""
+        terms = math.prod(self.weight.shape[1:])
+        bound = 1 / math.sqrt(terms) if terms else 0.0
+        with no_grad():
+            for parameter in (self.weight, self.bias):
+                if parameter is not None:
+                    parameter.copy_((2 * rand(parameter.shape, dtype=parameter.dtype) - 1) * bound)
+
+
+class Linear(WeightedSum):
+    """x @ weight.T + bias, on the last axis of x.
+
+    >>> nn.Linear(3, 2)(md.ones(5, 3)).shape
+    (5, 2)
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__((out_features, in_features), out_features, bias, device, dtype)
+        self.in_features, self.out_features = in_features, out_features
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        sizes = f"in_features={self.in_features}, out_features={self.out_features}"
+        return f"{sizes}, bias={self.bias is not None}"
