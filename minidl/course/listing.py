@@ -1,0 +1,44 @@
+"""Showing the engine's real source in a lesson, so that the text cannot drift from the code."""
+
+import inspect
+import os
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from minidl.core.op import Op
+
+
+class Listing:
+    """Source code that shows with colours in a notebook."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_markdown_(self) -> str:
+        return f"`````python\n{self.text}\n`````"
+
+
+def source(*things: Any) -> Listing:
+    """The source of functions, classes or modules. An op gives its kernel and gradient rules."""
+    parts: list[Any] = []
+    for thing in things:
+        is_op = isinstance(thing, Op)
+        parts += [thing.kernel, *(rule.body for rule in thing.rules.values())] if is_op else [thing]
+    blocks, last_file = [], None
+    for part in dict.fromkeys(map(inspect.unwrap, parts)):
+        file = _short_path(inspect.getfile(part))
+        heading = f"# {file}\n" if file != last_file else ""
+        blocks.append(heading + textwrap.dedent(inspect.getsource(part)).rstrip())
+        last_file = file
+    return Listing("\n\n\n".join(blocks))
+
+
+def _short_path(file: str) -> str:
+    path, root = Path(file), Path(__file__).parents[2]
+    return (
+        path.relative_to(root).as_posix() if path.is_relative_to(root) else os.path.basename(file)
+    )
