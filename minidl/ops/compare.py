@@ -12,7 +12,7 @@ from minidl.core.op import Family, op
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor
 
-__all__ = ["eq", "ge", "gt", "le", "lt", "ne", "where"]
+__all__ = ["eq", "ge", "gt", "le", "lt", "ne"]
 
 comparison = op(infer=rules.comparison, family=Family.PAIRWISE, promote="common")
 ordering = op(infer=rules.comparison, family=Family.PAIRWISE, promote="common", dtypes=dt.REALS)
@@ -20,37 +20,61 @@ ordering = op(infer=rules.comparison, family=Family.PAIRWISE, promote="common", 
 
 @comparison
 def eq(a: Array, b: Array, /) -> Any:
-    """True where the elements are equal."""
+    """True where the elements are equal.
+
+    >>> md.tensor([1, 2, 3]) == 2
+    tensor([False,  True, False])
+    """
     return np.equal(a, b)
 
 
 @comparison
 def ne(a: Array, b: Array, /) -> Any:
-    """True where the elements differ."""
+    """True where the elements differ.
+
+    >>> md.tensor([1, 2, 3]) != 2
+    tensor([ True, False,  True])
+    """
     return np.not_equal(a, b)
 
 
 @ordering
 def lt(a: Array, b: Array, /) -> Any:
-    """True where a is less than b."""
+    """True where a is less than b.
+
+    >>> md.tensor([1, 2, 3]) < 2
+    tensor([ True, False, False])
+    """
     return np.less(a, b)
 
 
 @ordering
 def le(a: Array, b: Array, /) -> Any:
-    """True where a is at most b."""
+    """True where a is at most b.
+
+    >>> md.tensor([1, 2, 3]) <= 2
+    tensor([ True,  True, False])
+    """
     return np.less_equal(a, b)
 
 
 @ordering
 def gt(a: Array, b: Array, /) -> Any:
-    """True where a is greater than b."""
+    """True where a is greater than b.
+
+    >>> md.tensor([1, 2, 3]) > 2
+    tensor([False, False,  True])
+    """
     return np.greater(a, b)
 
 
 @ordering
 def ge(a: Array, b: Array, /) -> Any:
-    """True where a is at least b."""
+    """True where a is at least b.
+
+    >>> md.tensor([1, 2, 3]) >= 2
+    tensor([False,  True,  True])
+    """
     return np.greater_equal(a, b)
 
 
@@ -66,7 +90,11 @@ def _where_spec(condition: Spec, a: Spec, b: Spec) -> Spec:
 
 @op(infer=_where_spec, family=Family.PAIRWISE, promote="common", selectors=["condition"])
 def where(condition: Array, a: Array, b: Array, /) -> Array:
-    """Take a where the condition holds, and b elsewhere."""
+    """Take a where the condition holds, and b elsewhere.
+
+    >>> md.where(md.tensor([True, False]), md.tensor([1, 2]), 0)
+    tensor([1, 0])
+    """
     return np.where(condition, a, b)
 
 
@@ -79,7 +107,7 @@ def _(grad: Tensor, condition: Tensor) -> Tensor:
 @where.gradient("b")
 def _(grad: Tensor, condition: Tensor) -> Tensor:
     """The gradient goes only to the elements that were chosen."""
-    return keep_where(grad, condition == False)  # noqa: E712
+    return keep_where(grad, ~condition)
 
 
 def _keep_spec(x: Spec, mask: Spec) -> Spec:
@@ -89,7 +117,11 @@ def _keep_spec(x: Spec, mask: Spec) -> Spec:
 
 @op(infer=_keep_spec, family=Family.PAIRWISE, selectors=["mask"])
 def keep_where(x: Array, mask: Array, /) -> Any:
-    """Keep x where the mask is True, and put 0 elsewhere."""
+    """Keep x where the mask is True, and put 0 elsewhere.
+
+    >>> md.registry["keep_where"](md.tensor([1, 2]), md.tensor([True, False]))
+    tensor([1, 0])
+    """
     if x.itemsize > 8:
         return np.where(mask, x, 0)
     # Multiplying is 15 times faster than np.where, but 0 * inf is NaN. On the raw bits it is 0.

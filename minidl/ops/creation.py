@@ -1,39 +1,91 @@
-"""Tensors from nothing. These are ops too, so a traced size can be their argument."""
+"""Tensors from data, and from nothing. The latter are ops, so a traced size can be their argument."""
 
+import math
+import operator
 from typing import Any
 
 import numpy as np
 
 from minidl.core import dtypes as dt
-from minidl.core.convert import to_array
+from minidl.core.convert import refuse_pytorch, to_array
 from minidl.core.dtypes import Array, DType
-from minidl.core.errors import ArgumentError, ShapeError
+from minidl.core.errors import ArgumentError, DTypeError, ShapeError
 from minidl.core.lod import checked
 from minidl.core.op import op
 from minidl.core.registry import function
+from minidl.core.sizes import Unknown
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
+from minidl.ops.casts import require_cpu, to
+from minidl.ops.identity import lod_like
 
-__all__ = ["full", "ones", "ones_like", "tensor", "zeros", "zeros_like"]
+__all__ = [
+    "arange",
+    "as_tensor",
+    "empty",
+    "empty_like",
+    "eye",
+    "from_numpy",
+    "full",
+    "full_like",
+    "linspace",
+    "logspace",
+    "ones",
+    "ones_like",
+    "tensor",
+    "zeros",
+    "zeros_like",
+]
 
 
-def as_shape(sizes: tuple[Any, ...]) -> Shape:
-    """Accept both f(2, 3) and f((2, 3))."""
-    return tuple(sizes[0]) if len(sizes) == 1 and isinstance(sizes[0], tuple | list) else sizes
+def as_shape(sizes: tuple[Any, ...], size: Shape | None = None) -> Shape:
+    """Accept f(2, 3), f((2, 3)) and f(size=(2, 3))."""
+    if size is not None:
+        if sizes:
+            raise ArgumentError(f"The size is given twice, as {sizes} and as size={size}.")
+        sizes = (size,)
+    if len(sizes) == 1 and isinstance(sizes[0], tuple | list):
+        sizes = tuple(sizes[0])
+    return tuple([operator.index(n) if isinstance(n, Tensor) else n for n in sizes])
 
 
-def finished(x: Tensor, *, requires_grad: bool = False, device: object = None) -> Tensor:
+def finished(
+    x: Tensor, *, requires_grad: bool = False, device: object = None, **others: Any
+) -> Tensor:
     """Apply the options that every way of making a tensor takes."""
-    if device is not None and str(device) != "cpu":
-        raise ArgumentError(f"minidl runs on the CPU only, so device={device!r} cannot work.")
+    if others:
+        raise ArgumentError(f"minidl does not support {', '.join(others)}= when making a tensor.")
+    require_cpu(device)
     return x.requires_grad_() if requires_grad else x
 
 
 def tensor(data: Any, dtype: Any = None, *, lod: Any = None, **options: Any) -> Tensor:
     """A tensor holding a copy of `data`. `lod` gives offsets that divide the rows into sequences."""
+    if isinstance(data, Unknown):
+        return finished(to(size_value(size=data), dtype=dtype), **options)
+    if isinstance(data, Tensor) and data.is_symbolic and lod is None:
+        return finished(to(data.detach(), dtype=dtype, copy=True), **options)
     array = to_array(data, dtype)
-    levels = getattr(data, "_lod", ()) if lod is None else checked(lod, array.shape)
+    if lod is None:
+        levels = data._lod if isinstance(data, Tensor) else ()
+    else:
+        levels = checked(lod, array.shape)
     return finished(Tensor._of(array, lod=levels), **options)
+
+
+def as_tensor(data: Any, dtype: Any = None, device: object = None) -> Tensor:
+    """A tensor stays itself, with its history. Anything else is copied into a new one."""
+    if isinstance(data, Tensor):
+        return to(data, dtype=dtype, device=device)
+    return tensor(data, dtype, device=device)
+
+
+def from_numpy(array: Array) -> Tensor:
+    """A copy of a NumPy array. It is not shared, since an edit through NumPy would go unnoticed."""
+    if not isinstance(array, np.ndarray):
+        refuse_pytorch(array)
+        raise DTypeError(f"from_numpy takes an array, not a {type(array).__name__}. Use md.tensor.")
+    return tensor(array)
 
 
 def new_spec(shape: Shape, dtype: DType, **others: Any) -> Spec:
@@ -44,40 +96,158 @@ def new_spec(shape: Shape, dtype: DType, **others: Any) -> Spec:
 
 @op(name="full", infer=new_spec)
 def _full(*, shape: tuple[int, ...], value: Any, dtype: DType) -> Array:
-    """A tensor with the same value everywhere."""
+    """A tensor with the same value everywhere.
+
+    >>> md.full((3,), 7)
+    tensor([7, 7, 7])
+    """
     return np.full(shape, value, dtype)
 
 
 @function
-def full(size: Shape, fill_value: dt.Scalar, *, dtype: Any = None, **options: Any) -> Tensor:
+def full(size: Shape, fill_value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
     """A tensor with the same value everywhere."""
+    shape = as_shape((size,))
+    if isinstance(fill_value, Unknown):
+        return finished(tensor(fill_value, dtype).expand(shape).clone(), **options)
     value = to_array(fill_value, dtype)
-    return finished(_full(shape=size, value=value.item(), dtype=value.dtype), **options)
+    if value.size != 1:
+        raise ShapeError(f"full takes one number to fill with, not {value.size}.")
+    return finished(_full(shape=shape, value=value.item(), dtype=value.dtype), **options)
 
 
-def zeros(*size: Any, dtype: Any = None, **options: Any) -> Tensor:
+def zeros(*sizes: Any, size: Shape | None = None, **options: Any) -> Tensor:
     """A tensor of zeros."""
-    return full(as_shape(size), 0.0, dtype=dtype, **options)
+    return full(as_shape(sizes, size), 0.0, **options)
 
 
-def ones(*size: Any, dtype: Any = None, **options: Any) -> Tensor:
+def ones(*sizes: Any, size: Shape | None = None, **options: Any) -> Tensor:
     """A tensor of ones."""
-    return full(as_shape(size), 1.0, dtype=dtype, **options)
+    return full(as_shape(sizes, size), 1.0, **options)
+
+
+def like(x: Tensor, options: dict[str, Any]) -> dict[str, Any]:
+    """`options`, with the dtype of x unless they choose another."""
+    refuse_pytorch(x)
+    return options | {"dtype": x.dtype} if options.get("dtype") is None else options
 
 
 @function
-def zeros_like(x: Tensor, *, dtype: Any = None, **options: Any) -> Tensor:
-    """Zeros with the shape and dtype of x."""
-    return zeros(x.shape, dtype=x.dtype if dtype is None else dtype, **options)
+def full_like(x: Tensor, fill_value: Any, *, requires_grad: bool = False, **options: Any) -> Tensor:
+    """One value everywhere, with the shape, dtype and LoD of x."""
+    result = full(x.shape, fill_value, **like(x, options))
+    if isinstance(x, Tensor) and x.spec.lod_level:
+        result = lod_like(result, x)
+    return finished(result, requires_grad=requires_grad)
 
 
 @function
-def ones_like(x: Tensor, *, dtype: Any = None, **options: Any) -> Tensor:
-    """Ones with the shape and dtype of x."""
-    return ones(x.shape, dtype=x.dtype if dtype is None else dtype, **options)
+def zeros_like(x: Tensor, **options: Any) -> Tensor:
+    """Zeros with the shape, dtype and LoD of x."""
+    return full_like(x, 0, **options)
+
+
+@function
+def ones_like(x: Tensor, **options: Any) -> Tensor:
+    """Ones with the shape, dtype and LoD of x."""
+    return full_like(x, 1, **options)
+
+
+empty, empty_like = zeros, zeros_like  # leftover memory would make runs unrepeatable
+
+
+@function
+def new_tensor(x: Tensor, data: Any, **options: Any) -> Tensor:
+    """A copy of `data`, with the dtype of x."""
+    return tensor(data, **like(x, options))
+
+
+@function
+def new_full(x: Tensor, size: Shape, fill_value: Any, **options: Any) -> Tensor:
+    """One value everywhere, with the dtype of x."""
+    return full(size, fill_value, **like(x, options))
+
+
+@function
+def new_zeros(x: Tensor, *sizes: Any, **options: Any) -> Tensor:
+    """Zeros with the dtype of x."""
+    return zeros(*sizes, **like(x, options))
+
+
+@function
+def new_ones(x: Tensor, *sizes: Any, **options: Any) -> Tensor:
+    """Ones with the dtype of x."""
+    return ones(*sizes, **like(x, options))
+
+
+def _arange_spec(start: Any, end: Any, step: Any, dtype: DType) -> Spec:
+    if any(isinstance(number, Unknown) for number in (start, end, step)):
+        count = (end - start + step - (-1 if isinstance(step, int) and step < 0 else 1)) // step
+    elif step == 0 or not 0 <= (end - start) / step < math.inf:
+        raise ArgumentError(f"Steps of {step} never lead from {start} to {end}.")
+    else:
+        count = math.ceil((end - start) / step)
+    if dtype == dt.bool_:
+        raise DTypeError("It counts in numbers, not in bool.")
+    return Spec((count,), dtype)
+
+
+@op(name="arange", infer=_arange_spec)
+def _arange(*, start: int | float, end: int | float, step: int | float, dtype: DType) -> Any:
+    """Count from `start` in equal steps, stopping short of `end`.
+
+    >>> md.arange(1, 7, 2)
+    tensor([1, 3, 5])
+    """
+    return (start + step * np.arange(math.ceil((end - start) / step))).astype(dtype, copy=False)
+
+
+def _number(value: Any) -> Any:
+    return value.item() if isinstance(value, Tensor | np.generic) else value
+
+
+@function
+def arange(
+    start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None, **options: Any
+) -> Tensor:
+    """Count from `start` in equal steps, stopping short of `end`. One number alone is the end."""
+    start, end, step = map(_number, (0, start, step) if end is None else (start, end, step))
+    if dtype is None:
+        dtype = dt.float32 if float in map(type, (start, end, step)) else dt.int64
+    return finished(_arange(start=start, end=end, step=step, dtype=dt.as_dtype(dtype)), **options)
+
+
+def linspace(start: Any, end: Any, steps: int, *, dtype: Any = None, **options: Any) -> Tensor:
+    """`steps` evenly spaced numbers from `start` to `end`, both included."""
+    start, end, steps = map(_number, (start, end, steps))
+    if not isinstance(steps, Unknown) and steps < 0:
+        raise ArgumentError(f"linspace: steps must be at least 0, not {steps}.")
+    gaps = (arange(steps, dtype=dt.float64)[-1:]).clamp(min=1)
+    share = arange(steps, dtype=dt.float64) / gaps
+    points = start * (1 - share) + end * share  # in this form, both ends are exact
+    default = dt.complex64 if points.dtype.kind == "c" else dt.float32
+    return finished(to(points, default if dtype is None else dtype), **options)
+
+
+def logspace(
+    start: Any, end: Any, steps: int, base: float = 10, *, dtype: Any = None, **options: Any
+) -> Tensor:
+    """`steps` powers of `base`, with exponents evenly spaced from `start` to `end`."""
+    powers = base ** linspace(start, end, steps, dtype=dt.float64)
+    return finished(to(powers, dt.float32 if dtype is None else dtype), **options)
+
+
+def eye(n: int, m: int | None = None, *, dtype: Any = None, **options: Any) -> Tensor:
+    """A matrix with ones on the diagonal, and zeros elsewhere."""
+    on_diagonal = arange(n)[:, None] == arange(n if m is None else m)
+    return finished(to(on_diagonal, dt.float32 if dtype is None else dtype), **options)
 
 
 @op(infer=lambda size: Spec((), dt.int64))
 def size_value(*, size: int) -> Array:
-    """A size as a number, so that `x / x.shape[0]` works before the size is known."""
+    """A size as a number, so that `x / x.shape[0]` works before the size is known.
+
+    >>> md.registry["size_value"](size=3)
+    tensor(3)
+    """
     return np.array(size, np.int64)

@@ -1,5 +1,6 @@
 """Putting tensors together, and taking them apart."""
 
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -7,14 +8,29 @@ import numpy as np
 from minidl.core import lod as lods
 from minidl.core import rules
 from minidl.core.dtypes import Array
-from minidl.core.errors import ShapeError
+from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.lod import LoD
 from minidl.core.op import op
+from minidl.core.registry import function
+from minidl.core.sizes import Unknown
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
-from minidl.ops.index import along
+from minidl.ops.creation import as_tensor
+from minidl.ops.index import along, take_slice
+from minidl.ops.shape import unsqueeze
 
-__all__ = ["cat", "concat"]
+__all__ = [
+    "cat",
+    "chunk",
+    "column_stack",
+    "concat",
+    "concatenate",
+    "hstack",
+    "split",
+    "stack",
+    "unbind",
+    "vstack",
+]
 
 
 def _concat_spec(xs: list[Spec], axis: int) -> Spec:
@@ -64,9 +80,88 @@ def _(grad: Tensor, xs_shape: list[Shape], axis: int, wanted: list[bool]) -> lis
     """Each input gets back the part that it gave."""
     edges = pairwise(accumulate((shape[axis] for shape in xs_shape), initial=0))
     return [
-        grad[along(axis % grad.ndim, slice(start, stop))] if is_wanted else None
+        take_slice(grad, key=along(axis % grad.ndim, slice(start, stop))) if is_wanted else None
         for (start, stop), is_wanted in zip(edges, wanted, strict=True)
     ]
 
 
-cat = concat
+cat = concatenate = concat
+
+
+def _pieces(name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
+    if not isinstance(tensors, list | tuple) or not tensors:
+        raise ArgumentError(f"{name} takes a list of one tensor or more, as in {name}([a, b]).")
+    return [as_tensor(x) for x in tensors]
+
+
+@function
+def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
+    """Join tensors of one shape along a new axis."""
+    first, *_ = pieces = _pieces("stack", tensors)
+    for place, x in enumerate(pieces):
+        if x.shape != first.shape and (
+            x.ndim != first.ndim or x.spec.is_known & first.spec.is_known
+        ):
+            raise ShapeError(
+                f"stack needs tensors of one shape, but entry 0 is {first.shape} and entry {place} "
+                f"is {x.shape}. To join along an axis that they already have, use cat."
+            )
+    return concat([unsqueeze(x, axis) for x in pieces], axis)
+
+
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join matrices side by side, or vectors end to end."""
+    pieces = [x if x.ndim else x[None] for x in _pieces("hstack", tensors)]
+    return concat(pieces, min(pieces[0].ndim - 1, 1))
+
+
+def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join tensors one below another. A vector counts as one row."""
+    return concat([x if x.ndim > 1 else x.flatten()[None] for x in _pieces("vstack", tensors)])
+
+
+def column_stack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join tensors side by side. A vector counts as one column."""
+    pieces = _pieces("column_stack", tensors)
+    return concat([x if x.ndim > 1 else x.flatten()[:, None] for x in pieces], axis=1)
+
+
+@function
+def split(
+    x: Tensor, split_size_or_sections: int | Sequence[int], axis: int = 0
+) -> tuple[Tensor, ...]:
+    """Cut into views of one size, of which the last may be shorter, or of the listed sizes."""
+    axis, sizes = rules.axis(axis, x.ndim), split_size_or_sections
+    total = x.shape[axis]
+    if not isinstance(sizes, Sequence):
+        if sizes < 0 or sizes == 0 != total:
+            raise ShapeError(f"split: {total} elements cannot be cut into pieces of {sizes}.")
+        sizes = [min(sizes, total - start) for start in range(0, total, sizes or 1)] or [0]
+    edges = list(accumulate(sizes, initial=0))
+    problem = f"split: axis {axis} of {x.shape} cannot be cut into the sizes {list(sizes)}."
+    if any(not isinstance(size, Unknown) and size < 0 for size in sizes):
+        raise ShapeError(problem)
+    with rules.assumptions() as assumed:
+        rules.same_size(total, edges[-1], problem)
+    pieces = tuple(x[along(axis, slice(start, stop))] for start, stop in pairwise(edges))
+    for piece in pieces if assumed else ():
+        piece.node.assumes += tuple(assumed)  # checked when data arrives
+    return pieces
+
+
+@function
+def chunk(x: Tensor, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
+    """Cut into at most `chunks` views of one size. The last may be shorter."""
+    if chunks < 1:
+        raise ArgumentError(f"chunk: chunks must be at least 1, not {chunks}.")
+    total = x.shape[rules.axis(axis, x.ndim)]
+    if isinstance(total, Unknown) or total == 0:  # an unknown size must prove to divide evenly
+        return split(x, [total // chunks] * chunks, axis)
+    return split(x, (total + chunks - 1) // chunks, axis)
+
+
+@function
+def unbind(x: Tensor, axis: int = 0) -> tuple[Tensor, ...]:
+    """One view for each position along an axis, which the views no longer have."""
+    axis = rules.axis(axis, x.ndim)
+    return tuple(take_slice(x, key=along(axis, place)) for place in range(x.shape[axis]))

@@ -1,6 +1,7 @@
 """The same elements in another arrangement. These are views: they share their input's memory."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,21 @@ from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
 from minidl.ops.creation import as_shape
 
-__all__ = ["permute", "reshape", "transpose", "unsqueeze"]
+__all__ = [
+    "broadcast_to",
+    "flatten",
+    "moveaxis",
+    "movedim",
+    "permute",
+    "ravel",
+    "reshape",
+    "squeeze",
+    "swapaxes",
+    "t",
+    "transpose",
+    "unflatten",
+    "unsqueeze",
+]
 
 
 def _reshape_spec(x: Spec, shape: Shape) -> Spec:
@@ -32,7 +47,11 @@ def _reshape_spec(x: Spec, shape: Shape) -> Spec:
 
 @op(name="reshape", infer=_reshape_spec, view=True)
 def _reshape(x: Array, /, shape: tuple[int, ...]) -> Array:
-    """Read the elements in order, and lay them out in a new shape. One size may be -1."""
+    """Read the elements in order, and lay them out in a new shape. One size may be -1.
+
+    >>> md.arange(4).reshape(2, -1).tolist()
+    [[0, 1], [2, 3]]
+    """
     return x.reshape(shape)
 
 
@@ -46,6 +65,43 @@ def _(grad: Tensor, x_shape: Shape) -> Tensor:
 def reshape(x: Tensor, *sizes: Any, shape: Shape | None = None) -> Tensor:
     """Read the elements in order, and lay them out in a new shape. One size may be -1."""
     return _reshape(x, shape=as_shape(sizes) if shape is None else shape)
+
+
+@function
+def reshape_as(x: Tensor, other: Tensor) -> Tensor:
+    """Lay the elements out in the shape of `other`."""
+    return reshape(x, other.shape)
+
+
+@function
+def flatten(x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Merge the axes from `start_dim` to `end_dim`, both included, into one."""
+    first, last = (rules.axis(axis, x.ndim or 1) for axis in (start_dim, end_dim))
+    if first > last:
+        raise ShapeError(f"flatten: start_dim={start_dim} comes after end_dim={end_dim}.")
+    merged = math.prod(x.shape[first : last + 1])
+    return reshape(x, (*x.shape[:first], merged, *x.shape[last + 1 :]))
+
+
+@function
+def ravel(x: Tensor) -> Tensor:
+    """All the elements along one axis."""
+    return flatten(x)
+
+
+@function
+def unflatten(x: Tensor, axis: int, sizes: Shape) -> Tensor:
+    """Split one axis into several. One size may be -1."""
+    axis = rules.axis(axis, x.ndim)
+    sizes = _reshape_spec(Spec((x.shape[axis],)), tuple(sizes)).shape
+    return reshape(x, (*x.shape[:axis], *sizes, *x.shape[axis + 1 :]))
+
+
+@function
+def squeeze(x: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
+    """Drop the axes of size 1, or those of them that are named. An unknown size stays."""
+    named = () if axis in ((), []) else rules.axes(axis, x.ndim)
+    return _reshape(x, shape=[n for i, n in enumerate(x.shape) if n != 1 or i not in named])
 
 
 @function
@@ -64,7 +120,11 @@ def _permute_spec(x: Spec, axes: tuple[int, ...]) -> Spec:
 
 @op(name="transpose", infer=_permute_spec, view=True)
 def _transpose(x: Array, /, axes: tuple[int, ...]) -> Array:
-    """Put the axes in a new order."""
+    """Put the axes in a new order.
+
+    >>> md.zeros(2, 3, 4).permute(2, 0, 1).shape
+    (4, 2, 3)
+    """
     return x.transpose(axes)
 
 
@@ -100,6 +160,37 @@ def reverse_axes(x: Tensor) -> Tensor:
     return _transpose(x, axes=tuple(reversed(range(x.ndim))))
 
 
+@function
+def matrix_transpose(x: Tensor) -> Tensor:
+    """What `x.mT` does: transpose each matrix of a batch."""
+    return transpose(x, -2, -1)
+
+
+@function
+def t(x: Tensor) -> Tensor:
+    """Transpose a matrix. A vector stays as it is."""
+    if x.ndim > 2:
+        raise ShapeError(f"t() is for matrices, not {x.shape}. Use transpose, and name two axes.")
+    return reverse_axes(x)
+
+
+@function
+def movedim(x: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+    """Move some axes to new places. The others keep their order."""
+    moved, places = (
+        [rules.axis(axis, x.ndim or 1) for axis in as_shape((given,))]
+        for given in (source, destination)
+    )
+    if not len(moved) == len(places) == len(set(moved)) == len(set(places)):
+        raise ShapeError(
+            f"movedim: {source} and {destination} must pair different axes one to one."
+        )
+    order = [axis for axis in range(x.ndim) if axis not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        order.insert(place, axis)
+    return _transpose(x, axes=order[: x.ndim])
+
+
 def _expand_spec(x: Spec, shape: Shape) -> Spec:
     added = len(shape) - x.ndim
     if added < 0 or any(isinstance(size, int) and size < 0 for size in shape):
@@ -113,7 +204,11 @@ def _expand_spec(x: Spec, shape: Shape) -> Spec:
 
 @op(name="expand", infer=_expand_spec, view=True)
 def _expand(x: Array, /, shape: tuple[int, ...]) -> Array:
-    """Broadcast to a larger shape. Nothing is copied: each repeat is the same memory."""
+    """Broadcast to a larger shape. Nothing is copied: each repeat is the same memory.
+
+    >>> md.tensor([1, 2]).expand(2, 2).tolist()
+    [[1, 2], [1, 2]]
+    """
     return x if x.shape == shape else np.broadcast_to(x, shape)
 
 
@@ -129,3 +224,12 @@ def expand(x: Tensor, *sizes: Any) -> Tensor:
     shape = as_shape(sizes)
     old = (-1,) * (len(shape) - x.ndim) + x.shape
     return _expand(x, shape=tuple(o if n == -1 else n for n, o in zip(shape, old, strict=False)))
+
+
+@function
+def expand_as(x: Tensor, other: Tensor) -> Tensor:
+    """Broadcast to the shape of `other`, without copying."""
+    return expand(x, other.shape)
+
+
+broadcast_to, moveaxis, swapaxes = expand, movedim, transpose

@@ -1,0 +1,22 @@
+"""There is no GPU here. These answers send code that asks for one down its CPU path."""
+
+__all__ = ["device_count", "empty_cache", "is_available", "manual_seed", "manual_seed_all"]
+
+
+def is_available() -> bool:
+    return False
+
+
+def device_count() -> int:
+    return 0
+
+
+def manual_seed(seed: int) -> None:
+    """Does nothing, as in PyTorch on a machine without a GPU. Use `md.manual_seed`."""
+
+
+def empty_cache() -> None:
+    """Does nothing, as in PyTorch on a machine without a GPU."""
+
+
+manual_seed_all = manual_seed
