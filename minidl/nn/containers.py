@@ -27,7 +27,9 @@ class _Row(Module):
     def _name_at(self, index: int) -> str:
         position = operator.index(index)
         if not -len(self) <= position < len(self):
-            raise BoundsError(f"Index {index} is outside this {type(self).__name__} of {len(self)}.")
+            raise BoundsError(
+                f"Index {index} is outside this {type(self).__name__} of {len(self)}."
+            )
         return list(self._table())[position]
 
     def _renumber(self, items: list[Any]) -> None:

@@ -1,0 +1,171 @@
+"""Activations, as functions and as layers. Without one, a stack of layers is one linear map."""
+
+from minidl.core.errors import ArgumentError
+from minidl.core.op import Op
+from minidl.core.registry import functions
+from minidl.core.tensor import Tensor
+from minidl.nn.module import Module
+from minidl.ops import activation, elementwise
+from minidl.ops.inplace import edit
+from minidl.ops.loss_checks import as_tensors
+from minidl.ops.softmax import log_softmax, softmax
+
+__all__ = [
+    "ELU",
+    "GELU",
+    "LeakyReLU",
+    "LogSoftmax",
+    "ReLU",
+    "SiLU",
+    "Sigmoid",
+    "Softmax",
+    "Softplus",
+    "Tanh",
+]
+
+
+def _run(op: Op, x: Tensor, inplace: bool, *settings: float) -> Tensor:
+    return edit(*as_tensors(x), op.name, *settings) if inplace else op(x, *settings)
+
+
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """Keep the positive elements, and put 0 in place of the rest."""
+    return _run(elementwise.relu, input, inplace)
+
+
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """Keep the positive elements, and shrink the negative ones."""
+    return _run(activation.leaky_relu, input, inplace, negative_slope)
+
+
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """Keep the positive elements, and let the negative ones level off at -alpha."""
+    return _run(activation.elu, input, inplace, alpha)
+
+
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    """Each element times its own sigmoid."""
+    return _run(activation.silu, input, inplace)
+
+
+class _MayEditInput(Module):
+    """With `inplace`, the result is written over the input."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__()
+        self.inplace = inplace
+
+    def _settings(self) -> list[str]:
+        return []
+
+    def extra_repr(self) -> str:
+        return ", ".join(self._settings() + ["inplace=True"] * bool(self.inplace))
+
+
+class ReLU(_MayEditInput):
+    """max(x, 0)."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return relu(x, self.inplace)
+
+
+class LeakyReLU(_MayEditInput):
+    """x where it is positive, and negative_slope * x elsewhere."""
+
+    def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.negative_slope = negative_slope
+
+    def forward(self, x: Tensor) -> Tensor:
+        return leaky_relu(x, self.negative_slope, self.inplace)
+
+    def _settings(self) -> list[str]:
+        return [f"negative_slope={self.negative_slope}"]
+
+
+class ELU(_MayEditInput):
+    """x where it is positive, and alpha * (exp(x) - 1) elsewhere."""
+
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.alpha = alpha
+
+    def forward(self, x: Tensor) -> Tensor:
+        return elu(x, self.alpha, self.inplace)
+
+    def _settings(self) -> list[str]:
+        return [f"alpha={self.alpha}"]
+
+
+class SiLU(_MayEditInput):
+    """x * sigmoid(x)."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return silu(x, self.inplace)
+
+
+class GELU(Module):
+    """x times the chance that a normal draw is below x. "tanh" is GPT-2's approximation of it."""
+
+    def __init__(self, approximate: str = "none") -> None:
+        super().__init__()
+        self.approximate = approximate
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functions["gelu"](x, approximate=self.approximate)
+
+    def extra_repr(self) -> str:
+        return f"approximate={self.approximate!r}"
+
+
+class Sigmoid(Module):
+    """1 / (1 + exp(-x)), which lies between 0 and 1."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return elementwise.sigmoid(x)
+
+
+class Tanh(Module):
+    """tanh(x), which lies between -1 and 1."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return elementwise.tanh(x)
+
+
+class Softplus(Module):
+    """log(1 + exp(beta * x)) / beta, which is always positive."""
+
+    def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
+        super().__init__()
+        self.beta, self.threshold = beta, threshold
+
+    def forward(self, x: Tensor) -> Tensor:
+        return activation.softplus(x, self.beta, self.threshold)
+
+    def extra_repr(self) -> str:
+        return f"beta={self.beta}, threshold={self.threshold}"
+
+
+class _AlongAnAxis(Module):
+    def __init__(self, dim: int | None = None, *, axis: int | None = None) -> None:
+        super().__init__()
+        if dim is not None and axis is not None:
+            raise ArgumentError("dim and axis mean the same. Give only one.")
+        self.dim = axis if dim is None else dim
+
+    def extra_repr(self) -> str:
+        return f"dim={self.dim}"
+
+
+class Softmax(_AlongAnAxis):
+    """Scores to probabilities. Leave it out before CrossEntropyLoss, which has its own."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return softmax(x, self.dim)
+
+
+class LogSoftmax(_AlongAnAxis):
+    """Scores to the logarithms of probabilities, which is what NLLLoss takes."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return log_softmax(x, self.dim)

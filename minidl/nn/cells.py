@@ -1,0 +1,196 @@
+"""One time step of a recurrent network: from an input and the old state to the new state.
+
+The state is a tuple, (h,) or an LSTM's (h, c), and h is also the step's output. All the gates of a
+cell come from one matrix product, which is then cut into equal parts.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from minidl.core.errors import ArgumentError, ShapeError
+from minidl.core.spec import Shape
+from minidl.core.tensor import Tensor
+from minidl.nn import init
+from minidl.nn.module import Module
+from minidl.nn.parameter import Parameter
+from minidl.ops.creation import zeros
+from minidl.ops.dense import linear
+from minidl.ops.loss_checks import as_tensors
+
+__all__ = ["GRUCell", "LSTMCell", "RNNCell"]
+
+State = tuple[Tensor, ...]
+
+
+def tanh_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
+    return ((from_x + from_h).tanh(),)
+
+
+def relu_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
+    return ((from_x + from_h).relu(),)
+
+
+def gru_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
+    (h,) = state
+    x_reset, x_keep, x_new = from_x.chunk(3, -1)
+    h_reset, h_keep, h_new = from_h.chunk(3, -1)
+    reset, keep = (x_reset + h_reset).sigmoid(), (x_keep + h_keep).sigmoid()
+    new = (x_new + reset * h_new).tanh()
+    return (new + keep * (h - new),)
+
+
+def lstm_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
+    _, c = state
+    write, keep, new, show = (from_x + from_h).chunk(4, -1)
+    # The memory c is only scaled and added to, so a gradient can travel far back along it.
+    c = keep.sigmoid() * c + write.sigmoid() * new.tanh()
+    return show.sigmoid() * c.tanh(), c
+
+
+class Rule(NamedTuple):
+    """What sets one kind of cell apart."""
+
+    update: Callable[[Tensor, Tensor, State], State]
+    gates: int
+    states: int
+
+    def step(self, x: Tensor, state: State, weights: list[Any]) -> State:
+        weight_ih, weight_hh, bias_ih, bias_hh = weights
+        from_x, from_h = linear(x, weight_ih, bias_ih), linear(state[0], weight_hh, bias_hh)
+        return self.update(from_x, from_h, state)
+
+
+GRU_RULE, LSTM_RULE = Rule(gru_step, gates=3, states=1), Rule(lstm_step, gates=4, states=2)
+
+
+def plain_rule(nonlinearity: str) -> Rule:
+    if nonlinearity not in ("tanh", "relu"):
+        raise ArgumentError(f"nonlinearity must be 'tanh' or 'relu', not {nonlinearity!r}.")
+    return Rule(tanh_step if nonlinearity == "tanh" else relu_step, gates=1, states=1)
+
+
+class Recurrent(Module):
+    """What the cells share with the layers that run them over a sequence."""
+
+    _NAMES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+
+    def __init__(self, rule: Rule, input_size: int, hidden_size: int, bias: bool) -> None:
+        super().__init__()
+        if hidden_size < 1:
+            raise ArgumentError(f"hidden_size must be at least 1, not {hidden_size}.")
+        self._rule, self.input_size, self.hidden_size = rule, input_size, hidden_size
+        self.bias = bias
+
+    def _add_weights(self, suffix: str, inputs: int, device: Any, dtype: Any) -> None:
+        rows = self._rule.gates * self.hidden_size
+        shapes = [(rows, inputs), (rows, self.hidden_size), (rows,), (rows,)]
+        for name, shape in zip(self._NAMES, shapes, strict=True):
+            wanted = self.bias or name.startswith("weight")
+            value = Parameter(zeros(shape, dtype=dtype, device=device)) if wanted else None
+            self.register_parameter(name + suffix, value)
+
+    def _weights(self, suffix: str = "") -> list[Any]:
+        return [getattr(self, name + suffix) for name in self._NAMES]
+
+    def reset_parameters(self) -> None:
+        bound = 1 / math.sqrt(self.hidden_size)
+        for parameter in self.parameters():
+            init.uniform_(parameter, -bound, bound)
+
+    def _given_state(self, given: Any, shape: Shape, axes: str) -> State:
+        """The caller's state, checked. Left to broadcast, a wrong one would go unnoticed."""
+        name, is_pair = type(self).__name__, isinstance(given, tuple | list) and len(given) == 2
+        if self._rule.states == 2 and not is_pair:
+            raise ArgumentError(f"The state of an {name} is a pair: pass (h, c).")
+        if self._rule.states == 1 and isinstance(given, tuple):
+            raise ArgumentError(f"The state of {name} is one tensor, not a tuple as an LSTM's is.")
+        state = tuple(as_tensors(*given) if self._rule.states == 2 else as_tensors(given))
+        for part in state:
+            sizes = zip(part.shape, shape, strict=False)
+            known = [(a, b) for a, b in sizes if isinstance(a, int) and isinstance(b, int)]
+            if part.ndim != len(shape) or any(a != b for a, b in known):
+                raise ShapeError(f"{name} needs a state of ({axes}) = {shape}, not {part.shape}.")
+        return state
+
+    def _returned(self, state: State) -> Any:
+        return state if self._rule.states == 2 else state[0]
+
+    def _settings(self) -> dict[str, tuple[Any, Any]]:
+        """Each setting that may be printed, with its value and its default."""
+        return {"bias": (self.bias, True)}
+
+    def extra_repr(self) -> str:
+        changed = [
+            f"{n}={value}" for n, (value, usual) in self._settings().items() if value != usual
+        ]
+        return ", ".join([str(self.input_size), str(self.hidden_size), *changed])
+
+
+class _Cell(Recurrent):
+    def __init__(
+        self, rule: Rule, input_size: int, hidden_size: int, bias: bool, device: Any, dtype: Any
+    ) -> None:
+        super().__init__(rule, input_size, hidden_size, bias)
+        self._add_weights("", input_size, device, dtype)
+        self.reset_parameters()
+
+    def forward(self, input: Tensor, hx: Any = None) -> Any:
+        x = as_tensors(input, self.weight_ih)[0]
+        if x.ndim not in (1, 2):
+            raise ShapeError(
+                f"{type(self).__name__} takes one time step, (batch, features), not {x.shape}."
+            )
+        shape = (*x.shape[:-1], self.hidden_size)
+        if hx is None:
+            state = (zeros(shape, dtype=self.weight_ih.dtype),) * self._rule.states
+        else:
+            state = self._given_state(hx, shape, "batch, " * (x.ndim - 1) + "hidden_size")
+        return self._returned(self._rule.step(x, state, self._weights()))
+
+
+class RNNCell(_Cell):
+    """h = cell(x, h), where the new h is tanh of a weighted sum of both."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(plain_rule(nonlinearity), input_size, hidden_size, bias, device, dtype)
+        self.nonlinearity = nonlinearity
+
+    def _settings(self) -> dict[str, tuple[Any, Any]]:
+        return super()._settings() | {"nonlinearity": (self.nonlinearity, "tanh")}
+
+
+class GRUCell(_Cell):
+    """h = cell(x, h), where a gate chooses how much of the old h to keep."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(GRU_RULE, input_size, hidden_size, bias, device, dtype)
+
+
+class LSTMCell(_Cell):
+    """h, c = cell(x, (h, c)), where gates choose what the memory c keeps, takes in and shows."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(LSTM_RULE, input_size, hidden_size, bias, device, dtype)

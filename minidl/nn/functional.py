@@ -1,0 +1,70 @@
+"""The layers as plain functions, which are handed their weights. Import it as F."""
+
+from minidl.core.registry import function
+from minidl.core.tensor import Tensor
+from minidl.nn.activation import elu, leaky_relu, relu, silu
+from minidl.nn.dropout import dropout, dropout2d
+from minidl.ops.activation import softplus
+from minidl.ops.attention import scaled_dot_product_attention
+from minidl.ops.batch_norm import batch_norm
+from minidl.ops.binary_loss import binary_cross_entropy, binary_cross_entropy_with_logits
+from minidl.ops.conv import conv1d, conv2d, conv_transpose2d
+from minidl.ops.cross_entropy import cross_entropy, nll_loss
+from minidl.ops.dense import linear
+from minidl.ops.elementwise import sigmoid, tanh
+from minidl.ops.embedding import embedding
+from minidl.ops.labels import one_hot
+from minidl.ops.layer_norm import layer_norm
+from minidl.ops.loss_checks import as_tensors
+from minidl.ops.pad import pad
+from minidl.ops.pool import adaptive_avg_pool2d, avg_pool2d, max_pool1d, max_pool2d
+from minidl.ops.regression_loss import l1_loss, mse_loss, smooth_l1_loss
+from minidl.ops.softmax import log_softmax, softmax
+
+__all__ = [
+    "adaptive_avg_pool2d",
+    "avg_pool2d",
+    "batch_norm",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "conv1d",
+    "conv2d",
+    "conv_transpose2d",
+    "cross_entropy",
+    "dropout",
+    "dropout2d",
+    "elu",
+    "embedding",
+    "l1_loss",
+    "layer_norm",
+    "leaky_relu",
+    "linear",
+    "log_softmax",
+    "max_pool1d",
+    "max_pool2d",
+    "mse_loss",
+    "nll_loss",
+    "normalize",
+    "one_hot",
+    "pad",
+    "relu",
+    "scaled_dot_product_attention",
+    "sigmoid",
+    "silu",
+    "smooth_l1_loss",
+    "softmax",
+    "softplus",
+    "tanh",
+]
+
+
+@function
+def normalize(input: Tensor, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
+    """Scale each vector along an axis to length 1. One shorter than eps is divided by eps.
+
+    >>> F.normalize(md.tensor([[3.0, 4.0]]))
+    tensor([[0.6, 0.8]])
+    """
+    (x,) = as_tensors(input)
+    unit: Tensor = x / x.norm(p, dim, keepdim=True).clamp(min=eps)
+    return unit
