@@ -13,21 +13,26 @@ from minidl.core.sizes import Unknown, evaluate
 from minidl.core.tensor import Tensor
 from minidl.graph.run import Run
 
+_MOST_LISTED = 20
+
 
 def bind_arguments(
     inputs: Sequence[Node], args: Sequence[Any], keywords: dict[str, Any], run: Run
 ) -> list[Tensor]:
     """Give each Input its argument in `run`, and return the arguments in order."""
     names = [str(node.name) for node in inputs]
+    positions = {name: position for position, name in enumerate(names)}
     for name in keywords:
-        if name not in names:
+        if name not in positions:
             raise ArgumentError(f"This graph has no Input {name!r}.{did_you_mean(name, names)}")
-        if name in names[: len(args)]:
+        if positions[name] < len(args):
             raise ArgumentError(f"The Input {name!r} is given twice.")
     if len(args) + len(keywords) != len(names):
+        missing = [repr(name) for name in names[len(args) :] if name not in keywords]
         raise ArgumentError(
-            f"This graph takes {len(names)} arguments ({', '.join(names)}), "
-            f"but was given {len(args) + len(keywords)}."
+            f"This graph takes {len(names)} argument{'s' * (len(names) != 1)} "
+            f"({', '.join(names[:_MOST_LISTED])}), but was given {len(args) + len(keywords)}."
+            + (f" Missing: {', '.join(missing[:_MOST_LISTED])}." if missing else "")
         )
     values = [*args, *(keywords[name] for name in names[len(args) :])]
     given = [_as_tensor(node, value) for node, value in zip(inputs, values, strict=True)]
@@ -40,8 +45,11 @@ def bind_arguments(
 
 
 def _as_tensor(node: Node, value: Any) -> Tensor:
+    """Lists and float arrays take the Input's dtype. A tensor is never converted."""
     if isinstance(value, Tensor):
         return value
+    if value is None:
+        raise ArgumentError(f"The argument for the Input {node.name!r} is None, not a tensor.")
     array = to_array(value)
     adapts = array.dtype.kind == "f" or not isinstance(value, np.ndarray)
     fits = dt.category(array.dtype) <= dt.category(node.dtype)

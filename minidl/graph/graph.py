@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+import copy
+import operator
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
 
-from minidl.core.apply import as_operands
-from minidl.core.errors import ArgumentError, did_you_mean
+from minidl.core.errors import ArgumentError, MinidlError, did_you_mean
 from minidl.core.late import Mode
-from minidl.core.node import Leaf, Node, Update, ancestors
-from minidl.core.state import state
-from minidl.core.tensor import Tensor, refresh
+from minidl.core.node import Leaf, Node, Update
+from minidl.core.random import default_generator
+from minidl.core.state import Tape, state, using
+from minidl.core.tensor import Tensor
+from minidl.graph import building, freezing, layout, members
 from minidl.graph.arguments import bind_arguments
-from minidl.graph.input import Input
-from minidl.graph.naming import Unique, name_nodes, outermost_modules, variable_names
-from minidl.graph.run import Run, unknown_names
+from minidl.graph.building import Traced
+from minidl.graph.gradient import backward_program
+from minidl.graph.naming import layer_paths
+from minidl.graph.printing import program
+from minidl.graph.run import Run
+from minidl.graph.summary import Summary, summarize
 from minidl.nn.module import Module
-from minidl.nn.parameter import Parameter
 from minidl.ops.inplace import update_state
+
+__all__ = ["Graph", "Traced"]
+
+
+class UnknownNameError(MinidlError, KeyError, ValueError):
+    __str__ = Exception.__str__  # KeyError would show the sentence in quotes
 
 
 class Graph(Module):
@@ -32,68 +44,64 @@ class Graph(Module):
     """
 
     def __init__(
-        self,
-        inputs: Tensor | Sequence[Tensor],
-        outputs: Tensor | Sequence[Tensor],
-        *,
-        _traced: Traced | None = None,
+        self, inputs: Tensor | Sequence[Tensor], outputs: Any, *, _traced: Traced | None = None
     ) -> None:
         super().__init__()
-        self.returns_tuple = not isinstance(outputs, Tensor)
-        declared, results = _tensors(inputs, "input"), _tensors(outputs, "output")
-        if not all(isinstance(x, Input) for x in declared):
-            raise ArgumentError("A Graph's inputs must be made with md.Input. Or use md.trace.")
-        if len(set(map(id, declared))) < len(declared):
-            raise ArgumentError("The same Input is listed twice. Make one for each argument.")
-        traced = _traced or Traced()
+        traced, declared = _traced or Traced(), building.checked_inputs(inputs)
+        results: list[Tensor] = []
+        self.layout = layout.flatten(outputs, results)
+        if not results:
+            raise ArgumentError("A Graph needs at least one output. Is a `return` missing?")
         arguments, ends = [x.node for x in declared], [x.node for x in results]
-        originals, updates = _gather([*arguments, *ends], traced)
-        self._adopt(originals, traced.module)
-        names = name_nodes(originals, strict=_traced is None)
-        for node in originals:
-            if isinstance(node, Leaf) and isinstance(node.tensor, Input) and node not in arguments:
-                raise ArgumentError(
-                    f"An output needs the Input {names[node].text!r}, which is not one of this "
-                    "graph's inputs. Add it to the first argument."
-                )
-        copies = _copy(originals, updates)
+        originals, updates = building.gather(arguments, ends, traced)
+        self._paths = layer_paths(originals) if traced.paths is None else traced.paths
+        names = building.name_all(originals, self._paths, _traced)
+        leaves = [node for node in originals[len(arguments) :] if isinstance(node, Leaf)]
+        building.check_leaves(leaves, names)
+
+        copies = building.copy_nodes(originals, updates)
         for node, twin in copies.items():
-            twin.name = names[node].text
+            twin.name = names[node]
         self.inputs: list[Node] = [copies[node] for node in arguments]
+        self.leaves: list[Leaf] = [
+            twin for leaf in leaves if isinstance(twin := copies[leaf], Leaf)
+        ]
+        self.nodes: list[Node] = [node for node in copies.values() if not isinstance(node, Leaf)]
         self.outputs: list[Node] = [copies[node] for node in ends]
-        self.nodes = [node for node in copies.values() if not isinstance(node, Leaf)]
-        self.leaves = [n for n in copies.values() if isinstance(n, Leaf) and n not in self.inputs]
         latest = {id(buffer): Update(buffer, copies[node]) for buffer, node in updates}
-        self.updates = list(latest.values())
-        self.pins = traced.pins | {
-            m: v for n in originals if n.layer for m, v in n.layer.pins.items()
-        }
-        self._adopt_loose_parameters()
+        self.updates: list[Update] = list(latest.values())
+        self.pins: dict[Mode, bool] = dict(traced.pins)
+        for pins in {id(n.layer.pins): n.layer.pins for n in self.nodes if n.layer}.values():
+            self.pins |= pins
 
-    def _adopt(self, nodes: list[Node], model: Module | None) -> None:
-        """Share the layers that made the nodes. A traced model's keep their state_dict keys."""
-        if model is not None:
-            self._parameters.update(model._parameters)
-            self._buffers.update(model._buffers)
-            self._modules.update(model._modules)
-            self._mode = model._mode
-        unique, variables = Unique(self._member_names()), variable_names()
-        held = set(self.modules())
-        for module in outermost_modules(nodes):
-            if module is not model and module not in held:
-                name = variables.get(id(module)) or type(module).__name__.lower()
-                self._modules[unique(name)] = module
+        examples = traced.examples or [()] * len(declared)  # so that `wrt=` knows them again
+        self._examples = [
+            [weakref.ref(x) for x in (own, *others)]
+            for own, others in zip(declared, examples, strict=True)
+        ]
+        self._nested = {names[n]: at for n in originals if (at := freezing.copied_from.get(n))}
+        self._tell_nested_graphs()
+        self._indexed: building.Index | None = None
+        members.adopt_layers(self, originals, traced.module)
+        members.adopt_tensors(self, self.leaves, self.updates)
+        self._homes = members.homes([traced.module or self, *self.modules()], self.leaves)
 
-    def _adopt_loose_parameters(self) -> None:
-        held, unique = set(map(id, self.parameters())), Unique(self._member_names())
-        for leaf in self.leaves:
-            if isinstance(leaf.tensor, Parameter) and id(leaf.tensor) not in held:
-                self._parameters[unique(str(leaf.name).replace(".", "_"))] = leaf.tensor
+    def _tell_nested_graphs(self) -> None:
+        vars(self).setdefault("_nested_in", weakref.WeakSet())
+        for inner in {graph for graph, _ in self._nested.values()}:
+            vars(inner).setdefault("_nested_in", weakref.WeakSet()).add(self)
 
-    def _member_names(self) -> list[str]:
-        return [*self._parameters, *self._buffers, *self._modules]
+    @property
+    def _index(self) -> building.Index:
+        """A rewrite replaces the graph's lists and never edits them, so that is easy to notice."""
+        lists = self.inputs, self.leaves, self.nodes, self.outputs, self.updates
+        if self._indexed is None or not all(map(operator.is_, lists, self._indexed.made_from)):
+            self._indexed = building.index(*lists)
+        return self._indexed
 
-    def forward(self, *args: Any, **keywords: Any) -> Any:
+    # Running.
+
+    def forward(self, /, *args: Any, **keywords: Any) -> Any:
         return self.run(args, keywords)
 
     def run(
@@ -103,23 +111,68 @@ class Graph(Module):
         visit: Callable[[Run, Node], object] | None = None,
     ) -> Any:
         """Run the nodes in order. A `visit` stands in for each, and must `give` it a value."""
-        self._check_modes()
+        self.check_ready()
         run = Run()
         given = bind_arguments(self.inputs, args, keywords or {}, run)
+        if state.tape is None and any(x.is_symbolic for x in given):
+            # Record everything, or a node that reads only buffers would become a constant.
+            with using(tape=Tape(symbolic=True)):
+                return self.run(given, None, visit)
         symbolic = any(x.is_symbolic for x in given) or bool(state.tape and state.tape.symbolic)
-        for leaf in self.leaves:
-            run.values[leaf] = leaf.tensor  # type: ignore[assignment]
+        self._give_leaves(run, symbolic)
+        last_uses = {} if visit or symbolic else self._index.last_uses
         for node in self.nodes:
-            if visit is None:
-                run.repeat(node, symbolic=symbolic)
-            else:
+            if visit is not None:
                 visit(run, node)
-        results = [run.values[node] for node in self.outputs]
-        for buffer, node in self.updates:
-            update_state(buffer, run.values[node], results[0])
-        return tuple(results) if self.returns_tuple else results[0]
+            elif symbolic:
+                self._nest(run, node)
+            else:
+                run.repeat(node)
+                for unneeded in last_uses.get(node, ()):
+                    del run.values[unneeded]
+        return self.pack(self._finish(run, symbolic))
 
-    def _check_modes(self) -> None:
+    def _give_leaves(self, run: Run, symbolic: bool) -> None:
+        changing = set() if symbolic else {id(update.buffer) for update in self.updates}
+        for leaf in self.leaves:
+            x = leaf.tensor
+            assert x is not None  # a graph's leaf holds on to its tensor
+            if id(x) in changing:  # backward must see the values that forward saw
+                x = x.clone() if x.requires_grad else Tensor._of(x._array.copy(), x.spec, x._lod)
+                x.name = leaf.name
+            run.values[leaf] = x
+
+    def _nest(self, run: Run, node: Node) -> None:
+        made = run.repeat(node, symbolic=True).node
+        if made.op is node.op:
+            freezing.copied_from[made] = self, str(node.name)
+        if node.gradient_of in run.values:
+            made.gradient_of = run.values[node.gradient_of].node
+
+    def _finish(self, run: Run, symbolic: bool) -> list[Tensor]:
+        """Store the state, and return the outputs' values."""
+        changing = {id(buffer): node for buffer, node in self.updates}
+        results = []
+        for node in self.outputs:
+            if not isinstance(node, Leaf) or not changing:
+                results.append(run.values[node])
+            else:  # an outer graph learns of our updates from the outputs, so each is a new node
+                results.append(run.values[changing.get(id(node.tensor), node)].clone())
+        for buffer, node in self.updates:
+            for alongside in results if symbolic else results[:1]:
+                update_state(buffer, run.values[node], alongside)
+        return results
+
+    def pack(self, values: Sequence[Any]) -> Any:
+        """The outputs' values in the form that they were declared in: alone, or in a tuple."""
+        return layout.pack(self.layout, values)
+
+    @property
+    def returns_tuple(self) -> bool:
+        return isinstance(self.layout, tuple)
+
+    def check_ready(self) -> None:
+        """Raise if something that the nodes took for granted is no longer so."""
         for mode, built_in in self.pins.items():
             if bool(mode) != built_in:
                 then, now = ("train", "eval") if built_in else ("eval", "train")
@@ -127,73 +180,96 @@ class Graph(Module):
                     f"This graph was built in {then} mode by code that read self.training, so it "
                     f"holds only that branch and cannot run in {now} mode. Build it again."
                 )
+        for leaf in self.leaves:
+            if leaf.tensor is not None and leaf.tensor.spec != leaf.spec:
+                raise ArgumentError(
+                    f"{leaf.name} was {leaf.spec} when this graph was built, and is now "
+                    f"{leaf.tensor.spec}. Build it again."
+                )
+        for table, name, tensor in self._homes:
+            if table.get(name) is not tensor:
+                raise ArgumentError(
+                    f"A layer's {name!r} has been replaced, and this graph still reads the old "
+                    "one. Build it again, or write new values into the old one with .copy_()."
+                )
+
+    # Finding things.
 
     def __getitem__(self, name: str) -> Node:
-        nodes = {str(node.name): node for node in (*self.inputs, *self.leaves, *self.nodes)}
-        if name not in nodes:
-            raise KeyError(f"This graph has no node named {name!r}.{did_you_mean(name, nodes)}")
-        return nodes[name]
+        """The node with this name."""
+        if name not in self:
+            known = [*self._index.by_name, *(path for path, _ in self._layers())]
+            hint = did_you_mean(str(name), known) or f" It has {', '.join(known[:12])}."
+            if name in known:
+                hint = f" {name!r} is a layer."
+            raise UnknownNameError(f"This graph has no node named {name!r}.{hint}")
+        return self._index.by_name[name]
 
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self._index.by_name
 
-class Traced:
-    """What `trace` saw besides the outputs."""
+    __iter__ = None  # or Python would try graph[0], graph[1], ... Use graph.nodes.
 
-    def __init__(self, module: Module | None = None) -> None:
-        self.module = module
-        self.nodes: list[Node] = []
-        self.updates: list[Update] = []
-        self.pins: dict[Mode, bool] = {}
+    def _layers(self) -> Iterator[tuple[str, Module]]:
+        """Every layer, by the path that pictures show and by the one in the state_dict."""
+        shown = ((path, module) for module, path in self._paths.items())
+        return (pair for pair in (*self.named_modules(remove_duplicate=False), *shown) if pair[0])
 
+    # Learning.
 
-def _tensors(values: Any, role: str) -> list[Tensor]:
-    listed = list(values) if isinstance(values, list | tuple) else [values]
-    for value in listed:
-        if not isinstance(value, Tensor):
-            as_operands([value])  # says so if it is PyTorch's
-            raise ArgumentError(f"A Graph's {role}s must be tensors, not {type(value).__name__}.")
-        refresh(value)
-    if role == "output" and not listed:
-        raise ArgumentError("A Graph needs at least one output.")
-    return listed
+    def freeze(self, *names: str) -> Self:
+        """Keep the parameters of these layers or nodes still. Gradients still pass through them.
 
+        With no names, all of them. A shared parameter is frozen for whatever else holds it too.
+        """
+        freezing.freeze(self, names, True)
+        return self
 
-def _gather(roots: list[Node], traced: Traced) -> tuple[list[Node], list[Update]]:
-    """All that the roots need: their ancestors, state updates, and the sources of their sizes."""
-    sources: dict[str, Node] = {}
-    for node in reversed(traced.nodes):
-        sources |= dict.fromkeys(unknown_names(node.shape), node)
-    given = {name for node in roots if isinstance(node, Leaf) for name in unknown_names(node.shape)}
-    updates = [*traced.updates, *(update for node in traced.nodes for update in node.updates)]
-    while True:
-        nodes = ancestors([*roots, *(update.node for update in updates)])
-        known = set(nodes)
-        updates = list(
-            {u.node: u for u in [*updates, *(u for n in nodes for u in n.updates)]}.values()
-        )
-        mentioned = (unknown_names(tuple(n.attrs.values())) for n in nodes if n.is_late)
-        sized = [sources[name] for name in set().union(*mentioned) - given if name in sources]
-        missing = [node for node in (*sized, *(u.node for u in updates)) if node not in known]
-        if not missing:
-            return nodes, sorted(updates, key=lambda update: update.node.order)
-        roots = [*roots, *missing]
+    def unfreeze(self, *names: str) -> Self:
+        """Let the parameters of these layers or nodes learn again. With no names, all of them."""
+        freezing.freeze(self, names, False)
+        return self
 
+    def stop_gradient(self, *names: str) -> Self:
+        """Let these layers or nodes learn, but send no gradient upstream from them."""
+        freezing.stop_gradient(self, names)
+        return self
 
-def _copy(nodes: Iterable[Node], updates: list[Update]) -> dict[Node, Node]:
-    """The graph's own nodes: free of saved values, and named without touching another graph's.
+    def gradient(self, wrt: Any = None) -> Graph:
+        """The backward program: a Graph with the same inputs, which returns a tuple of gradients.
 
-    Buffers are only written when a run ends, so a read after an update takes the update's node.
-    """
-    written = {update.node: update.buffer for update in updates}
-    copies: dict[Node, Node] = {}
-    current: dict[int, Node] = {}  # by id of the buffer
+        They are for the trainable parameters, in the order of `parameters()`, or else for the
+        Inputs and parameters in `wrt`, each given as itself or by name.
+        """
+        inputs, gradients, traced = backward_program(self, wrt)
+        return Graph(inputs, gradients, _traced=traced)
 
-    def source(x: Any) -> Any:
-        if isinstance(x, Leaf) and id(x.tensor) in current:
-            return current[id(x.tensor)]
-        return copies[x] if isinstance(x, Node) else x
+    # Showing and copying.
 
-    for node in nodes:
-        copies[node] = node.twin(tuple(map(source, node.inputs)))
-        if node in written:
-            current[id(written[node])] = copies[node]
-    return copies
+    def summary(self, /, **sizes: int) -> Summary:
+        """Shapes, parameters, FLOPs and bytes. `summary(batch=32)` fills in an unknown size."""
+        return summarize(self, sizes)
+
+    def __repr__(self) -> str:
+        return program(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        memo[id(default_generator)] = default_generator
+        for node in (*self.inputs, *self.leaves, *self.nodes):  # alone, deepcopy would recurse
+            if id(node) not in memo:
+                memo[id(node)] = building.deep_copy(node, memo)
+        vars(twin).update(copy.deepcopy(self._own_attributes(), memo))
+        twin._tell_nested_graphs()
+        return twin
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(self._own_attributes(), _nested={}, _nested_in=weakref.WeakSet())
+        return twin
+
+    def _own_attributes(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k != "_nested_in"} | {"_indexed": None}
+
+    def __reduce__(self) -> Any:
+        raise ArgumentError("A Graph cannot be pickled. Use md.save, or copy.deepcopy.")

@@ -33,6 +33,8 @@ class Input(Tensor):
             raise ShapeError(f'An Input\'s shape is a tuple, such as ("batch", 3), not {shape!r}.')
         if not isinstance(lod_level, int) or lod_level < 0 or (lod_level and not shape):
             raise ArgumentError(f"lod_level={lod_level!r} is no LoD depth for the shape {shape}.")
+        if name is not None and not (isinstance(name, str) and name):
+            raise ArgumentError(f"An Input's name is some text, not {name!r}.")
         self._array, self._born = None, tick()
         self.spec = Spec(tuple(map(_size, shape)), dt.as_dtype(dtype), lod_level)
         self.name, self.requires_grad = name, requires_grad
@@ -40,13 +42,14 @@ class Input(Tensor):
 
     @classmethod
     def like(cls, spec: Spec, name: str | None = None, requires_grad: bool = False) -> "Input":
+        """An Input with exactly this spec."""
         made = cls._of(None, spec)
         made.name, made.variable, made.requires_grad = name, None, requires_grad
         return made
 
 
 def _size(size: object) -> Size:
-    if size is None or size == -1:
+    if size is None or (isinstance(size, int | np.integer) and size == -1):
         return Unknown.fresh()
     if isinstance(size, str) and size:
         return Unknown.named(size)

@@ -1,15 +1,18 @@
 """Tracing: call a function on Inputs, and keep the nodes that it makes."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from minidl.core.convert import to_array
-from minidl.core.errors import ArgumentError
-from minidl.core.node import Scope
+from minidl.core import dtypes as dt
+from minidl.core.convert import refuse_pytorch, to_array
+from minidl.core.errors import ArgumentError, NoValueError
+from minidl.core.node import Leaf, Scope
 from minidl.core.state import Tape, using
 from minidl.core.tensor import Tensor
-from minidl.graph.graph import Graph, Traced
+from minidl.graph.building import Traced
+from minidl.graph.graph import Graph
 from minidl.graph.input import Input
 from minidl.graph.naming import Unique
 from minidl.nn.module import Module
@@ -21,20 +24,51 @@ def trace(fn: Callable[..., Any], *examples: Any) -> Graph:
     Parameters and buffers are read afresh on every run. Python values, and the path taken through
     `if` and `for`, are fixed as they are now.
     """
+    refuse_pytorch(fn)
     if not callable(fn):
         raise ArgumentError(f"trace takes a function or a Module, not a {type(fn).__name__}.")
-    tensors = [x if isinstance(x, Tensor) else Tensor._of(to_array(x)) for x in examples]
-    unique = Unique()
+    tensors, unique = [_example(x) for x in examples], Unique()
     inputs = [
         Input.like(x.spec, unique(x.name or name), x.requires_grad)
         for x, name in zip(tensors, argument_names(fn, tensors), strict=True)
     ]
+    model = fn if isinstance(fn, Module) else None
     tape, root = Tape(symbolic=True), Scope(None, None)
-    with using(tape=tape, layer=root, grad_enabled=True, repeating=None, differentiating=None):
+    switches = {"grad_enabled": True, "repeating": None, "differentiating": None}
+    with _attributes_kept(model, tape), using(tape=tape, layer=root, **switches):
         outputs = fn(*inputs)
-    traced = Traced(fn if isinstance(fn, Module) else None)
-    traced.nodes, traced.updates, traced.pins = tape.nodes, tape.updates, root.pins
+    traced = Traced(model, tape.nodes, tape.updates, root.pins, [[x] for x in tensors])
     return Graph(inputs, outputs, _traced=traced)
+
+
+def _example(x: Any) -> Tensor:
+    """A float array counts as float32, as it does beside a float32 tensor."""
+    if isinstance(x, Tensor):
+        return x
+    array = to_array(x)
+    return Tensor._of(array.astype(dt.float32) if array.dtype.kind == "f" else array)
+
+
+@contextmanager
+def _attributes_kept(model: Module | None, tape: Tape) -> Iterator[None]:
+    """Undo each `self.last = h`, which would leave the model holding a tensor without data."""
+    before = [(module, dict(vars(module))) for module in (model.modules() if model else ())]
+    replaced = {}
+    try:
+        yield
+    finally:
+        for module, old in before:
+            for name, value in list(vars(module).items()):
+                if isinstance(value, Tensor) and value.is_symbolic and value is not old.get(name):
+                    del vars(module)[name]
+                    if name in old:
+                        vars(module)[name], replaced[id(old[name])] = old[name], name
+    for source in (x for node in tape.nodes for x in node.inputs) if replaced else ():
+        if isinstance(source, Leaf) and (name := replaced.get(id(source.tensor), "")):
+            raise NoValueError(
+                f"forward reads self.{name} and then replaces it, which a graph cannot repeat. "
+                f"Register it as a buffer, and write self.{name}.copy_(...)."
+            )
 
 
 def argument_names(fn: Callable[..., Any], args: Sequence[Any]) -> list[str]:

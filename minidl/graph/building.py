@@ -1,0 +1,193 @@
+"""From symbolic tensors to a graph's own nodes: find what the outputs need, name it, copy it."""
+
+from __future__ import annotations
+
+import copy
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from minidl.core.convert import refuse_pytorch
+from minidl.core.errors import ArgumentError
+from minidl.core.late import Mode
+from minidl.core.node import Leaf, Node, Update, ancestors
+from minidl.core.tensor import Tensor
+from minidl.graph.input import Input
+from minidl.graph.naming import Unique, name_nodes
+from minidl.graph.run import unknown_names
+from minidl.nn.module import Module
+
+
+@dataclass
+class Traced:
+    """What a trace saw besides its outputs."""
+
+    module: Module | None = None  # the model whose members the graph takes as its own
+    nodes: list[Node] = field(default_factory=list)
+    updates: list[Update] = field(default_factory=list)
+    pins: dict[Mode, bool] = field(default_factory=dict)
+    keeps_unused: bool = False  # also keep the nodes that no output needs
+    examples: Sequence[Sequence[Tensor]] = ()  # for each Input, the tensors that it stands for
+    # From a graph that is being rebuilt: the names of its tensors, by id, and of its layers.
+    tensor_names: dict[int, str] = field(default_factory=dict)
+    paths: dict[Module, str] | None = None
+
+
+def checked_inputs(inputs: Any) -> list[Input]:
+    listed = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    for position, x in enumerate(listed):
+        if not isinstance(x, Input):
+            refuse_pytorch(x)
+            raise ArgumentError(
+                f"A Graph's inputs must be made with md.Input, but input {position} is a "
+                f"{type(x).__name__}. To start from example tensors, use md.trace."
+            )
+    if len(set(map(id, listed))) < len(listed):
+        raise ArgumentError("The same Input is listed twice. Make one for each argument.")
+    return listed
+
+
+def gather(
+    arguments: list[Node], ends: list[Node], traced: Traced
+) -> tuple[list[Node], list[Update]]:
+    """All that the outputs need: their ancestors, state updates, and the sources of their sizes.
+
+    The arguments come first, then the other leaves, and then the ops in running order.
+    """
+    sources: dict[str, Node] = {}  # the first node to have each size, such as a mask's count
+    for node in reversed(traced.nodes):
+        sources |= dict.fromkeys(unknown_names(node.shape), node)
+    given = {name for node in arguments for name in unknown_names(node.shape)}
+    updates = _distinct([*traced.updates, *(u for node in traced.nodes for u in node.updates)])
+    roots = [*ends, *(update.node for update in updates)]
+    roots += traced.nodes if traced.keeps_unused else []
+    while True:  # an update or a size may need nodes that bring more of either
+        nodes = ancestors(roots)
+        updates = _distinct([*updates, *(update for node in nodes for update in node.updates)])
+        needed = {name for node in nodes for name in _sizes_read_by(node)} - given
+        missing = {sources[name] for name in needed & sources.keys()} | {u.node for u in updates}
+        if not (missing := missing.difference(nodes)):
+            break
+        roots += missing
+    leaves = (node for node in nodes if isinstance(node, Leaf))
+    ordered = list(dict.fromkeys([*arguments, *leaves, *nodes]))
+    return ordered, sorted(updates, key=lambda update: update.node.order)
+
+
+def _distinct(updates: Iterable[Update]) -> list[Update]:
+    return list({(id(update.buffer), update.node): update for update in updates}.values())
+
+
+def _sizes_read_by(node: Node) -> set[str]:
+    if not node.is_late and not node.assumes:
+        return set()
+    return unknown_names((*node.attrs.values(), *node.assumes))
+
+
+def name_all(nodes: list[Node], paths: dict[Module, str], traced: Traced | None) -> dict[Node, str]:
+    _refuse_duplicate_names(nodes, traced is not None)
+    known = traced.tensor_names if traced else {}
+    leaves = [node for node in nodes if isinstance(node, Leaf)]
+    labels: dict[Node, str] = {x: known[id(x.tensor)] for x in leaves if id(x.tensor) in known}
+    found = name_nodes(nodes, paths, labels)
+    names = {node: name.text for node, name in found.items()}
+    unique = Unique(names.values())
+    for leaf in leaves:  # in a graph, only an argument is called "input"
+        is_data = leaf.tensor is not None and not leaf.tensor.is_symbolic
+        if is_data and not found[leaf].is_own and names[leaf].startswith("input"):
+            names[leaf] = leaf.name or labels.get(leaf) or unique("constant")
+    return names
+
+
+def _refuse_duplicate_names(nodes: list[Node], is_traced: bool) -> None:
+    """One line may name many nodes, if it is in a layer or a traced loop. They get numbers."""
+    groups: dict[Any, list[Node]] = defaultdict(list)
+    for node in nodes:
+        if node.name and not (is_traced and isinstance(node, Leaf)):
+            in_layer = node.site and node.site[0].co_name == "forward"
+            groups[node.name, node.site[0] if node.site and in_layer else None].append(node)
+    for (name, forward), group in groups.items():
+        may_repeat = (is_traced or forward) and len({node.site for node in group}) == 1
+        if len(group) > 1 and not may_repeat:
+            places = "".join(f"\n  at {node.location}" for node in group[:4] if node.site)
+            raise ArgumentError(
+                f"Duplicate name: {len(group)} nodes are named {name!r}, and the names in a graph "
+                f"must be unique.{places}"
+            )
+
+
+def check_leaves(leaves: Iterable[Leaf], names: dict[Node, str]) -> None:
+    """Whatever is not an argument must hold data."""
+    for leaf in leaves:
+        if leaf.tensor is None:
+            raise ArgumentError(
+                f"An output was computed from {names[leaf]!r}, whose data is gone: backward() "
+                "lets go of a batch. Use .detach() on what was computed from it."
+            )
+        if leaf.tensor.is_symbolic:
+            raise ArgumentError(
+                f"An output needs the Input {names[leaf]!r}, which is not declared as one of this "
+                "graph's inputs. Add it to them."
+            )
+
+
+def copy_nodes(nodes: Iterable[Node], updates: list[Update]) -> dict[Node, Node]:
+    """The graph's own nodes: free of saved values, and named without touching another graph's.
+
+    Buffers are only written when a run ends, so a read after an update takes the update's node.
+    """
+    written: dict[Node, list[int]] = defaultdict(list)
+    for buffer, node in updates:
+        written[node].append(id(buffer))
+    copies: dict[Node, Node] = {}
+    latest: dict[int, Node] = {}  # by id of the buffer
+    seen_by: dict[Node | None, dict[int, Node]] = {}
+
+    def source(x: Any, updated: dict[int, Node]) -> Any:
+        if isinstance(x, Leaf) and id(x.tensor) in updated:
+            return updated[id(x.tensor)]
+        return copies[x] if isinstance(x, Node) else x
+
+    for node in nodes:
+        # A gradient rule reads a buffer as it was when the forward op read it.
+        updated = seen_by[node] = seen_by.get(node.gradient_of, latest)
+        twin = copies[node] = node.twin(tuple(source(x, updated) for x in node.inputs))
+        if node.gradient_of in copies:
+            twin.gradient_of = copies[node.gradient_of]
+        if node in written:
+            latest = latest | dict.fromkeys(written[node], twin)
+    return copies
+
+
+class Index(NamedTuple):
+    made_from: tuple[Any, ...]
+    by_name: dict[str, Node]
+    last_uses: dict[Node, list[Node]]  # the values that nothing needs once this node has run
+
+
+def index(
+    inputs: list[Node],
+    leaves: list[Leaf],
+    nodes: list[Node],
+    outputs: list[Node],
+    updates: list[Update],
+) -> Index:
+    last_reader = {source: node for node in nodes for source in (node, *node.parents)}
+    for kept in (*outputs, *(update.node for update in updates)):
+        last_reader.pop(kept, None)
+    last_uses: dict[Node, list[Node]] = {}
+    for source, reader in last_reader.items():
+        last_uses.setdefault(reader, []).append(source)
+    by_name = {str(node.name): node for node in (*inputs, *leaves, *nodes)}
+    return Index((inputs, leaves, nodes, outputs, updates), by_name, last_uses)
+
+
+def deep_copy(node: Node, memo: dict[int, Any]) -> Node:
+    """A node for a copy of its graph. The nodes that it reads must have been copied already."""
+    twin = node.twin(tuple(memo[id(x)] if isinstance(x, Node) else x for x in node.inputs))
+    twin.attrs, twin.layer = copy.deepcopy((node.attrs, node.layer), memo)
+    twin.gradient_of = memo.get(id(node.gradient_of), node.gradient_of)
+    if isinstance(node, Leaf) and isinstance(twin, Leaf):
+        twin.hold(copy.deepcopy(node._held, memo))  # type: ignore[arg-type]
+    return twin

@@ -1,0 +1,167 @@
+"""The backward program. It needs no machinery of its own: run the graph on tensors without data,
+walk backward as `backward()` does, and keep the nodes that the gradient rules make."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from minidl.core import dtypes as dt
+from minidl.core.autodiff import Handoff, walk
+from minidl.core.errors import ArgumentError, GradientError
+from minidl.core.node import Leaf, Node, Scope, ancestors
+from minidl.core.registry import functions
+from minidl.core.state import Tape, using
+from minidl.core.tensor import Tensor
+from minidl.graph.building import Traced
+from minidl.graph.input import Input
+from minidl.graph.run import Run, unknown_names
+from minidl.ops.fit import match
+
+if TYPE_CHECKING:
+    from minidl.graph.graph import Graph
+
+
+def backward_program(graph: Graph, wrt: Any) -> tuple[list[Input], list[Tensor], Traced]:
+    """The Inputs and the outputs of `graph.gradient(wrt)`, and what else that Graph is made of."""
+    _require_scalar_output(graph)
+    graph.check_ready()
+    inputs = [Input.like(node.spec, node.name) for node in graph.inputs]
+    names = {id(x): key for key, x in graph.named_parameters()}
+    names |= {id(leaf.tensor): str(leaf.name) for leaf in graph.leaves}
+    names |= {id(x): str(x.name) for x in inputs}
+    chosen = _chosen(graph, wrt, inputs, names)
+    tape = Tape(symbolic=True)
+    switches = {"grad_enabled": True, "repeating": None, "differentiating": None}
+    with _wanting(chosen), using(tape=tape, layer=Scope(None, None), expanding=True, **switches):
+        run = _forward(graph, inputs)
+        forward = list(tape.nodes)
+        gradients = _backward(run.values[graph.outputs[0]], chosen, names)
+    _keep_size_checks(forward, gradients, inputs)
+    examples = [[x for ref in refs if (x := ref()) is not None] for refs in graph._examples]
+    # No updates: asking for a gradient does not move a running statistic.
+    traced = Traced(graph, tape.nodes, [], dict(graph.pins), examples, names, graph._paths)
+    return inputs, gradients, traced
+
+
+def _require_scalar_output(graph: Graph) -> None:
+    (first, *others), start = graph.outputs, "gradient() needs a graph with one scalar output"
+    if others:
+        raise GradientError(f"{start}, and this one has {len(graph.outputs)} outputs.")
+    if first.spec.numel != 1 or first.dtype.kind != "f":
+        raise GradientError(
+            f"{start}, a real number, but {first.name!r} is {first.spec}. "
+            "End the graph with a loss, .sum() or .mean()."
+        )
+
+
+def _chosen(graph: Graph, wrt: Any, inputs: list[Input], names: dict[int, str]) -> list[Tensor]:
+    """The tensors to differentiate for, with the graph's Inputs replaced by the program's."""
+    if wrt is None:
+        trainable: list[Tensor] = [x for x in graph.parameters() if x.requires_grad]
+        if not trainable:
+            raise GradientError(
+                "This graph has no trainable parameters. Unfreeze some, or name Inputs in wrt=[...]."
+            )
+        return trainable
+    parameters = dict(graph.named_parameters(remove_duplicate=False))
+    by_name: dict[Any, Any] = parameters | {leaf.name: leaf.tensor for leaf in graph.leaves}
+    by_name |= {x.name: x for x in inputs}
+    by_id: dict[int, Any] = {id(leaf): leaf.tensor for leaf in graph.leaves}
+    by_id |= {id(x): x for x in by_name.values() if x is not None}
+    for node, x, refs in zip(graph.inputs, inputs, graph._examples, strict=True):
+        by_id |= {
+            id(example): x for example in (node, *(ref() for ref in refs)) if example is not None
+        }
+    chosen = []
+    for item in [wrt] if isinstance(wrt, str | Tensor | Node) else wrt:
+        if isinstance(item, str) and item not in by_name:
+            item = graph[item]  # raises if the name is unknown
+        x = by_name[item] if isinstance(item, str) else by_id.get(id(item))
+        if x is None:
+            shown = getattr(item, "name", None) or f"this {type(item).__name__}"
+            raise ArgumentError(
+                f"wrt takes this graph's Inputs and parameters. {shown} is neither."
+            )
+        if x.dtype not in dt.INEXACT:
+            raise GradientError(f"{names[id(x)]!r} is {x.dtype}, so it has no gradient.")
+        chosen.append(x)
+    if not chosen:
+        raise ArgumentError("wrt is empty. Leave it out to mean every trainable parameter.")
+    return chosen
+
+
+@contextmanager
+def _wanting(tensors: Sequence[Tensor]) -> Iterator[None]:
+    """What is asked for by name gets its gradient, even if it is frozen."""
+    without = [x for x in tensors if not x._requires_grad]
+    for x in without:
+        x._requires_grad = True
+    try:
+        yield
+    finally:
+        for x in without:
+            x._requires_grad = False
+
+
+def _forward(graph: Graph, inputs: list[Input]) -> Run:
+    run = Run()
+    for node, x in zip(graph.inputs, inputs, strict=True):
+        run.give(node, x)
+    run.values |= {leaf: leaf.tensor for leaf in graph.leaves if leaf.tensor is not None}
+    for node in graph.nodes:
+        run.repeat(node, symbolic=True)
+    return run
+
+
+def _backward(loss: Tensor, chosen: list[Tensor], names: dict[int, str]) -> list[Tensor]:
+    targets = [x.node for x in chosen]
+    handoffs: list[Handoff] = []
+    found: dict[Node, Tensor] = {}
+    # A tuned gradient kernel stays one node. Its definition is only needed by the next derivative.
+    with using(expanding=False, differentiating=loss.node):
+        if loss.requires_grad:
+            seed = match(functions["full"](loss.shape, 1, dtype=loss.dtype), loss.node)
+            found = walk(
+                [(loss.node, seed)], set(targets), create_graph=True, watch=handoffs.append
+            )
+            _label(loss.node, seed, handoffs, names)
+        gradients = []
+        for x, node in zip(chosen, targets, strict=True):
+            gradient = found.get(node)
+            if gradient is None:  # the output does not depend on x
+                gradient = match(functions["full"](x.shape, 0, dtype=x.dtype), node)
+            if gradient.node.name or not gradient.node.gradient_of:
+                gradient = gradient.clone()  # `a + b` hands one gradient to both: each needs a name
+            gradients.append(gradient.named(f"{names[id(x)]}@GRAD"))
+    return gradients
+
+
+def _label(loss: Node, seed: Tensor, handoffs: list[Handoff], names: dict[int, str]) -> None:
+    """The gradient of h is h@GRAD. If h was used twice, that is h@GRAD@1 + h@GRAD@2."""
+    received: dict[Node, list[Handoff]] = defaultdict(list)
+    for handoff in handoffs:
+        received[handoff.node.inputs[handoff.position]].append(handoff)
+
+    def label(gradient: Tensor, of: Node, suffix: str = "") -> None:
+        name = names.get(id(of.tensor)) if isinstance(of, Leaf) else of.label
+        gradient.node.label = gradient.node.label or f"{name or of.op.name}@GRAD{suffix}"
+
+    label(seed, loss)
+    for node in sorted(received, key=lambda node: -node.order):
+        label(received[node][-1].total, node)
+    for node, pieces in received.items():
+        for number, handoff in enumerate(pieces, 1):
+            label(handoff.piece, node, f"@{number}")
+
+
+def _keep_size_checks(forward: list[Node], gradients: list[Tensor], inputs: list[Input]) -> None:
+    """A forward node that no gradient reads is dropped. What it required of the sizes is not."""
+    kept = ancestors(gradient.node for gradient in gradients)
+    given, running = unknown_names([x.shape for x in inputs]), set(kept)
+    dropped = (pair for node in forward if node not in running for pair in node.assumes)
+    first = next(node for node in kept if not isinstance(node, Leaf))
+    checks = (pair for pair in dropped if unknown_names(pair) <= given)
+    first.assumes = tuple(dict.fromkeys([*first.assumes, *checks]))
