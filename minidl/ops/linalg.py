@@ -1,4 +1,7 @@
-"""The matrix product."""
+"""Products of vectors and matrices. `mmul` does the work, and its gradients are products too.
+
+Its transposes are attributes rather than ops, so a backward pass needs no nodes for them.
+"""
 
 import math
 from typing import Any
@@ -7,21 +10,29 @@ import numpy as np
 
 from minidl.core import dtypes as dt
 from minidl.core import rules
+from minidl.core.accumulation import Accumulation
 from minidl.core.dtypes import Array
 from minidl.core.errors import DTypeError, ShapeError
 from minidl.core.op import op
+from minidl.core.registry import function, functions
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
 from minidl.ops.arithmetic import conj
+from minidl.ops.reduce import as_tensor_of, reduction
+from minidl.ops.summation import add_up
 
-__all__ = ["matmul", "mmul"]
+__all__ = ["bmm", "dot", "matmul", "mm", "mmul", "outer"]
+
+
+def _require_one_dtype(a: Spec, b: Spec) -> None:
+    if a.dtype != b.dtype:
+        raise DTypeError(f"Both sides must have one dtype, not {a.dtype} and {b.dtype}.")
 
 
 def _mmul_spec(a: Spec, b: Spec, transpose_a: bool, transpose_b: bool) -> Spec:
     if not a.ndim or not b.ndim:
         raise ShapeError("Both sides need at least one axis. To scale by a number, use *.")
-    if a.dtype != b.dtype:
-        raise DTypeError(f"Both sides must have one dtype, not {a.dtype} and {b.dtype}.")
+    _require_one_dtype(a, b)
     # The axis that each side sums over. A vector has only one, transposed or not.
     inner_a = max(a.ndim - (2 if transpose_a else 1), 0)
     inner_b = max(b.ndim - (1 if transpose_b else 2), 0)
@@ -44,6 +55,9 @@ def _mmul_flops(out: Spec, a: Spec, b: Spec, transpose_a: bool, transpose_b: boo
 def mmul(a: Array, b: Array, /, transpose_a: bool = False, transpose_b: bool = False) -> Any:
     """The matrix product: each result is a row of a times a column of b, summed.
 
+    Axes before the last two are batches, and broadcast. A vector acts as one row on the left and
+    as one column on the right. With `out=`, the result is written into that tensor.
+
     >>> md.tensor([[1, 2]]) @ md.tensor([[3], [4]])
     tensor([[11]])
     """
@@ -59,8 +73,8 @@ def _(grad: Tensor, b: Tensor, a_shape: Shape, transpose_a: bool, transpose_b: b
     """Each element on the left met a whole row of the right side, so it sums over that row."""
     b = conj(b)
     if b.ndim == 1:
-        outer = grad.unsqueeze(-1) * b
-        return outer.transpose(-1, -2) if transpose_a and len(a_shape) > 1 else outer
+        pairs = grad.unsqueeze(-1) * b
+        return pairs.transpose(-1, -2) if transpose_a and len(a_shape) > 1 else pairs
     if len(a_shape) == 1:
         return mmul(grad.unsqueeze(-2), b, transpose_b=not transpose_b)
     if transpose_a:
@@ -86,4 +100,74 @@ def _(grad: Tensor, a: Tensor, b_shape: Shape, transpose_a: bool, transpose_b: b
     return mmul(a, grad, transpose_a=not transpose_a)
 
 
-matmul = mmul
+matmul = functions["matmul"] = mmul
+
+
+def _with_axes(name: str, count: int, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    if not np.ndim(a) == np.ndim(b) == count:
+        raise ShapeError(
+            f"{name} takes two {count}-d tensors, not {np.shape(a)} and {np.shape(b)}. "
+            "For other shapes, use @ or md.einsum."
+        )
+    return a, b
+
+
+@function
+def mm(a: Tensor, b: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The product of two matrices. Unlike `@`, it takes nothing else."""
+    return mmul(*_with_axes("mm", 2, a, b), **({} if out is None else {"out": out}))
+
+
+@function
+def bmm(a: Tensor, b: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """(batch, n, k) times (batch, k, m), one pair at a time. Unlike `@`, it never broadcasts."""
+    a, b = _with_axes("bmm", 3, a, b)
+    if a.shape[0] != b.shape[0] and 1 in (a.shape[0], b.shape[0]):  # mmul checks the other cases
+        raise ShapeError(f"bmm needs equally many matrices, not {a.shape[0]} and {b.shape[0]}.")
+    return mmul(a, b, **({} if out is None else {"out": out}))
+
+
+@function
+def outer(a: Tensor, b: Tensor) -> Tensor:
+    """The table of every element of the vector a times every element of the vector b."""
+    a, b = _with_axes("outer", 1, a, b)
+    return as_tensor_of(a).unsqueeze(1) * b
+
+
+def _dot_spec(a: Spec, b: Spec) -> Spec:
+    if a.ndim != 1 or b.ndim != 1:
+        raise ShapeError("It takes two vectors. For matrices, use @.")
+    _require_one_dtype(a, b)
+    problem = f"The vectors have {a.shape[0]} and {b.shape[0]} elements."
+    rules.same_size(a.shape[0], b.shape[0], problem, [(0, 0), (1, 0)])
+    return Spec((), a.dtype)
+
+
+DOT = Accumulation(
+    start=0,
+    map=np.multiply,
+    update=np.add,
+    shortcut=lambda products, axes: add_up(products, axes).astype(products.dtype, copy=False),
+)
+
+
+@reduction(DOT, infer=_dot_spec, dtypes=dt.NUMBERS, flops=lambda out, a, b: 2 * a.numel)
+def dot(a: Array, b: Array, /) -> Array:
+    """Multiply two vectors element by element, and add up. Nothing is conjugated.
+
+    >>> md.dot(md.tensor([1, 2]), md.tensor([3, 4]))
+    tensor(11)
+    """
+    return DOT.whole(a, b)
+
+
+@dot.gradient("a")
+def _(grad: Tensor, b: Tensor) -> Tensor:
+    """The slope for each element is its partner in the other vector."""
+    return grad * conj(b)
+
+
+@dot.gradient("b")
+def _(grad: Tensor, a: Tensor) -> Tensor:
+    """The slope for each element is its partner in the other vector."""
+    return grad * conj(a)

@@ -1,57 +1,265 @@
-"""Reductions: many elements into one."""
+"""Reductions that add or multiply: many elements into one.
+
+Each op has its accumulation beside it, which is the same reduction in steps that can run block by
+block. Going backward, a reduction spreads its gradient over the elements that went into it.
+"""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from minidl.core import dtypes as dt
 from minidl.core import rules
+from minidl.core.accumulation import Accumulation, Axes
+from minidl.core.apply import as_operands
 from minidl.core.dtypes import Array
-from minidl.core.op import Family, op
+from minidl.core.op import Family, Op, op
+from minidl.core.registry import function
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
+from minidl.ops.arithmetic import conj
+from minidl.ops.compare import keep_where, where
+from minidl.ops.identity import cast
+from minidl.ops.summation import add_up
 
-__all__ = ["mean", "sum"]
+__all__ = ["Accumulation", "all", "any", "cumsum", "logsumexp", "mean", "prod", "sum"]
 
-Axes = int | tuple[int, ...] | None
+
+def reduction(steps: Accumulation, **options: Any) -> Callable[[Callable[..., Any]], Op]:
+    """`@op`, for a reduction that these steps compute."""
+
+    def register(kernel: Callable[..., Any]) -> Op:
+        result = op(kernel, **{"infer": rules.reduction, "family": Family.REDUCTION, **options})
+        result.accumulation = steps
+        return result
+
+    return register
+
+
+def lined_up(reduced: Tensor, shape: Shape, axis: Axes) -> Tensor:
+    """A reduced tensor, shaped so that it broadcasts against the `shape` that it came from."""
+    if reduced.ndim in (0, len(shape)):
+        return reduced
+    gone = rules.axes(axis, len(shape))
+    return reduced.reshape([1 if i in gone else size for i, size in enumerate(shape)])
 
 
 def spread(grad: Tensor, shape: Shape, axis: Axes) -> Tensor:
     """Repeat a reduced tensor along the axes that were reduced."""
-    gone = rules.axes(axis, len(shape))
-    if len(gone) < len(shape) and grad.ndim < len(shape):
-        grad = grad.reshape([1 if i in gone else size for i, size in enumerate(shape)])
-    return grad.expand(shape)
+    return lined_up(grad, shape, axis).expand(shape)
 
 
-def _sum_spec(x: Spec, axis: Axes, keepdims: bool) -> Spec:
-    result = rules.reduction(x, axis, keepdims)
-    return result if x.dtype in dt.INEXACT else result._replace(dtype=dt.int64)
+def count_of(shape: Shape, axis: Axes) -> Any:
+    """How many elements go into each result."""
+    return math.prod([shape[i] for i in rules.axes(axis, len(shape))])
 
 
-@op(infer=_sum_spec, family=Family.REDUCTION)
-def sum(x: Array, /, axis: Axes = None, keepdims: bool = False) -> Any:
-    """Add up the elements along some axes, or all of them."""
-    dtype = x.dtype if x.dtype.kind in "fc" else np.int64
-    return np.add.reduce(x, rules.axes(axis, x.ndim), dtype, keepdims=keepdims)
+def as_tensor_of(x: Any, dtype: Any = None) -> Tensor:
+    """x as a tensor, and in `dtype` if one is given."""
+    tensor: Tensor = x if isinstance(x, Tensor) else as_operands([np.asarray(x)])[0]
+    is_right = dtype is None or tensor.dtype == dt.as_dtype(dtype)
+    return tensor if is_right else cast(tensor, dt.as_dtype(dtype))
 
 
-@sum.gradient("x")
+def _in_dtype(total: Op, x: Tensor, dtype: Any, **attrs: Any) -> Tensor:
+    """PyTorch's `dtype=` converts the input first, and is the result's dtype too."""
+    return as_tensor_of(total(as_tensor_of(x, dtype), **attrs), dtype)
+
+
+def total_dtype(dtype: dt.DType) -> dt.DType:
+    """Small integers would soon overflow, so their sums and products are int64."""
+    return dtype if dtype.kind in "fc" else dt.int64
+
+
+def _total_spec(x: Spec, axis: Axes, keepdims: bool) -> Spec:
+    return rules.reduction(x, axis, keepdims)._replace(dtype=total_dtype(x.dtype))
+
+
+SUM = Accumulation(start=lambda dtype: total_dtype(dtype).type(0), update=np.add, shortcut=add_up)
+
+
+@reduction(SUM, name="sum", infer=_total_spec)
+def _sum(x: Array, /, axis: Axes = None, keepdims: bool = False) -> Any:
+    """Add up the elements along some axes, or all of them.
+
+    >>> md.tensor([[1, 2], [3, 4]]).sum(0)
+    tensor([4, 6])
+    """
+    return add_up(x, rules.axes(axis, x.ndim), keepdims)
+
+
+@_sum.gradient("x")
 def _(grad: Tensor, x_shape: Shape, axis: Axes) -> Tensor:
     """Every element counted once in the sum, so each gets the same gradient."""
     return spread(grad, x_shape, axis)
 
 
-@op(infer=rules.reduction, family=Family.REDUCTION, dtypes=dt.INEXACT)
-def mean(x: Array, /, axis: Axes = None, keepdims: bool = False) -> Any:
-    """The average along some axes, or of all elements."""
-    axes = rules.axes(axis, x.ndim)
-    return np.add.reduce(x, axes, keepdims=keepdims) / math.prod(x.shape[i] for i in axes)
+@function
+def sum(x: Tensor, axis: Axes = None, keepdims: bool = False, *, dtype: Any = None) -> Tensor:
+    """Add up the elements along some axes, or all of them."""
+    if dtype is None:
+        return _sum(x, axis=axis, keepdims=keepdims)
+    return _in_dtype(_sum, x, dtype, axis=axis, keepdims=keepdims)
 
 
-@mean.gradient("x")
+MEAN = Accumulation(
+    start=0, update=np.add, finish=lambda total, count: total / count, shortcut=add_up
+)
+
+
+@reduction(MEAN, name="mean", dtypes=dt.INEXACT)
+def _mean(x: Array, /, axis: Axes = None, keepdims: bool = False) -> Any:
+    """The average along some axes, or of all elements. The mean of nothing is NaN.
+
+    >>> md.tensor([1.0, 2.0]).mean()
+    tensor(1.5)
+    """
+    return add_up(x, rules.axes(axis, x.ndim), keepdims) / count_of(x.shape, axis)
+
+
+@_mean.gradient("x")
 def _(grad: Tensor, x_shape: Shape, axis: Axes) -> Tensor:
     """Each element had an equal share in the average, and gets an equal share of the gradient."""
-    count = math.prod(x_shape[i] for i in rules.axes(axis, len(x_shape)))
-    return spread(grad / count, x_shape, axis)
+    return spread(grad / count_of(x_shape, axis), x_shape, axis)
+
+
+@function
+def mean(x: Tensor, axis: Axes = None, keepdims: bool = False, *, dtype: Any = None) -> Tensor:
+    """The average along some axes, or of all elements."""
+    return _mean(as_tensor_of(x, dtype), axis=axis, keepdims=keepdims)
+
+
+PROD = Accumulation(
+    start=lambda dtype: total_dtype(dtype).type(1),
+    update=np.multiply,
+    shortcut=lambda x, axes: np.multiply.reduce(x, axes, total_dtype(x.dtype), keepdims=True),
+)
+
+
+@reduction(PROD, name="prod", infer=_total_spec)
+def _prod(x: Array, /, axis: Axes = None, keepdims: bool = False) -> Array:
+    """Multiply the elements along some axes, or all of them.
+
+    >>> md.tensor([2, 3, 4]).prod()
+    tensor(24)
+    """
+    return PROD.whole(x, axis=axis, keepdims=keepdims)
+
+
+@_prod.gradient("x")
+def _(grad: Tensor, x: Tensor, axis: Axes) -> Tensor:
+    """The slope for one factor is the product of all the others."""
+
+    def of_the_others(values: Tensor) -> Tensor:
+        return sum(values, axis, keepdims=True) - values
+
+    # Dividing a factor out of the product fails for a zero, so zeros are dealt with apart.
+    is_zero = x == 0
+    nonzero = where(is_zero, 1, x)
+    others = prod(nonzero, axis, keepdims=True) / nonzero
+    zeros = of_the_others(cast(is_zero, dt.int64))
+    # Where just one other factor is 0, multiply by that very element: it has a slope too.
+    lone_zero = keep_where(others * of_the_others(keep_where(x, is_zero)), zeros == 1)
+    return lined_up(grad, x.shape, axis) * conj(where(zeros == 0, others, lone_zero))
+
+
+@function
+def prod(x: Tensor, axis: Axes = None, keepdims: bool = False, *, dtype: Any = None) -> Tensor:
+    """Multiply the elements along some axes, or all of them."""
+    return _in_dtype(_prod, x, dtype, axis=axis, keepdims=keepdims)
+
+
+def _log_of_summed_exps(x: Array, axes: tuple[int, ...]) -> Any:
+    peak = np.maximum.reduce(x, axes, keepdims=True)
+    peak = np.where(np.isfinite(peak), peak, 0)  # inf - inf would be NaN
+    return peak + np.log(add_up(np.exp(x - peak), axes))  # no exponent is above 0: no overflow
+
+
+LOGSUMEXP = Accumulation(start=-math.inf, update=np.logaddexp, shortcut=_log_of_summed_exps)
+
+
+@reduction(LOGSUMEXP, promote="float", dtypes=dt.FLOATS)
+def logsumexp(x: Array, /, axis: Axes = None, keepdims: bool = False) -> Array:
+    """log(sum(exp(x))) without overflow: a smooth maximum.
+
+    >>> md.tensor([900.0, 0.0]).logsumexp(0)
+    tensor(900.)
+    """
+    return LOGSUMEXP.whole(x, axis=axis, keepdims=keepdims)
+
+
+@logsumexp.gradient("x")
+def _(grad: Tensor, x: Tensor, out: Tensor, axis: Axes) -> Tensor:
+    """The slopes are the softmax: the larger an element, the larger its share of the gradient."""
+    return lined_up(grad, x.shape, axis) * (x - lined_up(out, x.shape, axis)).exp()
+
+
+def _logical(start: bool, update: np.ufunc) -> Accumulation:
+    return Accumulation(
+        start=start,
+        map=lambda x: x.astype(bool, copy=False),
+        update=update,
+        shortcut=lambda x, axes: update.reduce(x, axes, keepdims=True),
+    )
+
+
+ALL, ANY = _logical(True, np.logical_and), _logical(False, np.logical_or)
+
+
+def _truth_spec(x: Spec, axis: Axes, keepdims: bool) -> Spec:
+    return rules.reduction(x, axis, keepdims)._replace(dtype=dt.bool_)
+
+
+@reduction(ALL, infer=_truth_spec)
+def all(x: Array, /, axis: Axes = None, keepdims: bool = False) -> Array:
+    """True if no element is False or 0.
+
+    >>> md.tensor([True, False]).all()
+    tensor(False)
+    """
+    return ALL.whole(x, axis=axis, keepdims=keepdims)
+
+
+@reduction(ANY, infer=_truth_spec)
+def any(x: Array, /, axis: Axes = None, keepdims: bool = False) -> Array:
+    """True if some element is neither False nor 0.
+
+    >>> md.tensor([True, False]).any()
+    tensor(True)
+    """
+    return ANY.whole(x, axis=axis, keepdims=keepdims)
+
+
+def _cumsum_spec(x: Spec, axis: int, reverse: bool) -> Spec:
+    rules.axes(axis, x.ndim)
+    return x._replace(dtype=total_dtype(x.dtype))
+
+
+@op(name="cumsum", infer=_cumsum_spec)
+def _cumsum(x: Array, /, axis: int, reverse: bool = False) -> Array:
+    """The running total along an axis, from its start or, with `reverse`, from its end.
+
+    >>> md.tensor([1, 2, 3]).cumsum(0)
+    tensor([1, 3, 6])
+    """
+    values = np.atleast_1d(x)
+    totals = np.empty_like(values, total_dtype(x.dtype))
+    source, target = (np.flip(values, axis), np.flip(totals, axis)) if reverse else (values, totals)
+    # One running total drifts in float32, so it is kept in double precision.
+    double = np.promote_types(totals.dtype, np.int64)
+    target[...] = np.cumsum(source, axis, double)
+    return totals.reshape(x.shape)
+
+
+@_cumsum.gradient("x")
+def _(grad: Tensor, axis: int, reverse: bool) -> Tensor:
+    """An element is part of every total from its own place on, and gets all their gradients."""
+    return _cumsum(grad, axis=axis, reverse=not reverse)
+
+
+@function
+def cumsum(x: Tensor, axis: int, *, dtype: Any = None) -> Tensor:
+    """The running total along an axis."""
+    return _in_dtype(_cumsum, x, dtype, axis=axis)

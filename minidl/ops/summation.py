@@ -1,0 +1,75 @@
+"""Adding up an array quickly and accurately. Every sum, mean and norm comes through here.
+
+NumPy is good at one long, contiguous row, which it adds in pairs. It is slow on short rows, and
+down a column it keeps one running total, which in float32 stops growing at 16 million.
+"""
+
+import functools
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minidl.core import dtypes as dt
+from minidl.core.dtypes import Array
+
+__all__: list[str] = []
+
+FEW_ELEMENTS = 512  # up to here, no trick repays its own cost
+SHORT_RUN = 128  # this many numbers can share one running total without losing accuracy
+_ONES = {dtype: np.ones(SHORT_RUN, dtype) for dtype in dt.FLOATS}
+
+
+def add_up(x: Array, axes: tuple[int, ...], keepdims: bool = True) -> Any:
+    """The sum along these sorted axes. Integers and bools add up to int64."""
+    if x.dtype.kind not in "fc":
+        return np.add.reduce(x, axes, np.int64, keepdims=keepdims)
+    if x.size <= FEW_ELEMENTS:
+        return np.add.reduce(x, axes, keepdims=keepdims)
+    route = _route(x.shape, x.strides, axes)
+    total = x.transpose(route.order)
+    if x.dtype.kind == "c" or not total.flags.c_contiguous:
+        double = np.promote_types(x.dtype, np.float64)
+        return np.add.reduce(x, axes, double, keepdims=keepdims).astype(x.dtype, copy=False)
+    for shape in route.passes:
+        total = _add_middle(total.reshape(shape))
+    total = total.reshape(route.stored_shape).transpose(route.inverse)
+    return total if keepdims else total.squeeze(axes)
+
+
+class _Route(NamedTuple):
+    order: list[int]  # the axes as they lie in memory, outermost first
+    inverse: list[int]
+    passes: list[tuple[int, int, int]]  # each sums away the middle of (before, count, after)
+    stored_shape: list[int]
+
+
+@functools.lru_cache(maxsize=256)
+def _route(shape: tuple[int, ...], strides: tuple[int, ...], axes: tuple[int, ...]) -> _Route:
+    """Axes that are neighbours in memory are summed together, in one pass."""
+    order = sorted(range(len(shape)), key=lambda axis: -strides[axis])
+    passes, before, after = [], math.prod(shape), 1
+    for is_summed, group in itertools.groupby(reversed(order), lambda axis: axis in axes):
+        count = math.prod(shape[axis] for axis in group)
+        before //= count
+        if is_summed:
+            passes.append((before, count, after))
+        else:
+            after *= count
+    inverse = [order.index(axis) for axis in range(len(shape))]
+    return _Route(order, inverse, passes, [1 if axis in axes else shape[axis] for axis in order])
+
+
+def _add_middle(x: Array) -> Any:
+    """(before, count, after) -> (before, after). BLAS does narrow sums faster, as `x @ ones`."""
+    before, count, after = x.shape
+    ones = _ONES[x.dtype]
+    if after == 1:
+        return x[:, :, 0] @ ones[:count] if count <= SHORT_RUN else np.add.reduce(x, 1)
+    if count <= SHORT_RUN:
+        return ones[:count] @ x
+    # Short runs first, and then their totals, so that rounding errors do not pile up.
+    runs, rest = divmod(count, SHORT_RUN)
+    total = _add_middle(ones @ x[:, rest:].reshape(before, runs, SHORT_RUN, after))
+    return total + ones[:rest] @ x[:, :rest] if rest else total
