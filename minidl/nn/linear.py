@@ -3,14 +3,13 @@
 import math
 from typing import Any
 
-from minidl.core.grad_mode import no_grad
 from minidl.core.spec import Shape
 from minidl.core.tensor import Tensor
+from minidl.nn import init
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
 from minidl.ops.creation import zeros
 from minidl.ops.dense import linear
-from minidl.ops.random import rand
 
 __all__ = ["Linear"]
 
@@ -28,10 +27,9 @@ class WeightedSum(Module):
         """Start small: the more terms a sum has, the smaller each weight, so the sum stays tame."""
         terms = math.prod(self.weight.shape[1:])
         bound = 1 / math.sqrt(terms) if terms else 0.0
-        with no_grad():
-            for parameter in (self.weight, self.bias):
-                if parameter is not None:
-                    parameter.copy_((2 * rand(parameter.shape, dtype=parameter.dtype) - 1) * bound)
+        init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            init.uniform_(self.bias, -bound, bound)
 
 
 class Linear(WeightedSum):

@@ -7,6 +7,7 @@ Each function here keeps the axis, with size 1, so that its result broadcasts ba
 import numpy as np
 
 from minidl.core.dtypes import Array
+from minidl.ops.summation import add_up
 
 __all__: list[str] = []
 
@@ -18,10 +19,7 @@ def _has_short_rows(x: Array, axis: int) -> bool:
 
 
 def row_sum(x: Array, axis: int = -1) -> Array:
-    if not (_has_short_rows(x, axis) and x.flags.c_contiguous):
-        return np.asarray(np.add.reduce(x, axis, keepdims=True))
-    width = x.shape[-1]  # a product with ones does all rows in one call to BLAS
-    return (x.reshape(-1, width) @ np.ones(width, x.dtype)).reshape(*x.shape[:-1], 1)
+    return np.asarray(add_up(x, (axis % x.ndim,) if x.ndim else ()))
 
 
 def row_dot(a: Array, b: Array, axis: int = -1) -> Array:
