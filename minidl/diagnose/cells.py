@@ -1,0 +1,254 @@
+"""The arithmetic behind one cell of one op's result, or of one gradient that it hands back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minidl.core import rules
+from minidl.core.apply import apply
+from minidl.core.autodiff import Handoff
+from minidl.core.dtypes import Array
+from minidl.core.node import Node
+from minidl.core.op import Family
+from minidl.core.tensor import Tensor
+from minidl.diagnose import arithmetic, probe
+from minidl.diagnose.arithmetic import cell_name, factor, number
+from minidl.diagnose.nudge import Check
+from minidl.diagnose.probe import ByOperand, Function, Index, holding
+from minidl.ops.fit import fit_gradient
+
+
+class Source(NamedTuple):
+    """The cells of one tensor that took part."""
+
+    name: str
+    mask: Array
+
+    @property
+    def cells(self) -> list[Index]:
+        return [tuple(index) for index in np.argwhere(self.mask).tolist()]
+
+
+@dataclass(repr=False)
+class Why:
+    """The answer for one cell. Print it, or read its fields."""
+
+    cell: str  # such as "W.grad[2, 2]"
+    value: Any
+    arithmetic: str
+    # By the position of the op's input. For a gradient, the op's output and then the incoming
+    # gradient follow the inputs.
+    sources: dict[int, Source] = field(default_factory=dict)
+    terms: Array | None = None  # (count, 2): a value or an incoming gradient, and its slope
+    parts: list[Why] = field(default_factory=list)  # one for each use of a tensor used many times
+    check: Check | None = None
+    nudged: str = ""
+
+    @property
+    def question(self) -> str:
+        return f"Why is {self.cell} = {number(self.value, 4)}?"
+
+    @property
+    def check_text(self) -> str:
+        return f"Check: nudge {self.nudged} up and down a little, and the loss {self.check}"
+
+    def __repr__(self) -> str:
+        parts = [f"{part.cell}: {part.arithmetic}" for part in self.parts]
+        check = [self.check_text] if self.check else []
+        return "\n  ".join([self.question, self.arithmetic, *parts, *check])
+
+
+def value_cell(
+    node: Node, operands: Sequence[Any], names: Sequence[str], out: Tensor, name: str, index: Index
+) -> Why:
+    """Explain `out[index]`, where `out` is what the op of `node` made of these operands."""
+    op, value = node.op, out._values()[index].item()
+    answer = Why(cell_name(name, index), value, "")
+    with probe.aside():
+        if op.family.is_elementwise and operands:
+            masks, text = _elementwise(node, operands, index)
+        else:
+            masks, text = _traced(node, operands, names, index, answer)
+    answer.sources = {k: Source(names[k], mask) for k, mask in masks.items() if mask.any()}
+    answer.arithmetic = f"{text} = {number(value, 4)}"
+    return answer
+
+
+def _elementwise(node: Node, operands: Sequence[Any], index: Index) -> tuple[ByOperand, str]:
+    cell = probe.one_cell(node.shape, index)
+    arrays = {k: np.asarray(x) for k, x in enumerate(operands) if x is not None}
+    values = [np.broadcast_to(array, node.shape)[index] for array in arrays.values()]
+    masks = {
+        k: probe.copied_into(cell, a.shape)
+        for k, a in arrays.items()
+        if isinstance(operands[k], Tensor)
+    }
+    if node.op.name in arithmetic.INFIX:
+        sign = arithmetic.INFIX[node.op.name][0]
+        text = f" {'×' if sign == '*' else sign} ".join(map(factor, values))
+        return masks, f"({text})" if node.dtype.kind == "b" else text
+    return masks, f"{node.op.name}({', '.join(map(number, values))})"
+
+
+def _traced(
+    node: Node, given: Sequence[Any], names: Sequence[str], index: Index, answer: Why
+) -> tuple[ByOperand, str]:
+    op = node.op
+
+    def f(operands: Sequence[Any]) -> Tensor:
+        return apply(op, operands, node.attrs)
+
+    data = [
+        k
+        for k, x in enumerate(given)
+        if isinstance(x, Tensor) and op.inputs[op.slot_of(k)].name not in op.constant
+    ]
+    # Integers have no slopes, but the same op on floats moves them about in the same way.
+    as_floats = data if node.dtype.kind not in "fc" else []
+    operands = [
+        holding(np.asarray(x, float), x) if k in as_floats else x for k, x in enumerate(given)
+    ]
+    wrt = [k for k in data if operands[k].dtype.kind in "fc"]
+    masks: ByOperand = {}
+    if op.family in (Family.REDUCTION, Family.INDEX_REDUCTION) and "axis" in node.attrs and data:
+        masks = {data[0]: _reduced_cells(node, given[data[0]].shape, index)}
+    # An op may have no gradient rule, or refuse random operands. What was found until then stands.
+    with suppress(Exception):
+        slopes = probe.slopes(f, operands, wrt, index)
+        is_known = bool(masks)
+        masks = masks or {k: np.asarray(slope != 0) for k, slope in slopes.items()}
+        if not is_known:
+            masks = probe.taking_part(f, operands, wrt, index)
+        live = [k for k in slopes if k in masks and masks[k].any()]
+        if linear := _linear_in(f, operands, {k: slopes[k] for k in live}, index):
+            groups = [_terms(np.asarray(given[k]), slopes[k], masks[k]) for k in linear]
+            if arithmetic.adds_up(np.concatenate(groups), answer.value):
+                answer.terms = np.concatenate(groups)
+                if len(live) == 1 and answer.terms[:, 1].tolist() == [1]:
+                    return masks, f"a copy of {_first(names[live[0]], masks[live[0]])}"
+                return masks, " + ".join(map(_group_text, groups, range(len(groups))))
+        if len(live) == 1 and _is_choice(slopes[k := live[0]], given[k], answer.value):
+            winner = np.asarray(slopes[k] != 0)
+            masks[k] = masks[k] if is_known else probe.rivals(f, operands, k, index) | winner
+            among = arithmetic.listed(np.asarray(given[k])[masks[k]])
+            return masks, f"{op.name} of {among} picks {_first(names[k], winner)}"
+    arguments = [arithmetic.listed(np.asarray(given[k])[m]) for k, m in masks.items() if m.any()]
+    if not arguments:
+        return {}, cell_name(f"{op.name}({', '.join(names[:6])})", index)
+    return masks, f"{op.name} of {' and '.join(arguments[:6])}"
+
+
+def _reduced_cells(node: Node, shape: tuple[int, ...], index: Index) -> Array:
+    gone = rules.axes(node.attrs["axis"], len(shape))
+    kept = [1 if axis in gone else size for axis, size in enumerate(shape)]
+    return np.broadcast_to(probe.one_cell(node.shape, index).reshape(kept), shape)
+
+
+def _linear_in(f: Function, operands: Sequence[Any], slopes: ByOperand, index: Index) -> list[int]:
+    """Operands whose cells, times their slopes, add up to the cell whatever their values are.
+
+    In x @ W + b those are x and b: the cells of W are the slopes of x.
+    """
+    live = list(slopes)
+    for chosen in dict.fromkeys(map(tuple, [live[:1] + live[2:], live, live[:1]])):
+        others = probe.randomized(operands, chosen)
+        terms = [_terms(others[k]._values(), slopes[k], slopes[k] != 0) for k in chosen]
+        if terms and arithmetic.adds_up(np.concatenate(terms), f(others)._values()[index]):
+            return list(chosen)
+    return []
+
+
+def _is_choice(slope: Array, x: Tensor, value: Any) -> bool:
+    return bool(slope[slope != 0].tolist() == [1] and np.asarray(x)[slope != 0] == value)
+
+
+def _terms(values: Array, slopes: Array, mask: Array) -> Array:
+    pairs = np.stack([np.asarray(values)[mask], np.asarray(slopes)[mask]], axis=1)
+    return pairs.astype(complex if pairs.dtype.kind == "c" else float)
+
+
+def _group_text(terms: Array, place: int) -> str:
+    is_bias = place > 0 and terms[:, 1].tolist() == [1]
+    return factor(terms[0, 0]) if is_bias else arithmetic.weighted_sum(terms)
+
+
+def _first(name: str, mask: Array) -> str:
+    return cell_name(name, [int(i) for i in np.unravel_index(mask.argmax(), mask.shape)])
+
+
+def gradient_cell(use: Handoff, values: Sequence[Any], names: Sequence[str], index: Index) -> Why:
+    """Explain one cell of what `use` handed back. `values` are its node's inputs, then its output."""
+    node, value = use.node, use.piece._values()[index].item()
+    read = set(probe.rule_inputs(node, use.position))
+    operands = [x if k in read else None for k, x in enumerate(values)] + [use.incoming]
+    incoming, last = use.incoming._values(), len(values)
+    with probe.aside():
+        masks, slopes = {last: np.zeros(node.shape, bool)}, np.zeros(node.shape)
+        with suppress(Exception):  # a learner's rule need not have a gradient of its own
+            masks, slopes = _slopes_by_rule(use, operands, index)
+        terms = _terms(incoming, slopes, masks[last])
+        is_true = arithmetic.adds_up(terms, value)
+        is_real = "c" not in (node.dtype.kind, use.piece.dtype.kind)
+        if is_real and not (is_true and len(terms)):
+            with suppress(Exception):  # the kernel may take nothing but float32
+                slopes = _slopes_by_kernel(use, values[:-1], index)
+                masks[last] = masks[last] | (np.nan_to_num(slopes) != 0)
+                terms = _terms(incoming, slopes, masks[last])
+                is_true = arithmetic.adds_up(terms, value)
+        total = number(value if is_true else terms.prod(axis=1).sum(), 4)
+        text = f"{arithmetic.weighted_sum(terms)} = {total}"
+    if not is_true:
+        text = f"The rule of {node.op.name} returned {number(value, 4)}" + (
+            f", but the chain rule gives {text}" if is_real else ""
+        )
+    elif not len(terms):
+        text = f"No cell of {names[-1]} moves with it, so it gets 0"
+    named = [*names, f"{names[-1]}.grad"]
+    sources = {k: Source(named[k], mask) for k, mask in masks.items() if mask.any()}
+    cell = cell_name(f"{names[use.position]}.grad", index)
+    return Why(cell, value, text, sources, terms if is_true else None)
+
+
+def _slopes_by_rule(use: Handoff, operands: list[Any], index: Index) -> tuple[ByOperand, Array]:
+    """A rule is linear in the incoming gradient, so its slopes for that are the op's own."""
+    node, last = use.node, len(operands) - 1
+    tensors = [k for k, x in enumerate(operands) if isinstance(x, Tensor)]
+    if node.op.family.is_elementwise and use.raw.shape == node.shape:
+        copies = np.broadcast_to(probe.one_cell(use.piece.shape, index), node.shape)
+        ones = holding(np.ones(node.shape, node.dtype), use.incoming)
+        saved = [holding(x._values(), x) if isinstance(x, Tensor) else x for x in operands[:-1]]
+        slopes = probe.run_rule(node, use.position, [*saved, ones])._values()
+        return {k: probe.copied_into(copies, operands[k].shape) for k in tensors}, slopes
+
+    def f(others: Sequence[Any]) -> Tensor:
+        return fit_gradient(probe.run_rule(node, use.position, others), node, use.position)
+
+    slopes = probe.slopes(f, operands, [last], index)[last]
+    masks: ByOperand = {}
+    with suppress(Exception):  # without a second derivative, only the gradient's cells are known
+        masks = probe.taking_part(
+            f, operands, [k for k in tensors if operands[k].dtype.kind in "fc"], index
+        )
+    masks[last] = masks.get(last, False) | (np.nan_to_num(slopes) != 0)
+    return masks, slopes
+
+
+def _slopes_by_kernel(use: Handoff, inputs: Sequence[Any], index: Index) -> Array:
+    """The same slopes without the rule, by nudging the kernel's input in float64."""
+    wide = [
+        holding(np.array(x, float), x) if isinstance(x, Tensor) and x.dtype.kind == "f" else x
+        for x in inputs
+    ]
+    cells, results = wide[use.position]._values(), []
+    start = cells[index]
+    step = 1e-6 * max(1, abs(start))
+    for nudge in (step, -step):
+        cells[index] = start + nudge
+        results.append(np.array(apply(use.node.op, wide, use.node.attrs)))
+    slopes: Array = np.asarray((results[0] - results[1]) / (2 * step))
+    return slopes

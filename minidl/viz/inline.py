@@ -1,0 +1,108 @@
+"""What a notebook shows for a tensor, a Module, a Graph or an op on the last line of a cell.
+
+Only plain HTML and images are used, since that is what an untrusted notebook keeps.
+"""
+
+from html import escape
+from itertools import groupby
+from typing import Any
+
+from minidl.core.describe import describe
+from minidl.core.op import Op
+from minidl.core.tensor import Tensor
+from minidl.graph.graph import Graph
+from minidl.nn.module import Module
+from minidl.viz.tensor_view import show
+
+_MOST_LAYERS, _MOST_PARAMETERS = 60, 4
+_LEFT = 'style="text-align:left"'
+
+
+def mimebundle(obj: Any) -> dict[str, Any]:
+    """The ways to show `obj`, by MIME type. IPython adds the plain repr itself."""
+    if isinstance(obj, Tensor):
+        return show(obj)._repr_mimebundle_()
+    if isinstance(obj, Graph):
+        from minidl.viz.drawing import draw  # a tensor should not wait for Graphviz
+
+        return {"text/html": draw(obj).html}
+    return {"text/html": _op(obj) if isinstance(obj, Op) else _module(obj)}
+
+
+def _table(headings: list[str], rows: list[list[str]]) -> str:
+    """The cells are HTML already."""
+    head = "".join(f"<th {_LEFT}>{heading}</th>" for heading in headings)
+    body = "".join(
+        f"<tr>{''.join(f'<td {_LEFT}>{cell}</td>' for cell in row)}</tr>" for row in rows
+    )
+    return (
+        f'<table style="margin-left:0"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+    )
+
+
+def _count(module: Module) -> int:
+    return sum(parameter.spec.numel for parameter in module.parameters())
+
+
+def _module(module: Module) -> str:
+    """One row a layer. A run of like layers is listed once, as in "0 to 11, ×12"."""
+    rows: list[list[str]] = []
+    stack, seen = [("", module, 1, 0)], set()
+    while stack and len(rows) <= _MOST_LAYERS:
+        name, layer, copies, depth = stack.pop()
+        own = [
+            f"{escape(key)} {p.shape}{' frozen' * (not p.requires_grad)}"
+            for key, p in layer._parameters.items()
+            if p is not None
+        ]
+        if depth or own or not layer._modules:
+            kind = type(layer).__name__ + (f"({extra})" if (extra := layer.extra_repr()) else "")
+            listed = ", ".join(own[:_MOST_PARAMETERS]) + ", …" * (len(own) > _MOST_PARAMETERS)
+            count = f"{copies} × " * (copies > 1) + f"{_count(layer):,}"
+            rows.append(["&emsp;" * (depth - 1) + escape(name), escape(kind), listed, count])
+        if id(layer) in seen:
+            continue
+        seen.add(id(layer))
+        children = [(key, child) for key, child in layer._modules.items() if child is not None]
+        runs = [
+            list(run)
+            for _, run in groupby(children, lambda c: _outline(c[1]) if c[0].isdigit() else c[0])
+        ]
+        for run in reversed(runs):
+            names = run[0][0] + f" to {run[-1][0]}, ×{len(run)}" * (len(run) > 1)
+            stack.append((names, run[0][1], len(run), depth + 1))
+    if stack:
+        rows.append(["…", "print(model) lists the rest", "", ""])
+    mode = "training" if module._mode.training else "evaluation"
+    title = f"<b>{escape(type(module).__name__)}</b>: {_count(module):,} parameters, in {mode} mode"
+    return f"<div>{title}</div>{_table(['name', 'layer', 'its own parameters', 'numbers'], rows)}"
+
+
+def _outline(module: Module) -> Any:
+    return repr(module), [(p.shape, p.requires_grad) for p in module.parameters()]
+
+
+def _op(op: Op) -> str:
+    facts = describe(op)
+    sentences = {name: rule.sentence for rule in facts.gradients for name in rule.inputs}
+    rows = [
+        [escape(x.name), escape(str(x).partition(": ")[2]), escape(sentences.get(x.name, ""))]
+        for x in facts.inputs
+    ]
+    rows += [[escape(a.name), escape(str(a).partition(": ")[2]), ""] for a in facts.attributes]
+    sources = {
+        "kernel": facts.kernel,
+        "shape rule": facts.shape_rule,
+        **{f"gradient for {', '.join(rule.inputs)}": rule.source for rule in facts.gradients},
+        "definition in simpler ops": facts.definition,
+    }
+    folded = "".join(
+        f"<details><summary>{escape(title)}</summary><pre>{escape(code)}</pre></details>"
+        for title, code in sources.items()
+        if code
+    )
+    return (
+        f"<div><b><code>{escape(facts.signature)}</code></b> a {facts.family} op</div>"
+        f"<p>{escape(facts.doc)}</p>{f'<pre>{escape(facts.example)}</pre>' * bool(facts.example)}"
+        f"{_table(['argument', 'is', 'going backward'], rows) * bool(rows)}{folded}"
+    )

@@ -1,0 +1,134 @@
+"""Small pieces of SVG, and a finished picture that shows in any notebook.
+
+An untrusted notebook strips inline SVG and style sheets, but keeps an <img> with a data URI. So a
+picture that stands alone is sent as one, on a light card of its own.
+"""
+
+import base64
+import os
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import Any, NamedTuple
+from unicodedata import east_asian_width
+
+from minidl.core.errors import ArgumentError
+from minidl.viz import theme
+
+CARD_MARGIN = 10
+
+
+class Drawing(NamedTuple):
+    """SVG elements, and the room that they take."""
+
+    body: str
+    width: float
+    height: float
+
+    def at(self, x: float, y: float) -> str:
+        return f'<g transform="translate({x:g},{y:g})">{self.body}</g>'
+
+    @property
+    def svg(self) -> str:
+        return (
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{self.width:g}" height="{self.height:g}"'
+            f' font-size="12" font-family="{theme.FONT}" text-anchor="middle">{self.body}</svg>'
+        )
+
+
+def colour(name: str) -> str:
+    """The page's colour for a role, or the light one where there is no page."""
+    return f"var(--md-{name},{theme.LIGHT[name]})"
+
+
+def text_width(words: str, size: float = 12) -> float:
+    """Enough room for these words in any common font."""
+    ems = (
+        1.05
+        if east_asian_width(c) in "WF" or c in "mwMW@%"
+        else 0.42
+        if c in " .,:()[]il-"
+        else 0.68
+        for c in words
+    )
+    return round(size * sum(ems))
+
+
+def label(words: str, x: float, y: float, role: str = "muted", style: str = "") -> str:
+    """Words centred on x, with y as their baseline."""
+    return f'<text x="{x:g}" y="{y:g}" style="fill:{colour(role)};{style}">{escape(words)}</text>'
+
+
+def line(path: str, role: str = "text", width: float = 1.5, style: str = "") -> str:
+    return (
+        f'<path d="{path}" style="fill:none;stroke:{colour(role)};stroke-width:{width};{style}"/>'
+    )
+
+
+def box(
+    x: float, y: float, width: float, height: float, role: str, fill: str = "", style: str = ""
+) -> str:
+    paint = (
+        f"fill:{colour(fill) if fill else 'none'};stroke:{colour(role)};stroke-width:1.5;{style}"
+    )
+    return (
+        f'<rect x="{x:g}" y="{y:g}" width="{width:g}" height="{height:g}" rx="2" style="{paint}"/>'
+    )
+
+
+def stacked(drawings: list[Drawing], gap: float = 0, centred: bool = True) -> Drawing:
+    """One above the other."""
+    width, y, parts = max(d.width for d in drawings), 0.0, []
+    for drawing in drawings:
+        parts.append(drawing.at((width - drawing.width) // 2 * centred, y))
+        y += drawing.height + gap
+    return Drawing("".join(parts), width, y - gap)
+
+
+def beside(drawings: list[Drawing], gap: float = 8) -> Drawing:
+    """One after the other, with their tops in line."""
+    x, parts = 0.0, []
+    for drawing in drawings:
+        parts.append(drawing.at(x, 0))
+        x += drawing.width + gap
+    return Drawing("".join(parts), x - gap, max(d.height for d in drawings))
+
+
+def caption(words: str, role: str = "muted", bold: bool = False) -> Drawing:
+    """One line of text that starts at its left edge."""
+    style = "text-anchor:start;" + "font-weight:600" * bold
+    return Drawing(label(words, 0, 13, role, style), text_width(words, 13 if bold else 12), 18)
+
+
+def on_card(drawing: Drawing) -> Drawing:
+    width, height = drawing.width + 2 * CARD_MARGIN, drawing.height + 2 * CARD_MARGIN
+    card = f'<rect width="{width:g}" height="{height:g}" rx="6" fill="{theme.LIGHT["page"]}"/>'
+    return Drawing(card + drawing.at(CARD_MARGIN, CARD_MARGIN), width, height)
+
+
+def as_image(svg: str, alt: str) -> str:
+    """An <img> of the picture. It scrolls in a narrow window, since shrunk text is unreadable."""
+    data = base64.b64encode(svg.encode()).decode()
+    image = (
+        f'<img src="data:image/svg+xml;base64,{data}" alt="{escape(alt)}" style="max-width:none">'
+    )
+    return f'<div style="overflow-x:auto">{image}</div>'
+
+
+@dataclass(repr=False)
+class Picture:
+    """Shows in a notebook, prints as text in a terminal, and saves as SVG."""
+
+    svg: str
+    text: str
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        if Path(path).suffix.lower() != ".svg":
+            raise ArgumentError(f"This picture saves as SVG, so {str(path)!r} must end in .svg.")
+        Path(path).write_text(self.svg, encoding="utf-8")
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
+        return {"text/html": as_image(self.svg, self.text), "text/plain": self.text}
