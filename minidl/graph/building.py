@@ -27,11 +27,11 @@ class Traced:
     nodes: list[Node] = field(default_factory=list)
     updates: list[Update] = field(default_factory=list)
     pins: dict[Mode, bool] = field(default_factory=dict)
-    keeps_unused: bool = False  # also keep the nodes that no output needs
     examples: Sequence[Sequence[Tensor]] = ()  # for each Input, the tensors that it stands for
     # From a graph that is being rebuilt: the names of its tensors, by id, and of its layers.
     tensor_names: dict[int, str] = field(default_factory=dict)
     paths: dict[Module, str] | None = None
+    keeps_unused: bool = False  # also keep the nodes that no output needs
 
 
 def checked_inputs(inputs: Any) -> list[Input]:

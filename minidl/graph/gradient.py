@@ -63,7 +63,7 @@ def _chosen(graph: Graph, wrt: Any, inputs: list[Input], names: dict[int, str]) 
         trainable: list[Tensor] = [x for x in graph.parameters() if x.requires_grad]
         if not trainable:
             raise GradientError(
-                "This graph has no trainable parameters. Unfreeze some, or name Inputs in wrt=[...]."
+                "This graph has no trainable parameters. Unfreeze some, or list Inputs in wrt."
             )
         return trainable
     parameters = dict(graph.named_parameters(remove_duplicate=False))

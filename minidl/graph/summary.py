@@ -90,7 +90,7 @@ def _cell(value: Any) -> str:
 
 
 def flops_of(node: Node) -> Size:
-    """One for each element made or reduced, unless the op counts for itself. Moving data is free."""
+    """One for each element made or reduced, unless the op has its own count. Moves are free."""
     op = node.op
     specs = [_spec_of(source) for source in node.inputs]
     count: Size = 0
