@@ -1,0 +1,14 @@
+"""A compiler that you can read: trace a function, improve its graph, and write it out as NumPy.
+
+Read in this order: compiled.py (the cache), program.py (the steps of one compilation), passes/,
+emit.py (the source) and call.py (how a compiled call joins autodiff).
+"""
+
+from minidl.compiler.chain import fuse
+from minidl.compiler.compiled import compile
+from minidl.compiler.graphs import readers
+from minidl.compiler.pipeline import PASSES
+from minidl.compiler.report import Report
+from minidl.compiler.rewriting import rewrite
+
+__all__ = ["PASSES", "Report", "compile", "fuse", "readers", "rewrite"]

@@ -1,0 +1,207 @@
+"""How a compiled call joins autodiff: each result gets one node, whose rule is `backward()`.
+
+That function gives first derivatives as bare arrays. When more is asked (a higher derivative, or a
+replay for a picture), the rule runs the program's graph again op by op, and the engine does the rest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minidl.compiler.program import Program
+from minidl.compiler.recompute import pull_back
+from minidl.core.autodiff import _edited
+from minidl.core.dtypes import Array
+from minidl.core.errors import MinidlError
+from minidl.core.lod import LoD
+from minidl.core.node import Node
+from minidl.core.op import Op
+from minidl.core.random import draw_seed
+from minidl.core.source import here
+from minidl.core.spec import Spec
+from minidl.core.state import state, using
+from minidl.core.tensor import Tensor
+
+
+class Call(NamedTuple):
+    """What one call keeps for backward."""
+
+    program: Program
+    tensors: list[Tensor]  # its arguments and parameters, then its outputs
+    values: list[Any]  # the arrays that backward() reads, each in its place
+    seeds: tuple[int, ...]
+
+
+@np.errstate(all="ignore")  # inf and NaN are answers, as in eager code
+def run(program: Program, xs: list[Tensor]) -> list[Tensor]:
+    """Call the generated code. `xs` are the arguments, and then the program's parameters."""
+    code = program.code
+    for place in code.changing:  # backward may need the values that the update will replace
+        xs[place] = Tensor._of(xs[place]._array.copy(), xs[place].spec, xs[place]._lod)
+    seeds = _seeds(program.random)
+    arrays = [x if x._lod else x._array for x in xs]
+    try:
+        values = code.forward(*arrays, *seeds)
+    except MinidlError:
+        program.run_nodes(xs, seeds)  # fails in the same way, and can name the learner's line
+        raise
+    outputs = list(map(_tensor, values, code.specs))
+    if code.differentiable:
+        _record(program, xs, outputs, [*arrays, *values], seeds)
+    if program.buffers:
+        for buffer, value in zip(program.buffers, values[-len(program.buffers) :], strict=True):
+            np.copyto(buffer._edit(), value, casting="same_kind")
+    return outputs
+
+
+def _seeds(random: list[Node]) -> tuple[int, ...]:
+    return tuple([draw_seed(node.attrs["seed"]) for node in random]) if random else ()
+
+
+def _tensor(value: Any, spec: Spec | None = None) -> Tensor:
+    if type(value) is np.ndarray:
+        return Tensor._of(value, spec)
+    return value if isinstance(value, Tensor) else Tensor._of(np.asarray(value), spec)
+
+
+def _record(
+    program: Program, xs: list[Tensor], outputs: list[Tensor], values: list[Any], seeds: Any
+) -> None:
+    code, count = program.code, len(xs)
+    # An output is kept without its node, to avoid a cycle, and only if backward reads it.
+    kept: list[Any] = [*xs, *[None] * len(outputs)]
+    for place in code.watched:
+        if place >= count:
+            kept[place] = outputs[place - count]._alias()
+    for place in code.unread:
+        values[place] = None
+    call = Call(program, kept, values, seeds)
+    sources, wanted, site = tuple([x._node or x.node for x in xs]), program.wanted, here()
+    if len(code.differentiable) > 1:
+        attrs = {"program": program}
+        meeting = Node(compiled_call, sources, attrs, _NOTHING.spec)
+        meeting.wanted, meeting.site, meeting.layer = wanted, site, state.layer
+        sources, wanted = (*sources, meeting), (count,)
+    for index in code.differentiable:
+        out = outputs[index]
+        attrs = {"program": program, "output": index, "seeds": seeds}
+        node = out._node = Node(compiled, sources, attrs, out.spec)
+        node.wanted, node.site, node.layer, node.lod = wanted, site, state.layer, out._lod
+        node.saved, out._requires_grad = [None] * len(sources) + [call], True
+
+
+def _backward(call: Call, grads: dict[int, Tensor], wanted: list[bool]) -> list[Tensor | None]:
+    """The gradient of each argument, from those that arrived at the outputs."""
+    program, tensors, values, seeds = call
+    code, count = program.code, len(wanted)
+    backward = None
+    if not state.grad_enabled and state.tape is None:
+        backward = code.backward(tuple(sorted(grads)))
+    node: Any = state.differentiating
+    for place in code.watched if backward else range(count):
+        x = tensors[place]
+        if x._version is not None and x._version.edited > node.order:
+            raise _edited(node, place if place < count else -1, x)
+    if backward is None:
+        return _op_by_op(program, tensors[:count], seeds, grads, wanted)
+    given = [grads[index] for index in sorted(grads)]
+    arrays = [x if x._lod else x._array for x in given] + [values[p] for p in backward.reads]
+    results = backward.function(*arrays, *_seeds(backward.random))
+    pieces: list[Tensor | None] = [None] * count
+    for position, value in zip(backward.positions, results, strict=True):
+        pieces[position] = _tensor(value, tensors[position].spec)
+    return pieces
+
+
+def _op_by_op(
+    program: Program,
+    xs: Sequence[Tensor],
+    seeds: Sequence[int],
+    grads: dict[int, Tensor],
+    wanted: list[bool],
+) -> list[Tensor | None]:
+    def compute(own: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
+        values = program.run_nodes(own, seeds).values
+        return [(values[program.graph.outputs[index]], grad) for index, grad in grads.items()]
+
+    return pull_back(compute, xs, wanted)
+
+
+# The op of an output's node. Its kernel runs only in a replay, and so stores no update.
+
+
+def _replayed(xs: Any, xs_lod: Any, program: Program, output: int, seeds: Any) -> Tensor:
+    count = len(program.graph.inputs) + len(program.leaves)
+    given = [Tensor._of(x, lod=lod) for x, lod in zip(xs[:count], xs_lod, strict=False)]
+    with using(tape=None, grad_enabled=False, observers=()):
+        return program.run_nodes(given, seeds).values[program.graph.outputs[output]]
+
+
+def _compiled(
+    xs: list[Array], /, program: Program, output: int, seeds: tuple[int, ...], *, xs_lod: list[LoD]
+) -> Any:
+    """One result of a compiled function. To see the ops inside, pass the function to md.step."""
+    return _replayed(xs, xs_lod, program, output, seeds)._array
+
+
+compiled = Op(
+    _compiled,
+    name="compiled",
+    infer=lambda xs, program, output, seeds: program.graph.outputs[output].spec,
+    lod=lambda xs, xs_lod, program, output, seeds: (
+        _replayed(xs, xs_lod, program, output, seeds)._lod
+    ),
+)
+
+
+@compiled.gradient("xs")
+def _(grad: Tensor, xs: list[Tensor], wanted: list[bool]) -> list[Tensor | None]:
+    """The compiled backward program hands a gradient to every input at once."""
+    node: Any = state.differentiating
+    call, output, program = node.saved[-1], node.attrs["output"], node.attrs["program"]
+    if call is None:  # a replay's node, which saved its inputs as any other does
+        count = len(program.graph.inputs) + len(program.leaves)
+        pieces = _op_by_op(program, xs[:count], node.attrs["seeds"], {output: grad}, wanted[:count])
+        return [*pieces, None]
+    if len(program.code.differentiable) == 1:
+        return _backward(call, {output: grad}, wanted)
+    return [*[None] * (len(xs) - 1), Arrivals.at(call, {output: grad})]
+
+
+# With several outputs, their nodes all lead to one more. The walk reaches that last, so backward()
+# runs once, however many of the outputs the loss used.
+
+_NOTHING = Tensor._of(np.zeros((), np.float32))
+
+
+class Arrivals(Tensor):
+    """The gradients that have reached a call's outputs. The walk collects them by adding."""
+
+    call: Call
+    grads: dict[int, Tensor]
+
+    @classmethod
+    def at(cls, call: Call, grads: dict[int, Tensor]) -> Arrivals:
+        made = cls._of(_NOTHING._array)
+        made.call, made.grads = call, grads
+        return made
+
+    def __add__(self, other: Any) -> Arrivals:
+        return Arrivals.at(self.call, self.grads | other.grads)
+
+
+def _compiled_call(xs: list[Array], /, program: Program) -> Any:
+    """A call of a compiled function with several results. Its own value means nothing."""
+    return np.zeros((), np.float32)
+
+
+compiled_call = Op(_compiled_call, name="compiled_call", infer=lambda xs, program: _NOTHING.spec)
+
+
+@compiled_call.gradient("xs")
+def _(grad: Arrivals, wanted: list[bool]) -> list[Tensor | None]:
+    """The gradients of all the results go through the compiled backward program together."""
+    return _backward(grad.call, grad.grads, wanted)

@@ -1,0 +1,32 @@
+"""Constant folding: what would come out the same on every run is computed once, now.
+
+The op's own kernel does the computing, so NaN, inf, -0.0 and dtypes are as in eager code. There is
+no algebra here: `x * 0` is not 0 if x is inf, and `x + 0` is not x if x is -0.0.
+"""
+
+from typing import Any
+
+from minidl.compiler.graphs import Constant, bytes_of, is_constant
+from minidl.compiler.rewriting import New, rewrite
+from minidl.core.apply import apply
+from minidl.core.node import Node
+from minidl.core.state import using
+from minidl.core.tensor import Tensor
+from minidl.graph.graph import Graph
+
+MOST_BYTES = 4 << 20  # a constant is kept as long as its program, so a large one is made each run
+
+
+def constant_folding(graph: Graph) -> Graph:
+    return rewrite(graph, _fold)
+
+
+def _fold(node: Node, new: New) -> Tensor | None:
+    if node.op.random or node.is_late or not node.spec.is_known or bytes_of(node) > MOST_BYTES:
+        return None
+    if not all(is_constant(new(parent).node) for parent in node.parents):
+        return None
+    values: list[Any] = [new(x).node.tensor if isinstance(x, Node) else x for x in node.inputs]
+    with using(tape=None, grad_enabled=False, observers=()):
+        value = apply(node.op, values, node.attrs)
+    return Constant._of(value._array, value.spec, value._lod)

@@ -1,0 +1,17 @@
+"""Dead code: drop every node that no result needs."""
+
+from minidl.compiler.graphs import altered, results, size_sources, sizes_needed
+from minidl.graph.graph import Graph
+
+
+def dead_code(graph: Graph) -> Graph:
+    """Walk backwards from the results, and keep what is reached."""
+    tells = size_sources([*graph.inputs, *graph.nodes])
+    live = set(results(graph))
+    for node in reversed(graph.nodes):
+        # An unused random op still takes a seed. Without it, every later draw would differ.
+        if node in live or node.op.random:
+            live.update([node, *node.parents])
+            # `zeros(len(x[mask]))` reads no values of x[mask], but needs it all the same.
+            live.update(tells[name] for name in sizes_needed(node) if name in tells)
+    return altered(graph, [node for node in graph.nodes if node in live])

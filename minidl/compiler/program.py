@@ -1,0 +1,203 @@
+"""A Program: one trace of a function, taken through every step of the compiler.
+
+    trace -> passes -> lowering -> forward()
+                           \\-> gradient program -> passes -> lowering -> backward()
+
+Both functions work on bare arrays. call.py wraps them in tensors and a node.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minidl.compiler.capture import Capture
+from minidl.compiler.emit import Writer
+from minidl.compiler.gradient import Gradient, gradient_program, with_inputs_that_it_reads
+from minidl.compiler.graphs import altered, arguments, memory_of
+from minidl.compiler.lowering import open_small_groups, own_outputs
+from minidl.compiler.passes.buffer_reuse import buffer_reuse
+from minidl.compiler.passes.dead_code import dead_code
+from minidl.compiler.pipeline import Pass
+from minidl.compiler.report import Report, Stage, bytes_allocated
+from minidl.core.errors import ArgumentError, GradientError, NoValueError
+from minidl.core.node import Leaf, Node
+from minidl.core.tensor import Tensor
+from minidl.graph.graph import Graph
+from minidl.graph.run import Run
+from minidl.nn.module import Module
+
+_MOST_BACKWARDS = 16  # one is written for each set of outputs that gradients arrive at
+
+
+class Backward(NamedTuple):
+    function: Callable[..., Any]  # (*gradients, *saved values, *seeds) -> gradients
+    reads: list[int]  # its saved values, by their place in (*arguments, *what forward returned)
+    positions: list[int]  # the argument that each gradient is for
+    random: list[Node]
+
+
+class Program:
+    def __init__(self, trace: Capture, passes: Sequence[Pass], model: Any) -> None:
+        self.passes, self.result, self.report = passes, trace.result, Report()
+        self._traced = trace.graph
+        self.graph = self._improve("forward", trace.graph, self.report)
+        self.leaves = _tensors(arguments(self.graph)[len(self.graph.inputs) :])
+        self.buffers = [buffer for buffer, _ in self.graph.updates]
+        self.random = [node for node in self.graph.nodes if node.op.random]
+        flags = [x.requires_grad for x in (*trace.tensors, *self.leaves)]
+        self.wanted = tuple(position for position, flag in enumerate(flags) if flag)
+
+        # What the trace assumed, besides its arguments.
+        self._modes = list(trace.graph.pins.items())
+        self._kinds = [
+            (x, x.spec, x.requires_grad)
+            for x in _tensors(arguments(trace.graph)[len(trace.tensors) :])
+        ]
+        scopes = dict.fromkeys(node.layer for node in trace.graph.nodes if node.layer)
+        modules = [call.module for scope in scopes for call in scope.chain()]
+        modules += model.modules() if isinstance(model, Module) else []
+        tables = ((m._parameters, m._buffers, m._modules) for m in dict.fromkeys(modules))
+        self._tables = [table.values() for table in chain(*tables) if table]
+        self._members = list(chain(*self._tables))  # held, so that their ids stay their own
+        self._member_ids = list(map(id, self._members))
+
+    def still_holds(self) -> bool:
+        """False once a mode is switched, or a parameter is frozen, converted or replaced."""
+        for mode, training in self._modes:
+            if mode.training != training:
+                return False
+        for x, spec, requires_grad in self._kinds:
+            if x._requires_grad != requires_grad or x.spec != spec:
+                return False
+        return list(map(id, chain(*self._tables))) == self._member_ids
+
+    @property
+    def closes_over_a_trace(self) -> bool:
+        return any(x.is_symbolic for x, _, _ in self._kinds)
+
+    def _improve(self, program: str, graph: Graph, report: Report) -> Graph:
+        for each in self.passes:
+            graph = run_pass(each, graph, program, report)
+        report.note_fusion(program, graph)
+        return dead_code(graph)  # whatever the passes were, lowering must find nothing to drop
+
+    @cached_property
+    def code(self) -> "Code":
+        """Written on first use: a call that is only being traced or drawn needs none."""
+        return Code(self)
+
+    def run_nodes(self, xs: Sequence[Tensor], seeds: Sequence[int] | None = None) -> Run:
+        """Run the improved graph op by op, as eager code would. It stores no updates."""
+        run, drawn = Run(), dict(zip(self.random, seeds, strict=True)) if seeds else {}
+        run.values.update(zip(self.graph.leaves, _tensors(self.graph.leaves), strict=True))
+        for node, x in zip(arguments(self.graph), xs, strict=True):
+            run.give(node, x)
+        for node in self.graph.nodes:
+            if node in drawn:
+                seeded = node.twin(node.inputs)
+                seeded.attrs = node.attrs | {"seed": drawn[node]}
+                run.give(node, run.repeat(seeded))
+            else:
+                run.repeat(node)
+        return run
+
+    def __repr__(self) -> str:
+        return f"<{len(self.graph.nodes)} compiled nodes>"
+
+
+class Code:
+    """A Program's generated functions. `forward` returns outputs, saved values, then updates."""
+
+    def __init__(self, program: Program) -> None:
+        self._program, self.writer = program, Writer()
+        self.report = report = program.report
+        graph = run_pass(open_small_groups, program.graph, "forward", report)
+        self._graph = graph = own_outputs(graph)
+        self._given = given = arguments(graph)
+        self.specs = [node.spec if node.spec.is_known else None for node in graph.outputs]
+        self.differentiable = tuple(
+            index for index, node in enumerate(graph.outputs) if node.wanted and program.wanted
+        )
+        gradient = self._gradient(self.differentiable, report)
+        needed = list(gradient.reads.values()) if gradient else []
+        have = {*given, *graph.outputs}
+        returned = [*graph.outputs, *(node for node in needed if node not in have)]
+        self._places = {node: place for place, node in enumerate([*given, *returned])}
+
+        final = run_pass(buffer_reuse, altered(graph, graph.nodes, returned), "forward", report)
+        self.forward = self.writer.function("forward", final)
+        report.bytes_before += bytes_allocated(program._traced)
+        report.bytes_after += bytes_allocated(final)
+        self._backwards = {self.differentiable: gradient and self._write(gradient, report)}
+
+        # The arguments and outputs that backward reads, and so must find unedited.
+        owner = memory_of(graph)
+        read = {owner[node] for node in needed}
+        ends = [*given, *graph.outputs]
+        self.watched = [place for place, node in enumerate(ends) if owner[node] in read]
+        self._kept = {self._places[node] for node in needed}
+        self.unread = [p for p in range(len(given), len(ends)) if p not in self._kept]
+        changing = set(map(id, program.buffers))
+        first = len(graph.inputs)
+        self.changing = [i for i, x in enumerate(program.leaves, first) if id(x) in changing]
+
+    def _gradient(self, outputs: tuple[int, ...], report: Report) -> Gradient | None:
+        if not outputs:
+            return None
+        wanted = [self._given[position] for position in self._program.wanted]
+        try:
+            gradient = gradient_program(self._graph, outputs, wanted)
+        except (GradientError, NoValueError) as error:
+            # It may never be asked for. If it is, the engine runs the rules and has the last word.
+            report.notes.append(f"Backward will run op by op. {error}")
+            return None
+        if gradient is None:
+            return None
+        graph = self._program._improve("backward", gradient.graph, report)
+        graph = own_outputs(run_pass(open_small_groups, graph, "backward", report))
+        report.bytes_before += bytes_allocated(gradient.graph)
+        return with_inputs_that_it_reads(gradient, graph)
+
+    def _write(self, gradient: Gradient, report: Report) -> Backward:
+        graph = run_pass(buffer_reuse, gradient.graph, "backward", report)
+        report.bytes_after += bytes_allocated(graph)
+        function = self.writer.function(self.writer.refer("backward", None), graph)
+        return Backward(
+            np.errstate(all="ignore")(function),
+            [self._places[node] for node in gradient.reads.values()],
+            [self._places[node] for node in gradient.targets],
+            [node for node in graph.nodes if node.op.random],
+        )
+
+    def backward(self, outputs: tuple[int, ...]) -> Backward | None:
+        """The function for gradients that arrive at just these outputs, if there can be one.
+
+        Zeros for the other outputs would not do: 0 times an infinite slope is NaN.
+        """
+        if outputs not in self._backwards:
+            if len(self._backwards) >= _MOST_BACKWARDS:
+                return None
+            gradient = self._gradient(outputs, Report())
+            is_saved = gradient and {*map(self._places.get, gradient.reads.values())} <= self._kept
+            self._backwards[outputs] = (
+                self._write(gradient, Report()) if gradient and is_saved else None
+            )
+        return self._backwards[outputs]
+
+
+def run_pass(each: Pass, graph: Graph, program: str, report: Report) -> Graph:
+    name, after = getattr(each, "__name__", type(each).__name__), each(graph)
+    if not isinstance(after, Graph):
+        raise ArgumentError(f"The pass {name} must return a Graph, not {type(after).__name__}.")
+    for role in ("inputs", "outputs"):
+        if [x.spec for x in getattr(graph, role)] != [x.spec for x in getattr(after, role)]:
+            raise ArgumentError(f"The pass {name} changed the graph's {role}. It must keep them.")
+    report.passes.append(Stage(program, name, graph, after))
+    return after
+
+
+def _tensors(leaves: Sequence[Node]) -> list[Tensor]:
+    return [leaf.tensor for leaf in leaves if isinstance(leaf, Leaf) and leaf.tensor is not None]
