@@ -1,4 +1,4 @@
-"""Multi-head attention: several small attentions side by side, each free to look for its own thing."""
+"""Multi-head attention: several small attentions side by side, each looking for its own thing."""
 
 from typing import Any
 

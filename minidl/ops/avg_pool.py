@@ -15,12 +15,15 @@ from minidl.ops.index import along
 from minidl.ops.join import concat
 from minidl.ops.max_pool import pool_flops, pool_spec
 from minidl.ops.window import (
+    Margins,
     Pair,
+    Steps,
     Window,
     add_windows,
     batch_first,
     batch_last,
     require_images,
+    taps,
     windows,
 )
 
@@ -70,8 +73,8 @@ def avg_pool2d(
     x: Array,
     /,
     kernel: Pair,
-    stride: Pair,
-    padding: Pair = (0, 0),
+    stride: Steps,
+    padding: Margins = (0, 0),
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor: int | None = None,
@@ -84,8 +87,8 @@ def avg_pool2d(
     window = Window(kernel, stride, padding)
     counts, images = window.counts(x.shape[2:], ceil_mode), batch_last(x)
     totals = np.zeros((len(images), *counts, len(x)), x.dtype)
-    for _, _, reads, places in window.taps(x.shape[2:], counts):
-        totals[places] += images[reads]
+    for values in taps(window.over(images, counts)):
+        totals += values
     out = batch_first(totals)
     out /= _divisors(window_areas.kernel, x, counts, window, count_include_pad, divisor)
     return out

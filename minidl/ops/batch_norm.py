@@ -227,7 +227,7 @@ def batch_norm(
     out = _batch_norm(input, statistics, weight, bias, eps=eps)
     if training is not False and running_mean is not None and running_var is not None:
         found, count = statistics.detach(), _count(input)
-        # Values lie closer to their own mean than to the true one, so the stored variance is raised.
+        # Values lie closer to their own mean than to the true one, so raise the variance a little.
         unbiased = found[1] * count / (count - 1)
         for buffer, new in ((running_mean, found[0]), (running_var, unbiased)):
             average = running_average(buffer, new, momentum, count=count, training=training)

@@ -6,10 +6,11 @@ Copy what the window sees at each place into a column, and write each filter as 
     the gradient of the columns = filters.T @ incoming
     the gradient of the filters = incoming @ columns.T
 
-All the columns of a 3x3 window take nine times the images' memory. So they are made for a band of
-rows at a time, and used while they are still in the cache. With groups, each is its own product.
+All the columns of a 3x3 window take nine times the images' memory. So they are made for one tile
+of places at a time, and used while they are in the cache. With groups, each has its own product.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -24,22 +25,37 @@ from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
 from minidl.ops.conv_shapes import conv_spec, covered, transposed_spec
 from minidl.ops.linalg import mmul
-from minidl.ops.window import Pair, Window, add_windows, batch_first, batch_last, windows
+from minidl.ops.window import (
+    Margins,
+    Pair,
+    Steps,
+    Window,
+    add_into,
+    add_windows,
+    batch_first,
+    batch_last,
+    windows,
+)
 
 __all__: list[str] = []
 
 Groups = Annotated[int, at_least(1)]
-_BAND = 1 << 17  # the elements in a band's columns
-_FEWEST_COLUMNS = 512  # with fewer, the product spends its time reading the filters
+_TILE = 1 << 17  # the elements in a tile's columns and results together
+_FEWEST_COLUMNS = 256  # with fewer, the product spends its time reading the filters
 
 
-def _bands(counts: Shape, batch: int, depth: int) -> Iterator[tuple[int, Shape, slice]]:
-    """For each band of places: its first row, its counts, and which of all columns it has."""
-    in_a_row = counts[1] * batch
-    height = max(1, max(_BAND // max(depth, 1), _FEWEST_COLUMNS) // max(in_a_row, 1))
-    for first in range(0, counts[0], height):
-        rows = min(height, counts[0] - first)
-        yield first, (rows, counts[1]), slice(first * in_a_row, (first + rows) * in_a_row)
+def _tiles(seen: Array, outputs: int) -> Iterator[tuple[Array, slice]]:
+    """Cut what the window sees into some rows of places at a time, or into parts of a row.
+
+    Each tile comes with its range among all the columns.
+    """
+    height, width, batch = seen.shape[3:]
+    columns = max(_TILE / max(math.prod(seen.shape[:3]) + outputs, 1), _FEWEST_COLUMNS)
+    rows = columns / max(width * batch, 1)
+    down, across = max(round(rows), 1), math.ceil(width / max(round(1 / rows), 1))
+    for top, left in itertools.product(range(0, height, down), range(0, width, across)):
+        tile, first = seen[:, :, :, top : top + down, left : left + across], top * width + left
+        yield tile, slice(first * batch, first * batch + math.prod(tile.shape[3:]))
 
 
 def _matrices(x: Any, groups: int, row_axes: int = 1) -> Any:
@@ -48,7 +64,7 @@ def _matrices(x: Any, groups: int, row_axes: int = 1) -> Any:
     return x.reshape(groups, rows // groups, columns)
 
 
-def _columns(x: Tensor, window: Window, counts: Shape, groups: int) -> Tensor:
+def _columns(x: Tensor, window: Window, counts: Shape, groups: int) -> Any:
     """For the definitions: (groups, channels * kernel, places * batch)."""
     return _matrices(windows(x, counts, *window).permute(1, 2, 3, 4, 5, 0), groups, row_axes=3)
 
@@ -67,9 +83,9 @@ def conv2d(
     weight: Array,
     bias: Array | None = None,
     /,
-    stride: Pair = (1, 1),
-    padding: Pair = (0, 0),
-    dilation: Pair = (1, 1),
+    stride: Steps = (1, 1),
+    padding: Margins = (0, 0),
+    dilation: Steps = (1, 1),
     groups: Groups = 1,
 ) -> Array:
     """Slide each filter over the images, and take the weighted sum of what it covers.
@@ -78,12 +94,11 @@ def conv2d(
     tensor([[[[1., 2.]]]])
     """
     window = Window(weight.shape[2:], stride, padding, dilation)
-    counts, images, filters = window.counts(x.shape[2:]), batch_last(x), _matrices(weight, groups)
+    counts = window.counts(x.shape[2:])
     out = np.empty((len(weight), *counts, len(x)), x.dtype)
-    results = _matrices(out, groups)
-    for first, band, part in _bands(counts, len(x), groups * filters.shape[2]):
-        columns = _matrices(window.gather(images, band, first), groups, row_axes=3)
-        np.matmul(filters, columns, out=results[..., part])
+    filters, results = _matrices(weight, groups), _matrices(out, groups)
+    for tile, part in _tiles(window.over(batch_last(x), counts), len(weight)):
+        np.matmul(filters, _matrices(tile.copy(), groups, row_axes=3), out=results[..., part])
     if bias is not None:
         out += bias[:, None, None, None]
     return batch_first(out)
@@ -146,9 +161,9 @@ def conv_transpose2d(
     weight: Array,
     bias: Array | None = None,
     /,
-    stride: Pair = (1, 1),
-    padding: Pair = (0, 0),
-    dilation: Pair = (1, 1),
+    stride: Steps = (1, 1),
+    padding: Margins = (0, 0),
+    dilation: Steps = (1, 1),
     groups: Groups = 1,
     output_padding: Pair = (0, 0),
 ) -> Array:
@@ -160,10 +175,10 @@ def conv_transpose2d(
     window = Window(weight.shape[2:], stride, padding, dilation)
     pixels, filters = _matrices(batch_last(x), groups), _matrices(weight, groups)
     channels, size = weight.shape[1] * groups, covered(window, x.shape[2:], output_padding)
-    out = np.zeros((channels, *size, len(x)), x.dtype)
-    for first, band, part in _bands(x.shape[2:], len(x), groups * filters.shape[2]):
-        stamps = filters.mT @ pixels[..., part]
-        window.scatter(stamps.reshape(channels, *window.kernel, *band, len(x)), out, first)
+    seen, inside = window.over_blank((channels, *size, len(x)), x.dtype, x.shape[2:])
+    for tile, part in _tiles(seen, len(weight)):
+        add_into(tile, (filters.mT @ pixels[..., part]).reshape(tile.shape))
+    out = np.ascontiguousarray(inside)
     if bias is not None:
         out += bias[:, None, None, None]
     return batch_first(out)
@@ -237,9 +252,9 @@ def conv2d_weight_grad(
     x: Array,
     /,
     shape: tuple[int, int, int, int],
-    stride: Pair = (1, 1),
-    padding: Pair = (0, 0),
-    dilation: Pair = (1, 1),
+    stride: Steps = (1, 1),
+    padding: Margins = (0, 0),
+    dilation: Steps = (1, 1),
     groups: Groups = 1,
 ) -> Array:
     """The filters' gradient: what the window saw at each place, times the gradient there, summed.
@@ -249,13 +264,12 @@ def conv2d_weight_grad(
     tensor([[[[3., 6.]]]])
     """
     window = Window(shape[2:], stride, padding, dilation)
-    images, slopes = batch_last(x), _matrices(batch_last(incoming), groups)
-    out = np.zeros(shape, x.dtype)
-    filters = _matrices(out, groups)
-    for first, band, part in _bands(incoming.shape[2:], len(x), groups * filters.shape[2]):
-        columns = _matrices(window.gather(images, band, first), groups, row_axes=3)
-        filters += slopes[..., part] @ columns.mT
-    return out
+    slopes = _matrices(batch_last(incoming), groups)
+    total = np.zeros((groups, math.prod(shape[1:]), shape[0] // groups), x.dtype)
+    for tile, part in _tiles(window.over(batch_last(x), incoming.shape[2:]), shape[0]):
+        # The transposed product: BLAS is faster with the longer side first.
+        total += _matrices(tile.copy(), groups, row_axes=3) @ slopes[..., part].mT
+    return np.ascontiguousarray(total.mT).reshape(shape)
 
 
 @conv2d_weight_grad.definition

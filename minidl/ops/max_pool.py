@@ -1,7 +1,6 @@
 """Max pooling: keep the largest value in each window, and send the gradient back to it alone."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,21 @@ from minidl.core.tensor import Tensor
 from minidl.ops.compare import keep_where
 from minidl.ops.creation import arange
 from minidl.ops.index import unindex
-from minidl.ops.window import Pair, Tap, Window, batch_first, batch_last, require_images, windows
+from minidl.ops.window import (
+    Margins,
+    Pair,
+    Steps,
+    Window,
+    batch_first,
+    batch_last,
+    require_images,
+    taps,
+    windows,
+)
 
 __all__: list[str] = []
+
+_BLOCK = 1 << 18
 
 
 def pool_spec(
@@ -45,9 +56,9 @@ def max_pool2d(
     x: Array,
     /,
     kernel: Pair,
-    stride: Pair,
-    padding: Pair = (0, 0),
-    dilation: Pair = (1, 1),
+    stride: Steps,
+    padding: Margins = (0, 0),
+    dilation: Steps = (1, 1),
     ceil_mode: bool = False,
 ) -> Array:
     """Keep the largest value in each window.
@@ -56,10 +67,12 @@ def max_pool2d(
     tensor([[[[5.]]]])
     """
     window = Window(kernel, stride, padding, dilation)
-    counts, images = window.counts(x.shape[2:], ceil_mode), batch_last(x)
-    largest = np.full((len(images), *counts, len(x)), -np.inf, x.dtype)
-    for _, _, reads, places in window.taps(x.shape[2:], counts):
-        np.maximum(largest[places], images[reads], out=largest[places])
+    first, *others = taps(
+        window.over(batch_last(x), window.counts(x.shape[2:], ceil_mode), -np.inf)
+    )
+    largest = first.copy()
+    for values in others:
+        np.maximum(largest, values, out=largest)
     return batch_first(largest)
 
 
@@ -79,24 +92,24 @@ def _(
     return max_pool2d_grad(grad, x, out, kernel, stride, padding, dilation)
 
 
-def _winners(window: Window, images: Array, largest: Array) -> Iterator[tuple[Tap, Array]]:
-    """Each tap, with the places that it won. The first of equals wins, or else the last NaN.
+def _winners(window: Window, images: Array, largest: Array) -> list[Array]:
+    """For each tap, the places at which it won. The first of equals wins, or else the last NaN.
 
     Comparing with the known maximum is several times faster than argmax over so short an axis.
     """
-    taps = window.taps(images.shape[1:3], largest.shape[1:3])
-    undecided = largest == largest
-    if not undecided.all():
-        spoiled = ~undecided
-        for tap in reversed(taps):
-            won = np.isnan(images[tap.reads]) & spoiled[tap.places]
-            spoiled[tap.places] ^= won
-            yield tap, won
-    for tap in taps:
-        won = images[tap.reads] == largest[tap.places]
-        won &= undecided[tap.places]
-        undecided[tap.places] ^= won
-        yield tap, won
+    counts, undecided = largest.shape[1:3], np.ones(largest.shape, bool)
+    # Padding must never win, not even against -inf, and NaN equals nothing.
+    wins = [values == largest for values in taps(window.over(images, counts, np.nan))]
+    if np.isnan(largest).any():
+        nans = taps(window.over(np.isnan(images), counts))
+        for won, is_nan in zip(reversed(wins), reversed(nans), strict=True):
+            won |= is_nan & undecided
+            undecided &= ~is_nan
+        undecided.fill(True)
+    for won in wins:
+        won &= undecided
+        undecided ^= won
+    return wins
 
 
 @op(
@@ -111,9 +124,9 @@ def max_pool2d_grad(
     largest: Array,
     /,
     kernel: Pair,
-    stride: Pair,
-    padding: Pair = (0, 0),
-    dilation: Pair = (1, 1),
+    stride: Steps,
+    padding: Margins = (0, 0),
+    dilation: Steps = (1, 1),
 ) -> Array:
     """Zeros, with each window's gradient added where its largest value was.
 
@@ -122,12 +135,17 @@ def max_pool2d_grad(
     tensor([[[[1., 0.]]]])
     """
     window = Window(kernel, stride, padding, dilation)
-    images, slopes = batch_last(x), batch_last(incoming)
-    out = np.zeros_like(images)
-    for tap, won in _winners(window, images, batch_last(largest)):
-        pixels = out[tap.reads]
-        pixels += keep_where.kernel(slopes[tap.places], won)
-    return batch_first(out)
+    images, slopes, largest = batch_last(x), batch_last(incoming), batch_last(largest)
+    seen, out = window.over_blank(images.shape, x.dtype, incoming.shape[2:])
+    overlaps = any(span > step for span, step in zip(window.span, stride, strict=True))
+    at_once = max(_BLOCK // max(math.prod(images.shape[1:]), 1), 1)
+    for first in range(0, len(images), at_once):  # a few channels at a time stay in the cache
+        some = slice(first, first + at_once)
+        wins = _winners(window, images[some], largest[some])
+        for pixels, won in zip(taps(seen[some]), wins, strict=True):
+            share = keep_where.kernel(slopes[some], won)
+            pixels[...] = pixels + share if overlaps else share
+    return batch_first(np.ascontiguousarray(out))
 
 
 @max_pool2d_grad.definition
@@ -145,9 +163,9 @@ def max_pool2d_indices(
     largest: Array,
     /,
     kernel: Pair,
-    stride: Pair,
-    padding: Pair = (0, 0),
-    dilation: Pair = (1, 1),
+    stride: Steps,
+    padding: Margins = (0, 0),
+    dilation: Steps = (1, 1),
 ) -> Array:
     """Which pixel won each window, counting through its image in reading order.
 
@@ -156,7 +174,8 @@ def max_pool2d_indices(
     """
     window, largest = Window(kernel, stride, padding, dilation), batch_last(largest)
     numbers = np.arange(math.prod(x.shape[2:])).reshape(1, *x.shape[2:], 1)
+    under_taps = taps(window.over(numbers, largest.shape[1:3]))
     out = np.zeros(largest.shape, np.int64)
-    for tap, won in _winners(window, batch_last(x), largest):
-        out[tap.places] += numbers[tap.reads] * won
+    for number, won in zip(under_taps, _winners(window, batch_last(x), largest), strict=True):
+        out += number * won
     return batch_first(out)

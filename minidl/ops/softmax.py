@@ -118,7 +118,7 @@ def _(incoming: Tensor, logs: Tensor, axis: int) -> Tensor:
 
 
 def _chosen_axis(x: Tensor, axis: int | None) -> int:
-    """Old PyTorch code leaves the axis out. That is safe only where there is one sensible choice."""
+    """Old PyTorch code leaves the axis out. That is safe only if there is one sensible choice."""
     if axis is None and x.ndim > 2:
         raise ArgumentError("Say which axis is to sum to 1, as in dim=-1.")
     return -1 if axis is None else axis

@@ -8,14 +8,13 @@ Images are (batch, channels, height, width) to everyone else, but these kernels 
 the image. The result is handed out as a transposed view, so the next kernel gets it for free.
 """
 
-import functools
-import itertools
-from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from minidl.core import dtypes as dt
+from minidl.core.attribute import Check
 from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.op import op
@@ -26,6 +25,9 @@ from minidl.core.tensor import Tensor
 __all__: list[str] = []
 
 Pair: TypeAlias = tuple[int, int]  # down, then across
+# A negative step would send a strided view outside its memory.
+Steps = Annotated[Pair, Check(lambda pair: min(pair) >= 1, "at least 1")]
+Margins = Annotated[Pair, Check(lambda pair: min(pair) >= 0, "at least 0")]
 
 
 def per_axis(name: str, value: Any, axes: int = 2, least: int = 1) -> Any:
@@ -49,15 +51,6 @@ def batch_first(stored: Array) -> Array:
     return stored.transpose(3, 0, 1, 2)
 
 
-class Tap(NamedTuple):
-    """One cell of the window. The slices leave out the places where it lies in the padding."""
-
-    row: int
-    column: int
-    reads: tuple[slice, ...]  # the pixels that it passes over
-    places: tuple[slice, ...]  # the places of the window at which it does
-
-
 class Window(NamedTuple):
     kernel: Shape
     stride: Shape
@@ -71,7 +64,7 @@ class Window(NamedTuple):
 
     def counts(self, size: Shape, ceil_mode: bool = False) -> Shape:
         """At how many places it stops, along each axis of an image of this size."""
-        counts = []
+        counts: list[Any] = []
         for n, span, step, pad in zip(size, self.span, self.stride, self.padding, strict=True):
             room = n + 2 * pad - span
             count = room // step + 1
@@ -87,42 +80,47 @@ class Window(NamedTuple):
             counts.append(count)
         return tuple(counts)
 
-    def taps(self, size: Shape, counts: Shape, first_row: int = 0) -> list[Tap]:
-        """Its taps in reading order, for `counts` places, from that row of places on."""
-        return _taps(self, size, counts, first_row)
-
-    def gather(self, stored: Array, counts: Shape, first_row: int = 0, fill: float = 0) -> Array:
-        """What each tap sees at each place: (C, H, W, N) to (C, *kernel, *counts, N)."""
-        channels, *size, batch = stored.shape
-        seen = np.full((channels, *self.kernel, *counts, batch), fill, stored.dtype)
-        for row, column, reads, places in self.taps(tuple(size), counts, first_row):
-            seen[:, row, column][places] = stored[reads]
+    def over(self, stored: Array, counts: Shape, fill: float = 0) -> Array:
+        """What each tap sees at each place: (C, H, W, N) as a view of (C, *kernel, *counts, N)."""
+        if self._padded_size(stored.shape, counts) == stored.shape:
+            return self._view(stored, counts)
+        seen, inside = self.over_blank(stored.shape, stored.dtype, counts, fill)
+        inside[...] = stored
         return seen
 
-    def scatter(self, seen: Array, stored: Array, first_row: int = 0) -> None:
-        """The reverse of `gather`: add each value onto the pixel that it stands for."""
-        for row, column, reads, places in self.taps(stored.shape[1:3], seen.shape[3:5], first_row):
-            pixels = stored[reads]
-            pixels += seen[:, row, column][places]
+    def over_blank(
+        self, shape: Shape, dtype: dt.DType, counts: Shape, fill: float = 0
+    ) -> tuple[Array, Array]:
+        """Two views of new, padded images: what the taps see, and the part inside the padding."""
+        padded = np.full(self._padded_size(shape, counts), fill, dtype)
+        (top, left), (height, width) = self.padding, shape[1:3]
+        return self._view(padded, counts), padded[:, top : top + height, left : left + width]
+
+    def _padded_size(self, shape: Shape, counts: Shape) -> Shape:
+        """Enough for the image and for the last window, so that `_view` stays inside its memory."""
+        settings = zip(shape[1:3], counts, self.span, self.stride, self.padding, strict=True)
+        size = (max(pad + n, (count - 1) * step + span) for n, count, span, step, pad in settings)
+        return shape[0], *size, shape[3]
+
+    def _view(self, padded: Array, counts: Shape) -> Array:
+        channel, row, column, image = padded.strides
+        to_next_tap = row * self.dilation[0], column * self.dilation[1]
+        to_next_place = row * self.stride[0], column * self.stride[1]
+        shape = len(padded), *self.kernel, *counts, padded.shape[3]
+        return as_strided(padded, shape, (channel, *to_next_tap, *to_next_place, image))
 
 
-@functools.lru_cache(maxsize=1024)
-def _taps(window: Window, size: Shape, counts: Shape, first_row: int) -> list[Tap]:
-    def along(axis: int, first: int) -> Iterator[tuple[int, slice, slice]]:
-        taps, step, pad, gap = (setting[axis] for setting in window)
-        for tap in range(taps):
-            start = first * step + tap * gap - pad  # the pixel under this tap at the first place
-            low = max(0, -(start // step))
-            high = min(counts[axis], (size[axis] - 1 - start) // step + 1)
-            if low < high:
-                pixels = slice(start + low * step, start + (high - 1) * step + 1, step)
-                yield tap, pixels, slice(low, high)
+def taps(seen: Array) -> list[Array]:
+    """What each tap sees, in reading order. Each is a view of (C, *counts, N)."""
+    return [seen[:, row, column] for row in range(seen.shape[1]) for column in range(seen.shape[2])]
 
-    pairs = itertools.product(along(0, first_row), along(1, 0))
-    return [
-        Tap(row, column, (slice(None), down, across), (slice(None), rows, columns))
-        for (row, down, rows), (column, across, columns) in pairs
-    ]
+
+def add_into(seen: Array, values: Array) -> None:
+    """`seen += values`, a tap at a time: windows overlap, but one tap never meets a pixel twice."""
+    with np.errstate():  # restores the buffer size
+        np.setbufsize(1024)  # NumPy would copy runs much shorter than its buffer in and out again
+        for pixels, added in zip(taps(seen), taps(values), strict=True):
+            pixels += added
 
 
 def require_images(x: Spec) -> None:
@@ -142,9 +140,9 @@ def windows(
     /,
     counts: Pair,
     kernel: Pair,
-    stride: Pair = (1, 1),
-    padding: Pair = (0, 0),
-    dilation: Pair = (1, 1),
+    stride: Steps = (1, 1),
+    padding: Margins = (0, 0),
+    dilation: Steps = (1, 1),
     fill: float = 0,
 ) -> Array:
     """Copy out what a sliding window sees at each place: (batch, channels, *kernel, *counts).
@@ -154,8 +152,8 @@ def windows(
     tensor([[1, 2],
             [2, 3]])
     """
-    seen = Window(kernel, stride, padding, dilation).gather(batch_last(x), counts, fill=fill)
-    return np.moveaxis(seen, -1, 0)
+    seen = Window(kernel, stride, padding, dilation).over(batch_last(x), counts, fill)
+    return np.moveaxis(seen.copy(), -1, 0)
 
 
 @windows.gradient("x")
@@ -169,19 +167,20 @@ def add_windows(
     seen: Array,
     /,
     size: Pair,
-    stride: Pair = (1, 1),
-    padding: Pair = (0, 0),
-    dilation: Pair = (1, 1),
+    stride: Steps = (1, 1),
+    padding: Margins = (0, 0),
+    dilation: Steps = (1, 1),
 ) -> Array:
     """Lay windows back on blank images of this size, adding where they overlap.
 
     >>> md.registry["add_windows"](md.ones(1, 1, 1, 2, 1, 2), size=(1, 3))
     tensor([[[[1., 2., 1.]]]])
     """
-    batch, channels, *kernel = seen.shape[:4]
-    stored = np.zeros((channels, *size, batch), seen.dtype)
-    Window(tuple(kernel), stride, padding, dilation).scatter(np.moveaxis(seen, 0, -1), stored)
-    return batch_first(stored)
+    batch, channels = seen.shape[:2]
+    window = Window(seen.shape[2:4], stride, padding, dilation)
+    targets, out = window.over_blank((channels, *size, batch), seen.dtype, seen.shape[4:])
+    add_into(targets, np.moveaxis(seen, 0, -1))
+    return batch_first(np.ascontiguousarray(out))
 
 
 @add_windows.gradient("seen")

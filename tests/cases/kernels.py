@@ -51,6 +51,7 @@ CASES = [
     Case("batch_norm-eval", batch_norm(False), [normal(3, 2), normal(2), normal(2, seed=1)]),
     Case("is_training", lambda x: x * md.registry["is_training"](training=True), [ROWS]),
     Case("conv1d", lambda x, w: F.conv1d(x, w, stride=2), [normal(2, 2, 5), normal(2, 2, 2)]),
+    Case("conv1d-integers", F.conv1d, [np.arange(8).reshape(1, 2, 4), np.ones((3, 2, 2), int)]),
     Case(
         "conv2d",
         lambda x, weight, bias: F.conv2d(x, weight, bias, stride=(3, 1), padding=(1, 0)),
