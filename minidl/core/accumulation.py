@@ -108,7 +108,7 @@ class Accumulation:
         shape = [1 if axis in axes else size for axis, size in enumerate(values.shape)]
         rows, start = in_rows(values, axes), self._start(values.dtype)
         if not rows.shape[-1]:
-            return _each(lambda s: np.full(shape, s, np.result_type(values, s)), start)
+            return _each(lambda part: np.full(shape, part, _dtype_beside(part, values)), start)
         # No loop over elements: each becomes a partial result, then neighbours combine in pairs.
         level = _each(lambda part: np.broadcast_to(part, rows.shape), self.update(start, rows))
         width, left_over = rows.shape[-1], []
@@ -221,6 +221,11 @@ def _each(change: Callable[[Any], Any], partial: Partial) -> Partial:
 
 def _columns(partial: Partial, which: int | slice) -> Partial:
     return _each(lambda part: part[..., which], partial)
+
+
+def _dtype_beside(start: Any, values: Array) -> DType:
+    """A NumPy number has a dtype of its own. A Python number adapts to the values."""
+    return start.dtype if isinstance(start, np.generic) else np.result_type(values, start)
 
 
 def _settings(attrs: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import numpy as np
 from minidl.core import dtypes as dt
 from minidl.core import rules
 from minidl.core.accumulation import Accumulation
+from minidl.core.apply import as_operands
 from minidl.core.dtypes import Array
 from minidl.core.errors import DTypeError, ShapeError
 from minidl.core.op import op
@@ -21,7 +22,7 @@ from minidl.ops.arithmetic import conj
 from minidl.ops.reduce import as_tensor_of, reduction
 from minidl.ops.summation import add_up
 
-__all__ = ["bmm", "dot", "matmul", "mm", "mmul", "outer"]
+__all__ = ["bmm", "dot", "matmul", "mm", "mmul", "mv", "outer"]
 
 
 def _require_one_dtype(a: Spec, b: Spec) -> None:
@@ -103,10 +104,11 @@ def _(grad: Tensor, a: Tensor, b_shape: Shape, transpose_a: bool, transpose_b: b
 matmul = functions["matmul"] = mmul
 
 
-def _with_axes(name: str, count: int, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    if not np.ndim(a) == np.ndim(b) == count:
+def _with_axes(name: str, ranks: tuple[int, int], a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    a, b = map(as_tensor_of, as_operands([a, b]))
+    if (a.ndim, b.ndim) != ranks:
         raise ShapeError(
-            f"{name} takes two {count}-d tensors, not {np.shape(a)} and {np.shape(b)}. "
+            f"{name} takes a {ranks[0]}-d and a {ranks[1]}-d tensor, not {a.shape} and {b.shape}. "
             "For other shapes, use @ or md.einsum."
         )
     return a, b
@@ -115,13 +117,19 @@ def _with_axes(name: str, count: int, a: Tensor, b: Tensor) -> tuple[Tensor, Ten
 @function
 def mm(a: Tensor, b: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The product of two matrices. Unlike `@`, it takes nothing else."""
-    return mmul(*_with_axes("mm", 2, a, b), **({} if out is None else {"out": out}))
+    return mmul(*_with_axes("mm", (2, 2), a, b), **({} if out is None else {"out": out}))
+
+
+@function
+def mv(a: Tensor, b: Tensor) -> Tensor:
+    """A matrix times a vector. Unlike `@`, it takes nothing else."""
+    return mmul(*_with_axes("mv", (2, 1), a, b))
 
 
 @function
 def bmm(a: Tensor, b: Tensor, *, out: Tensor | None = None) -> Tensor:
     """(batch, n, k) times (batch, k, m), one pair at a time. Unlike `@`, it never broadcasts."""
-    a, b = _with_axes("bmm", 3, a, b)
+    a, b = _with_axes("bmm", (3, 3), a, b)
     if a.shape[0] != b.shape[0] and 1 in (a.shape[0], b.shape[0]):  # mmul checks the other cases
         raise ShapeError(f"bmm needs equally many matrices, not {a.shape[0]} and {b.shape[0]}.")
     return mmul(a, b, **({} if out is None else {"out": out}))
@@ -130,8 +138,8 @@ def bmm(a: Tensor, b: Tensor, *, out: Tensor | None = None) -> Tensor:
 @function
 def outer(a: Tensor, b: Tensor) -> Tensor:
     """The table of every element of the vector a times every element of the vector b."""
-    a, b = _with_axes("outer", 1, a, b)
-    return as_tensor_of(a).unsqueeze(1) * b
+    a, b = _with_axes("outer", (1, 1), a, b)
+    return a.unsqueeze(1) * b
 
 
 def _dot_spec(a: Spec, b: Spec) -> Spec:

@@ -24,7 +24,7 @@ from minidl.ops.compare import keep_where, where
 from minidl.ops.identity import cast
 from minidl.ops.summation import add_up
 
-__all__ = ["Accumulation", "all", "any", "cumsum", "logsumexp", "mean", "prod", "sum"]
+__all__ = ["Accumulation", "all", "any", "logsumexp", "mean", "prod", "sum"]
 
 
 def reduction(steps: Accumulation, **options: Any) -> Callable[[Callable[..., Any]], Op]:
@@ -63,7 +63,7 @@ def as_tensor_of(x: Any, dtype: Any = None) -> Tensor:
     return tensor if is_right else cast(tensor, dt.as_dtype(dtype))
 
 
-def _in_dtype(total: Op, x: Tensor, dtype: Any, **attrs: Any) -> Tensor:
+def in_dtype(total: Op, x: Tensor, dtype: Any, **attrs: Any) -> Tensor:
     """PyTorch's `dtype=` converts the input first, and is the result's dtype too."""
     return as_tensor_of(total(as_tensor_of(x, dtype), **attrs), dtype)
 
@@ -101,7 +101,7 @@ def sum(x: Tensor, axis: Axes = None, keepdims: bool = False, *, dtype: Any = No
     """Add up the elements along some axes, or all of them."""
     if dtype is None:
         return _sum(x, axis=axis, keepdims=keepdims)
-    return _in_dtype(_sum, x, dtype, axis=axis, keepdims=keepdims)
+    return in_dtype(_sum, x, dtype, axis=axis, keepdims=keepdims)
 
 
 MEAN = Accumulation(
@@ -168,7 +168,7 @@ def _(grad: Tensor, x: Tensor, axis: Axes) -> Tensor:
 @function
 def prod(x: Tensor, axis: Axes = None, keepdims: bool = False, *, dtype: Any = None) -> Tensor:
     """Multiply the elements along some axes, or all of them."""
-    return _in_dtype(_prod, x, dtype, axis=axis, keepdims=keepdims)
+    return in_dtype(_prod, x, dtype, axis=axis, keepdims=keepdims)
 
 
 def _log_of_summed_exps(x: Array, axes: tuple[int, ...]) -> Any:
@@ -230,36 +230,3 @@ def any(x: Array, /, axis: Axes = None, keepdims: bool = False) -> Array:
     tensor(True)
     """
     return ANY.whole(x, axis=axis, keepdims=keepdims)
-
-
-def _cumsum_spec(x: Spec, axis: int, reverse: bool) -> Spec:
-    rules.axes(axis, x.ndim)
-    return x._replace(dtype=total_dtype(x.dtype))
-
-
-@op(name="cumsum", infer=_cumsum_spec)
-def _cumsum(x: Array, /, axis: int, reverse: bool = False) -> Array:
-    """The running total along an axis, from its start or, with `reverse`, from its end.
-
-    >>> md.tensor([1, 2, 3]).cumsum(0)
-    tensor([1, 3, 6])
-    """
-    values = np.atleast_1d(x)
-    totals = np.empty_like(values, total_dtype(x.dtype))
-    source, target = (np.flip(values, axis), np.flip(totals, axis)) if reverse else (values, totals)
-    # One running total drifts in float32, so it is kept in double precision.
-    double = np.promote_types(totals.dtype, np.int64)
-    target[...] = np.cumsum(source, axis, double)
-    return totals.reshape(x.shape)
-
-
-@_cumsum.gradient("x")
-def _(grad: Tensor, axis: int, reverse: bool) -> Tensor:
-    """An element is part of every total from its own place on, and gets all their gradients."""
-    return _cumsum(grad, axis=axis, reverse=not reverse)
-
-
-@function
-def cumsum(x: Tensor, axis: int, *, dtype: Any = None) -> Tensor:
-    """The running total along an axis."""
-    return _in_dtype(_cumsum, x, dtype, axis=axis)

@@ -112,7 +112,7 @@ def _spread_of_block(x: Array, axes: tuple[int, ...]) -> Partial:
 
 
 def _variance(partial: Partial, count: int, correction: float = 1) -> Any:
-    return partial[2].real / max(count - correction, 0)
+    return partial[2] / max(count - correction, 0)
 
 
 def _spread(finish: Any) -> Accumulation:
