@@ -2,12 +2,12 @@
 
 from minidl.core.errors import ArgumentError
 from minidl.core.op import Op
-from minidl.core.registry import functions
 from minidl.core.tensor import Tensor
 from minidl.nn.module import Module
 from minidl.ops import activation, elementwise
+from minidl.ops.creation import as_tensor
+from minidl.ops.gelu import gelu
 from minidl.ops.inplace import edit
-from minidl.ops.loss_checks import as_tensors
 from minidl.ops.softmax import log_softmax, softmax
 
 __all__ = [
@@ -25,7 +25,7 @@ __all__ = [
 
 
 def _run(op: Op, x: Tensor, inplace: bool, *settings: float) -> Tensor:
-    return edit(*as_tensors(x), op.name, *settings) if inplace else op(x, *settings)
+    return edit(as_tensor(x), op.name, *settings) if inplace else op(x, *settings)
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -112,7 +112,7 @@ class GELU(Module):
         self.approximate = approximate
 
     def forward(self, x: Tensor) -> Tensor:
-        return functions["gelu"](x, approximate=self.approximate)
+        return gelu(x, approximate=self.approximate)
 
     def extra_repr(self) -> str:
         return f"approximate={self.approximate!r}"

@@ -8,15 +8,15 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from minidl.core.apply import as_operands
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.spec import Shape
 from minidl.core.tensor import Tensor
 from minidl.nn import init
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
-from minidl.ops.creation import zeros
+from minidl.ops.creation import as_tensor, zeros
 from minidl.ops.dense import linear
-from minidl.ops.loss_checks import as_tensors
 
 __all__ = ["GRUCell", "LSTMCell", "RNNCell"]
 
@@ -98,6 +98,12 @@ class Recurrent(Module):
         for parameter in self.parameters():
             init.uniform_(parameter, -bound, bound)
 
+    def _as_data(self, value: Any) -> Tensor:
+        """A NumPy array takes the weights' dtype, as it does in any other layer."""
+        if isinstance(value, Tensor):
+            return value
+        return as_tensor(as_operands([value, *self.parameters()])[0])
+
     def _given_state(self, given: Any, shape: Shape, axes: str) -> State:
         """The caller's state, checked. Left to broadcast, a wrong one would go unnoticed."""
         name, is_pair = type(self).__name__, isinstance(given, tuple | list) and len(given) == 2
@@ -105,7 +111,7 @@ class Recurrent(Module):
             raise ArgumentError(f"The state of an {name} is a pair: pass (h, c).")
         if self._rule.states == 1 and isinstance(given, tuple):
             raise ArgumentError(f"The state of {name} is one tensor, not a tuple as an LSTM's is.")
-        state = tuple(as_tensors(*given) if self._rule.states == 2 else as_tensors(given))
+        state = tuple(map(self._as_data, given if self._rule.states == 2 else [given]))
         for part in state:
             sizes = zip(part.shape, shape, strict=False)
             known = [(a, b) for a, b in sizes if isinstance(a, int) and isinstance(b, int)]
@@ -136,7 +142,7 @@ class _Cell(Recurrent):
         self.reset_parameters()
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
-        x = as_tensors(input, self.weight_ih)[0]
+        x = self._as_data(input)
         if x.ndim not in (1, 2):
             raise ShapeError(
                 f"{type(self).__name__} takes one time step, (batch, features), not {x.shape}."

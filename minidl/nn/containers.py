@@ -7,7 +7,7 @@ from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Va
 from itertools import groupby
 from typing import Any, Self
 
-from minidl.core.errors import BoundsError
+from minidl.core.errors import ArgumentError, BoundsError
 from minidl.core.tensor import Tensor
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
@@ -92,6 +92,8 @@ class Sequential(_Row):
 
     def __init__(self, *layers: Any) -> None:
         super().__init__()
+        if len(layers) == 1 and isinstance(layers[0], list | tuple):
+            raise ArgumentError("Sequential takes its layers one by one: Sequential(*layers).")
         if len(layers) == 1 and isinstance(layers[0], Mapping):
             for name, layer in layers[0].items():
                 self.add_module(name, layer)

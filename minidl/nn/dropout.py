@@ -11,7 +11,7 @@ from minidl.core.late import Mode
 from minidl.core.spec import Shape
 from minidl.core.tensor import Tensor
 from minidl.nn.module import Module
-from minidl.ops.loss_checks import as_tensors
+from minidl.ops.creation import as_tensor
 from minidl.ops.random import dropout_mask
 
 __all__ = ["Dropout", "Dropout2d"]
@@ -36,7 +36,7 @@ def _masked(x: Tensor, shape: Shape, p: float, training: Any, inplace: bool) -> 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """In training, set each element to 0 with probability p, and divide the rest by 1 - p."""
-    (x,) = as_tensors(input)
+    x = as_tensor(input)
     return _masked(x, x.shape, p, training, inplace)
 
 
@@ -44,7 +44,7 @@ def dropout2d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
     """Drop whole channels of (batch, channels, ...), since neighbouring pixels say the same."""
-    (x,) = as_tensors(input)
+    x = as_tensor(input)
     if x.ndim < 2:
         raise ShapeError(f"dropout2d takes (batch, channels, height, width), not {x.shape}.")
     return _masked(x, (*x.shape[:2], *[1] * (x.ndim - 2)), p, training, inplace)

@@ -7,9 +7,8 @@ from minidl.core.tensor import Tensor
 from minidl.nn import init
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
-from minidl.ops.creation import zeros
+from minidl.ops.creation import as_tensor, zeros
 from minidl.ops.embedding import embedding
-from minidl.ops.loss_checks import as_tensors
 
 __all__ = ["Embedding"]
 
@@ -49,7 +48,7 @@ class Embedding(Module):
         cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None
     ) -> Self:
         """A layer around an existing table, which is not trained further if `freeze`."""
-        (table,) = as_tensors(embeddings)
+        table = as_tensor(embeddings)
         if table.ndim != 2:
             raise ShapeError(f"The table must have one row for each token, not be {table.shape}.")
         rows, width = table.shape

@@ -9,13 +9,14 @@ from minidl.ops.attention import scaled_dot_product_attention
 from minidl.ops.batch_norm import batch_norm
 from minidl.ops.binary_loss import binary_cross_entropy, binary_cross_entropy_with_logits
 from minidl.ops.conv import conv1d, conv2d, conv_transpose2d
+from minidl.ops.creation import as_tensor
 from minidl.ops.cross_entropy import cross_entropy, nll_loss
 from minidl.ops.dense import linear
 from minidl.ops.elementwise import sigmoid, tanh
 from minidl.ops.embedding import embedding
+from minidl.ops.gelu import gelu
 from minidl.ops.labels import one_hot
 from minidl.ops.layer_norm import layer_norm
-from minidl.ops.loss_checks import as_tensors
 from minidl.ops.pad import pad
 from minidl.ops.pool import adaptive_avg_pool2d, avg_pool2d, max_pool1d, max_pool2d
 from minidl.ops.regression_loss import l1_loss, mse_loss, smooth_l1_loss
@@ -35,6 +36,7 @@ __all__ = [
     "dropout2d",
     "elu",
     "embedding",
+    "gelu",
     "l1_loss",
     "layer_norm",
     "leaky_relu",
@@ -65,6 +67,6 @@ def normalize(input: Tensor, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -
     >>> F.normalize(md.tensor([[3.0, 4.0]]))
     tensor([[0.6, 0.8]])
     """
-    (x,) = as_tensors(input)
+    x = as_tensor(input)
     unit: Tensor = x / x.norm(p, dim, keepdim=True).clamp(min=eps)
     return unit

@@ -105,6 +105,8 @@ class Module(Members, Displayable):
 
     def _mode_for(self, x: Tensor) -> Any:
         """What to pass to an op as `training=`: the switch itself while a graph is being built."""
+        if state.tape is not None and state.tape.fixes_modes:
+            return bool(self._mode)
         is_tracing = state.tape is not None and state.tape.symbolic
         is_building = is_tracing or (isinstance(x, Tensor) and x.is_symbolic)
         return self._mode if is_building else self._mode.training

@@ -14,7 +14,6 @@ from minidl.nn.module import Module
 from minidl.ops.creation import zeros
 from minidl.ops.index import along
 from minidl.ops.join import concat, stack
-from minidl.ops.loss_checks import as_tensors
 
 __all__ = ["GRU", "LSTM", "RNN"]
 
@@ -71,7 +70,7 @@ class _OverTime(Recurrent):
 
     def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
         """The last layer's h at every step, and every layer's state after the last step."""
-        x = as_tensors(input, self.weight_ih_l0)[0]
+        x = self._as_data(input)
         time_axis = 1 if self.batch_first and x.ndim == 3 else 0
         self._check_sequence(x, time_axis)
         starts = self._starting_states(x, time_axis, hx)
@@ -82,7 +81,8 @@ class _OverTime(Recurrent):
             moments, outputs = _moments(x, time_axis), []
             for direction in self._directions:
                 hs, end = self._scan(f"_l{layer}{direction}", moments, starts[len(ends)])
-                outputs.append(stack(hs, time_axis))
+                # The same as stack, but in two nodes rather than one more for every step.
+                outputs.append(concat(hs, time_axis).reshape(*x.shape[:-1], self.hidden_size))
                 ends.append(end)
             x = concat(outputs, -1) if self.bidirectional else outputs[0]
         return x, self._returned(tuple(stack(parts) for parts in zip(*ends, strict=True)))

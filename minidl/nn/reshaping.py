@@ -6,13 +6,13 @@ from typing import Any
 from minidl.core.convert import refuse_pytorch
 from minidl.core.tensor import Tensor
 from minidl.nn.module import Module
-from minidl.ops.loss_checks import as_tensors
+from minidl.ops.creation import as_tensor
 
 __all__ = ["Flatten", "Identity", "Unflatten"]
 
 
 class Identity(Module):
-    """Returns its input. It stands in for a layer that is switched off, so it takes any settings."""
+    """Returns its input. It stands in for a layer that is left out, and takes any settings."""
 
     def __init__(self, *args: Any, **keywords: Any) -> None:
         super().__init__()
@@ -34,8 +34,7 @@ class Flatten(Module):
         self.start_dim, self.end_dim = start_dim, end_dim
 
     def forward(self, x: Tensor) -> Tensor:
-        (x,) = as_tensors(x)
-        return x.flatten(self.start_dim, self.end_dim)
+        return as_tensor(x).flatten(self.start_dim, self.end_dim)
 
     def extra_repr(self) -> str:
         return f"start_dim={self.start_dim}, end_dim={self.end_dim}"
@@ -53,8 +52,7 @@ class Unflatten(Module):
         self.dim, self.unflattened_size = dim, unflattened_size
 
     def forward(self, x: Tensor) -> Tensor:
-        (x,) = as_tensors(x)
-        return x.unflatten(self.dim, tuple(self.unflattened_size))
+        return as_tensor(x).unflatten(self.dim, tuple(self.unflattened_size))
 
     def extra_repr(self) -> str:
         return f"dim={self.dim}, unflattened_size={self.unflattened_size}"

@@ -1,4 +1,4 @@
-"""Gradient clipping, between backward and the optimizer's step: one bad batch can only do so much."""
+"""Gradient clipping, between backward and the step, so that one bad batch does little harm."""
 
 from collections.abc import Iterable
 

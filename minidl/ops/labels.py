@@ -16,7 +16,7 @@ from minidl.core.errors import BoundsError, DTypeError, ShapeError
 from minidl.core.op import op
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
-from minidl.ops.loss_checks import as_tensors
+from minidl.ops.creation import as_tensor
 from minidl.ops.regression_loss import Reduction
 
 __all__: list[str] = []
@@ -183,7 +183,7 @@ def _one_hot(labels: Array, /, num_classes: Annotated[int, at_least(1)]) -> Arra
 
 def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     """For each label, a row of zeros with a 1 at that position. By default, as short as can be."""
-    (labels,) = as_tensors(input)
+    labels = as_tensor(input)
     if num_classes == -1:
         if labels.is_symbolic or labels.spec.numel == 0:
             raise ShapeError("There are no labels here to count the classes by. Give num_classes.")

@@ -15,7 +15,7 @@ from minidl.core.tensor import Tensor
 
 __all__: list[str] = []
 
-_KEEP_VALUES = ("clone", "cast", "index")  # as views do
+_KEEP_VALUES = ("clone", "contiguous", "cast", "index")  # as views do
 
 
 def as_tensors(*values: Any) -> Any:

@@ -15,8 +15,8 @@ from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.op import op
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor
+from minidl.ops.creation import as_tensor
 from minidl.ops.index import along
-from minidl.ops.loss_checks import as_tensors
 
 __all__: list[str] = []
 
@@ -92,7 +92,7 @@ def pad(
     input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> Tensor:
     """Add a border: "constant", or copied by "reflect", "replicate" or "circular"."""
-    (x,) = as_tensors(input)
+    x = as_tensor(input)
     if mode == "constant":
         return _pad(x, pad, 0 if value is None else value)
     if value:
