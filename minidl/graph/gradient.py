@@ -17,6 +17,7 @@ from minidl.core.state import Tape, using
 from minidl.core.tensor import Tensor
 from minidl.graph.building import Traced
 from minidl.graph.input import Input
+from minidl.graph.naming import Unique
 from minidl.graph.run import Run, unknown_names
 from minidl.ops.fit import match
 
@@ -128,14 +129,14 @@ def _backward(loss: Tensor, chosen: list[Tensor], names: dict[int, str]) -> list
                 [(loss.node, seed)], set(targets), create_graph=True, watch=handoffs.append
             )
             _label(loss.node, seed, handoffs, names)
-        gradients = []
+        gradients, unique = [], Unique()
         for x, node in zip(chosen, targets, strict=True):
             gradient = found.get(node)
             if gradient is None:  # the output does not depend on x
                 gradient = match(functions["full"](x.shape, 0, dtype=x.dtype), node)
             if gradient.node.name or not gradient.node.gradient_of:
                 gradient = gradient.clone()  # `a + b` hands one gradient to both: each needs a name
-            gradients.append(gradient.named(f"{names[id(x)]}@GRAD"))
+            gradients.append(gradient.named(unique(f"{names[id(x)]}@GRAD")))
     return gradients
 
 

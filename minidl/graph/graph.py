@@ -180,6 +180,9 @@ class Graph(Module):
                     f"This graph was built in {then} mode by code that read self.training, so it "
                     f"holds only that branch and cannot run in {now} mode. Build it again."
                 )
+        self._check_tensors()
+
+    def _check_tensors(self) -> None:
         for leaf in self.leaves:
             if leaf.tensor is not None and leaf.tensor.spec != leaf.spec:
                 raise ArgumentError(

@@ -1,0 +1,12 @@
+"""Saving and loading. A file holds numbers and a description in JSON, and never any code.
+
+container   the bytes: safetensors, the format version, and what is wrong with a bad file
+tensors     tensors as the plain arrays that safetensors takes
+values      dicts, lists and the like as JSON
+graphs      a Graph as JSON
+"""
+
+from minidl.serialization.container import FileError
+from minidl.serialization.files import load, save
+
+__all__ = ["FileError", "load", "save"]

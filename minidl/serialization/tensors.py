@@ -1,0 +1,68 @@
+"""Tensors as the plain arrays that safetensors takes, with a note of what else each one is."""
+
+from typing import Any
+
+import numpy as np
+
+from minidl.core import dtypes as dt
+from minidl.core import lod as lods
+from minidl.core.convert import to_array
+from minidl.core.dtypes import Array
+from minidl.core.tensor import Tensor
+from minidl.graph.naming import Unique
+from minidl.nn.parameter import Parameter
+from minidl.serialization.container import DTYPES
+
+
+def is_storable(array: Array) -> bool:
+    is_plain = not isinstance(array, np.ma.MaskedArray)
+    return is_plain and array.dtype.newbyteorder("<") in (*DTYPES.values(), dt.complex128)
+
+
+class TensorWriter:
+    def __init__(self) -> None:
+        self.arrays: dict[str, Array] = {}
+        self.notes: dict[str, dict[str, Any]] = {}
+        self._unique = Unique(["__metadata__"])
+        self._first: dict[Any, tuple[str, Any]] = {}  # by where its memory is: key and tensor
+
+    def add(self, x: Tensor | Array, wish: str) -> str:
+        """Store x, and return its key. A tied weight is stored each time, as PyTorch expects."""
+        key, array = self._unique(wish), x._values() if isinstance(x, Tensor) else x
+        note: dict[str, Any] = {"numpy": not isinstance(x, Tensor)}
+        if isinstance(x, Tensor):
+            note |= {"lod": x.lod, "requires_grad": x.requires_grad}
+            note["parameter"] = isinstance(x, Parameter)
+            place = (array.ctypes.data, array.shape, array.strides, array.dtype)
+            first_key, first = self._first.setdefault(place if array.size else id(x), (key, x))
+            if first_key != key:
+                note["is" if first is x else "shares"] = first_key
+        array = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
+        if array.dtype == dt.complex128:  # safetensors has no such dtype
+            array, note["pairs"] = array[..., None].view(dt.float64), True
+        self.arrays[key] = array
+        self.notes[key] = {name: value for name, value in note.items() if value}
+        return key
+
+
+def read_tensors(arrays: dict[str, Array], notes: dict[str, Any]) -> dict[str, Any]:
+    """Undo TensorWriter."""
+    for key in sorted(arrays.keys() ^ notes.keys()):
+        raise ValueError(f"the tensor {key!r} is {'missing' if key in notes else 'not described'}")
+    found: dict[str, Any] = {}
+    for key, note in notes.items():
+        array = arrays[key].view(dt.complex128).squeeze(-1) if note.get("pairs") else arrays[key]
+        if "is" in note or note.get("numpy"):
+            found[key] = found[note["is"]] if "is" in note else array
+            continue
+        x = found[note["shares"]] if "shares" in note else widened(array)
+        kind = Parameter if note.get("parameter") else Tensor
+        found[key] = kind._of(x._array, lod=lods.checked(note.get("lod", ()), x.shape))
+        found[key]._version = x._shared_version()
+        found[key].requires_grad = note.get("requires_grad", False)
+    return found
+
+
+def widened(array: Array) -> Tensor:
+    """Half precision and small integers become the next dtype of ours, which holds them exactly."""
+    return Tensor._of(array if array.dtype in dt.ALL else to_array(array))
