@@ -1,0 +1,162 @@
+"""The face of one box: its name, its shape, and thumbnails of its value and its gradient."""
+
+from typing import NamedTuple
+
+from minidl.core.node import Node
+from minidl.graph.recording import Recording
+from minidl.viz import theme
+from minidl.viz.drawing.diagram import Box
+from minidl.viz.drawing.labels import Label, box_label, printable
+from minidl.viz.drawing.layout import Area, Point
+from minidl.viz.drawing.marks import Cluster, Mark, Rectangle, Text, text_width
+from minidl.viz.drawing.thumbnail import Thumbnail, thumbnail
+from minidl.viz.drawing.timing import Timing
+
+PADDING, GAP, LINE, TITLE_SIZE = 7, 4, 15, 13
+TINT, STRONGEST_TINT = theme.hex_of(theme.scale([1.0])[0]), 0.75  # type: ignore[arg-type]
+MOST_RUNNING_SUMS = 64  # a tensor with more uses shows its gradient once that is complete
+
+
+class Shade(NamedTuple):
+    share: float  # of the largest amount in the picture
+    text: str
+
+
+class Version(NamedTuple):
+    """A thumbnail, and the steps during which it is true."""
+
+    thumbnail: Thumbnail
+    steps: dict[str, object]
+
+
+class Card:
+    """Without `timing`, a card shows the end of the run. A `shade` replaces its thumbnails."""
+
+    def __init__(
+        self, box: Box, recording: Recording, timing: Timing | None, shade: Shade | None
+    ) -> None:
+        self.box, self.timing, self.shade = box, timing, shade
+        self.label: Label = box_label(box, recording)
+        is_many = box.fold.times > 1 if box.fold else len(box.nodes) > 1
+        self._stack = 6 * is_many  # how far the cards behind it stick out
+        node = box.nodes[-1]
+        self.name = printable(box.fold.name if box.fold else recording.names[node].text)
+        # A box from outside the picture has its value from the start.
+        self._once_computed: dict[str, object] = {}
+        if timing and box.role == "forward" and node in timing.computed:
+            self._once_computed = {"from": timing.computed[node]}
+        self.slots: dict[str, list[Version]] = {}
+        value = recording.values[node]
+        if self.label.shape and not shade and not value.is_symbolic and value.spec.numel:
+            self.slots["value"] = [Version(thumbnail(value, "forward"), self._once_computed)]
+            if node in recording.grads:
+                self.slots["gradient"] = self._gradients(node, recording)
+
+    def _gradients(self, node: Node, recording: Recording) -> list[Version]:
+        if self.timing is None:
+            return [Version(thumbnail(recording.grads[node], "backward"), {})]
+        sums = self.timing.receives[node]
+        sums = sums if len(sums) <= MOST_RUNNING_SUMS else sums[-1:]
+        ends: list[dict[str, object]] = [{"until": index} for index, _ in sums[1:]]
+        return [
+            Version(thumbnail(total, "backward"), end | {"from": index})
+            for (index, total), end in zip(sums, [*ends, {}], strict=True)
+        ]
+
+    @property
+    def notes(self) -> list[str]:
+        return [note for note in (self.label.detail, self.shade and self.shade.text) if note]
+
+    def _text_size(self) -> Point:
+        lines = [line for line in (self.label.shape, *self.notes) if line]
+        title = text_width(self.label.rest, TITLE_SIZE, self.label.name)
+        return max([title, *map(text_width, lines)]), LINE * (1 + len(lines))
+
+    def _slot_sizes(self) -> list[Point]:
+        sizes = [[v.thumbnail.size for v in versions] for versions in self.slots.values()]
+        return [max(versions) for versions in sizes]
+
+    def _thumbnails_size(self) -> Point:
+        sizes = self._slot_sizes()
+        return sum(w + GAP for w, _ in sizes), max((h + GAP for _, h in sizes), default=0)
+
+    def size(self, tall: bool) -> Point:
+        """A tall card has its thumbnails under its text, and a wide one beside it."""
+        (text_w, text_h), (thumbs_w, thumbs_h) = self._text_size(), self._thumbnails_size()
+        around = 2 * PADDING + self._stack
+        if tall:
+            return max(text_w, thumbs_w, 30) + around, text_h + thumbs_h + around - 2
+        return text_w + thumbs_w + around + 6, max(text_h, thumbs_h - GAP) + around - 4
+
+    def mark(self, area: Area, tall: bool) -> Cluster:
+        (text_w, text_h), (thumbs_w, thumbs_h) = self._text_size(), self._thumbnails_size()
+        width, height = area.width - self._stack, area.height - self._stack
+        if tall:
+            text_at: Point = (width / 2, PADDING - 2)
+            thumbs_at = ((width - thumbs_w + GAP) / 2, height - PADDING - (thumbs_h - GAP) / 2)
+        else:
+            text_at = (PADDING + text_w / 2, (height - text_h) / 2)
+            thumbs_at = (width - PADDING - thumbs_w + GAP - 2, height / 2)
+        marks = [*self._body(width, height), *self._lines(*text_at), *self._thumbnails(*thumbs_at)]
+        marks += self._badges(width)
+        data: dict[str, object] = {"name": self.name}
+        if self.timing:
+            is_computed = self.box.role == "forward"
+            data |= (self.timing.spans if is_computed else self.timing.visits)(self.box.nodes)
+        if self.box.fold:
+            data["group"] = self.box.fold.number
+        css = "md-box md-fold" if self.box.fold else "md-box"
+        return Cluster(marks, css, data, self._tooltip(), (area.x, area.y))
+
+    def _body(self, width: float, height: float) -> list[Mark]:
+        role, whole = self.box.role, Area(0, 0, width, height)
+        behind = [whole._replace(x=shift, y=shift) for shift in range(self._stack, 0, -3)]
+        marks: list[Mark] = [Rectangle(area, role, f"{role}-fill", 10) for area in behind]
+        marks.append(
+            Rectangle(whole, role, "page" if self.shade else f"{role}-fill", 10, 1, "body")
+        )
+        if self.shade:
+            marks.append(Rectangle(whole, None, TINT, 10, STRONGEST_TINT * self.shade.share))
+        return marks
+
+    def _lines(self, x: float, top: float) -> list[Mark]:
+        label, y = self.label, top + LINE / 2
+        marks: list[Mark] = [Text((x, y), label.rest, "text", TITLE_SIZE, True, label.name)]
+        colour = "text" if self.shade else "muted"
+        if label.shape:
+            y += LINE
+            shape = Text((x, y), label.shape, colour, centred=True)
+            marks.append(Cluster([shape], "shape", self._once_computed))
+        for row, note in enumerate(self.notes, 1):
+            marks.append(Text((x, y + row * LINE), note, colour, centred=True))
+        return marks
+
+    def _thumbnails(self, x: float, middle: float) -> list[Mark]:
+        marks: list[Mark] = []
+        for (kind, versions), (width, _) in zip(
+            self.slots.items(), self._slot_sizes(), strict=True
+        ):
+            for small, steps in versions:
+                shift = (x + (width - small.size[0]) / 2, middle - small.size[1] / 2)
+                marks.append(Cluster(small.marks, kind, steps, f"{kind}: {small.summary}", shift))
+            x += width + GAP
+        return marks
+
+    def _badges(self, width: float) -> list[Mark]:
+        marks: list[Mark] = []
+        versions = (version for versions in self.slots.values() for version in versions)
+        if first := next((version for version in versions if version.thumbnail.has_nan), None):
+            pill = Rectangle(Area(-4, -10, 34, 15), "error", "error-fill", 7)
+            since = {name: index for name, index in first.steps.items() if name == "from"}
+            marks.append(Cluster([pill, Text((13, -2.5), "NaN", "error", centred=True)], "", since))
+        if self.box.fold:
+            marks.append(toggle((width - 3, 2), "+"))
+        return marks
+
+    def _tooltip(self) -> str:
+        return self.label.title + ("\nClick + to open it." if self.box.fold else "")
+
+
+def toggle(centre: Point, sign: str) -> Cluster:
+    disc = Rectangle(Area(-7, -7, 14, 14), "forward", "page", 7)
+    return Cluster([disc, Text((0, 0), "", "forward", 13, True, sign)], "toggle", shift=centre)

@@ -1,0 +1,146 @@
+"""Which boxes and edges a picture has, given the groups that are open. No geometry yet."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from minidl.core.node import Leaf, Node
+from minidl.viz.drawing.outline import Group, Item, Outline, ops_of
+
+# What a picture opens to unasked: about one screen.
+ROOM_FOR_BOXES, ROOM_FOR_EDGES, ROOM_FOR_RANKS = 32, 64, 12
+# More leaves than this that feed the same boxes share a box: 10,000 inputs of a concat, say.
+MOST_LEAVES_OF_AN_OP, MOST_LEAVES_OF_A_FOLD = 8, 4
+
+
+@dataclass(eq=False)
+class Box:
+    """An op, a folded group, or what they read: one leaf, a bundle, or a result from outside."""
+
+    role: Literal["forward", "parameter", "input"]
+    nodes: list[Node]  # the box shows the value of the last
+    frames: tuple[Group, ...]  # the open groups that it is drawn inside, outermost first
+    fold: Group | None = None
+
+
+@dataclass(eq=False)
+class Edge:
+    source: Box
+    target: Box
+    uses: list[tuple[Node, int]] = field(default_factory=list)  # (op, position of the input)
+
+
+class Diagram:
+    """The inside of `root`, with the groups in `opened` unfolded."""
+
+    def __init__(self, outline: Outline, root: Group, opened: set[Group]) -> None:
+        self.outline, self.root, self.opened = outline, root, opened
+        computed = list(self._computed())
+        self.box_of = {node: box for box in computed for node in box.nodes}
+        sources = list(self._sources())
+        self.box_of |= {node: box for box in sources for node in box.nodes}
+        self.boxes = sources + computed  # in running order
+        self.frames = list(dict.fromkeys(frame for box in computed for frame in box.frames))
+        self.edges = self._edges()
+
+    def _computed(self) -> Iterator[Box]:
+        stack: list[tuple[Item, tuple[Group, ...]]] = [(self.root, ())] if self.root.ops else []
+        while stack:
+            item, frames = stack.pop()
+            if isinstance(item, Group) and item in self.opened:
+                is_framed = item.kind in ("layer", "loop") and len(item.ops) > 1
+                frames += (item,) if is_framed and item is not self.root else ()
+                stack += [(child, frames) for child in reversed(item.children)]
+            else:
+                yield Box(
+                    "forward", ops_of(item), frames, item if isinstance(item, Group) else None
+                )
+
+    def _sources(self) -> Iterator[Box]:
+        recording = self.outline.recording
+        readers: dict[Node, set[Box]] = defaultdict(set)
+        if self.root is self.outline.top:  # an unused Input is drawn too
+            readers |= {node: set() for node in recording.nodes if isinstance(node, Leaf)}
+        for op in self.root.ops:
+            for source in op.parents:
+                if source not in self.box_of:
+                    readers[source].add(self.box_of[op])
+
+        alike: dict[tuple[frozenset[Box], bool], list[Node]] = defaultdict(list)
+        for source, boxes in readers.items():
+            owner = next(iter(boxes)).fold if len(boxes) == 1 else None
+            if owner is None or source not in self.outline.state:  # a fold hides its own weights
+                alike[frozenset(boxes), source in recording.parameters].append(source)
+        for (users, is_parameter), nodes in alike.items():
+            levels = zip(*(box.frames for box in users), strict=False)
+            shared = tuple(level[0] for level in levels if len(set(level)) == 1)
+            most = MOST_LEAVES_OF_A_FOLD if any(b.fold for b in users) else MOST_LEAVES_OF_AN_OP
+            for bundle in [nodes] if len(nodes) > most else [[node] for node in nodes]:
+                frames = shared if bundle[0] in self.outline.state else ()
+                yield Box("parameter" if is_parameter else "input", bundle, frames)
+
+    def _edges(self) -> list[Edge]:
+        edges: dict[tuple[Box, Box, int], Edge] = {}
+        for op in self.root.ops:
+            target = self.box_of[op]
+            for position, source in enumerate(op.inputs):
+                box = self.box_of.get(source, target) if isinstance(source, Node) else target
+                if box is not target:
+                    # x * x has two edges. To or from a box of many nodes, one stands for all.
+                    is_single = not target.fold and len(box.nodes) == 1 and len(op.inputs) <= 8
+                    key = (box, target, position if is_single else -1)
+                    edges.setdefault(key, Edge(box, target)).uses.append((op, position))
+        return list(edges.values())
+
+    @property
+    def ranks(self) -> int:
+        """The number of boxes on the longest path."""
+        rank = dict.fromkeys(self.boxes, 1)
+        for edge in self.edges:  # they come in the running order of their targets
+            rank[edge.target] = max(rank[edge.target], rank[edge.source] + 1)
+        return max(rank.values())
+
+
+def opened_to_depth(outline: Outline, depth: int) -> set[Group]:
+    """Depth 1 shows the outermost layers and loops, depth 2 what is in them, and so on."""
+    level = {outline.top: 0}
+    for group in outline.groups[1:]:
+        parent = outline.parent[group]
+        level[group] = level[parent] + (group.kind != "turns")
+    return {group for group in outline.groups if level[group] < depth}
+
+
+def opened_to_fit(outline: Outline, root: Group, ranks: int = ROOM_FOR_RANKS) -> set[Group]:
+    """Open as much as fits a screen, from the outside in. Groups that are alike open together."""
+
+    def fits(groups: set[Group]) -> bool:
+        if sum(len(group.children) - 1 for group in groups) >= ROOM_FOR_BOXES:
+            return False  # known without building the diagram
+        trial = Diagram(outline, root, groups)
+        has_room = len(trial.boxes) <= ROOM_FOR_BOXES and len(trial.edges) <= ROOM_FOR_EDGES
+        return has_room and trial.ranks <= max(ranks, fewest_ranks)
+
+    opened, refused = {root}, set()
+    fewest_ranks = Diagram(outline, root, opened).ranks
+    everything = opened | {group for op in root.ops[:100] for group in outline.around(op)}
+    if len(root.ops) <= ROOM_FOR_BOXES and fits(everything):
+        return everything
+    while True:
+        closed = [c for g in opened for c in g.children if isinstance(c, Group) and c not in opened]
+        closed = [group for group in closed if group not in refused and group.kind != "turns"]
+        if not closed:
+            return opened
+        largest = max(closed, key=lambda group: (len(group.ops), -group.number))
+        alike = {g for g in closed if (g.kind, g.what) == (largest.kind, largest.what)}
+        # A loop is only worth opening together with its first turn.
+        firsts = {group.children[0] for group in alike if group.kind == "loop"}
+        wanted = opened | alike | {first for first in firsts if isinstance(first, Group)}
+        if fits(wanted):
+            opened = wanted
+        elif largest.kind == "layer" and largest.ops == root.ops:
+            opened.add(largest)  # one box for everything would show nothing
+        else:
+            refused |= alike

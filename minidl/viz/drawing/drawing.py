@@ -1,0 +1,136 @@
+"""The object that md.draw returns: it shows itself, opens and closes groups, and saves."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from minidl.core.errors import ArgumentError
+from minidl.graph.recording import Recording, record
+from minidl.viz.drawing.diagram import Diagram, opened_to_depth, opened_to_fit
+from minidl.viz.drawing.dot import to_dot
+from minidl.viz.drawing.labels import counted
+from minidl.viz.drawing.outline import Group, Outline
+from minidl.viz.drawing.scene import Painter
+from minidl.viz.drawing.svg import to_svg
+from minidl.viz.drawing.tint import Tint
+from minidl.viz.picture import as_image
+
+if TYPE_CHECKING:
+    from minidl.viz.drawing.widget import FoldingWidget
+
+MOST_OPS, MOST_BOXES, MOST_EDGES = 20_000, 600, 1_000
+
+
+def draw(
+    target: Any,
+    *inputs: Any,
+    depth: int | None = None,
+    tint: Mapping[Any, float] | None = None,
+    unit: str = "",
+) -> "Drawing":
+    """Draw a tensor's history, a Graph, or a function or Module called on `inputs`.
+
+    depth  how many levels of layers and loops to show. By default, what fits a screen.
+    tint   numbers to shade the boxes by, each under a node's name or a layer's path.
+    unit   what those numbers count, such as "ms".
+    """
+    if depth is not None and (type(depth) is not int or depth < 0):
+        raise ArgumentError(f"depth is a whole number from 0 up, not {depth!r}.")
+    if tint is not None and not isinstance(tint, Mapping):
+        raise ArgumentError(f"tint is a dict of numbers by name, not a {type(tint).__name__}.")
+    recording = recorded(target, inputs)
+    return Drawing(recording, depth, None if tint is None else Tint(recording, tint, unit))
+
+
+def recorded(target: Any, inputs: tuple[Any, ...]) -> Recording:
+    if isinstance(target, Recording) and not inputs:
+        return target
+    return record(target, *inputs, most_ops=MOST_OPS)
+
+
+class Drawing:
+    """A picture of a graph. `.svg` is the picture, and `.source` is the same graph in DOT."""
+
+    def __init__(self, recording: Recording, depth: int | None, tint: Tint | None) -> None:
+        self._outline, self._tint = Outline(recording), tint
+        self._widget: FoldingWidget | None = None
+        if depth is None:
+            self._open(opened_to_fit(self._outline, self._outline.top))
+        else:
+            self._open(opened_to_depth(self._outline, depth))
+
+    def _open(self, groups: set[Group]) -> None:
+        diagram = Diagram(self._outline, self._outline.top, groups)
+        if len(diagram.boxes) > MOST_BOXES or len(diagram.edges) > MOST_EDGES:
+            raise ArgumentError(
+                f"That makes {len(diagram.boxes):,} boxes and {len(diagram.edges):,} edges, and a "
+                f"drawing takes up to {MOST_BOXES:,} and {MOST_EDGES:,}. Use a smaller depth, and "
+                "click only the parts that you want to see."
+            )
+        self._painter = Painter(diagram, tint=self._tint)
+        self._scene = self._painter.page()
+        if self._widget is not None:
+            self._widget.picture = to_svg(self._scene)
+
+    def _toggle(self, number: int) -> None:
+        group, opened = self._outline.groups[number], self._painter.diagram.opened
+        if group in opened:
+            self._open({g for g in opened - {group} if group not in self._outline.around(g)})
+            return
+        first = group.children[0]
+        is_first_turn = isinstance(first, Group) and group.kind == "loop" and first.kind == "turn"
+        self._open(opened | {group} | ({first} if is_first_turn else set()))  # type: ignore[arg-type]
+
+    @property
+    def svg(self) -> str:
+        return to_svg(self._scene, alone=True)
+
+    @property
+    def source(self) -> str:
+        return to_dot(self._painter)
+
+    @property
+    def html(self) -> str:
+        """An image, which even an untrusted notebook shows."""
+        return as_image(self.svg, self._summary())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the drawing to a file, in the format of its suffix: .svg, .png or .dot."""
+        match Path(path).suffix.lower():
+            case ".svg":
+                content = self.svg.encode()
+            case ".dot" | ".gv":
+                content = self.source.encode()
+            case ".png":
+                from minidl.viz.drawing.png import to_png  # loads matplotlib
+
+                content = to_png(self._scene)
+            case _:
+                raise ArgumentError(f"A drawing saves as .svg, .png or .dot, not as {str(path)!r}.")
+        Path(path).write_bytes(content)
+
+    def _summary(self) -> str:
+        return f"A graph of {counted(len(self._outline.top.ops), 'op')}"
+
+    def __repr__(self) -> str:
+        diagram, cards = self._painter.diagram, self._painter.cards
+        lines = [f"{self._summary()}. To see it outside a notebook: .save('graph.svg')"]
+        lines += self._outline.recording.notes
+        for box, card in cards.items():
+            sources = (cards[edge.source] for edge in diagram.edges if edge.target is box)
+            reads = ", ".join(source.name or source.label.title for source in sources)
+            parts = [card.label.title, card.label.shape, *card.notes, reads and f"<- {reads}"]
+            lines.append("  " + "  ".join(part for part in parts if part))
+        return "\n".join(lines)
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, Any]:
+        bundle = {"text/plain": repr(self), "text/html": self.html}
+        diagram = self._painter.diagram
+        if not diagram.frames and not any(box.fold for box in diagram.boxes):
+            return bundle  # nothing to click, and an image outlives the kernel
+        from minidl.viz.drawing.widget import FoldingWidget  # loads ipywidgets
+
+        self._widget = self._widget or FoldingWidget(to_svg(self._scene), self._toggle)
+        live, _ = self._widget._repr_mimebundle_() or ({}, {})
+        return {**live, **bundle}

@@ -1,0 +1,105 @@
+"""The words in a drawing: what each box, edge and frame is called."""
+
+import math
+from typing import NamedTuple
+
+from minidl.core.node import Leaf, Node
+from minidl.graph.recording import Recording
+from minidl.viz.drawing.diagram import Box, Edge
+from minidl.viz.drawing.outline import Group
+
+LONGEST_NAME = 120
+_SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "remainder": "%"}
+_SIGNS |= {"gt": ">", "ge": ">=", "lt": "<", "le": "<=", "eq": "==", "ne": "!="}
+_IN_ANY_ORDER = {"add", "mul", "maximum", "minimum", "eq", "ne"}
+
+
+class Label(NamedTuple):
+    name: str  # the learner's own, in bold
+    rest: str  # what follows it on the first line
+    shape: str = ""
+    detail: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.name + self.rest
+
+
+def printable(text: str, longest: int | None = LONGEST_NAME) -> str:
+    """Control characters have no glyph and no place in XML, so they show as Python writes them."""
+    shown = "".join(repr(c)[1:-1] if _is_control(c) else c for c in text[:longest])
+    return shown + "…" * (text[:longest] != text)
+
+
+def _is_control(character: str) -> bool:
+    return character < " " or "\ud800" <= character <= "\udfff" or character in "\ufffe\uffff"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def group_label(group: Group) -> Label:
+    times = {"loop": f" ×{group.times:,}", "turns": f" ×{group.times:,} more"}.get(group.kind, "")
+    name = printable(group.name)
+    return Label(name, f"{': ' * bool(name)}{printable(group.what)}{times}")
+
+
+def box_label(box: Box, recording: Recording) -> Label:
+    node = box.nodes[-1]
+    name, is_own = recording.names[node]
+    shape = printable(str(node.shape)) + ("" if node.dtype.kind == "f" else f" {node.dtype}")
+    if box.fold:
+        size = counted(len(box.nodes), "op") if len(box.nodes) > 1 else ""
+        return group_label(box.fold)._replace(shape=shape, detail=size)
+    if len(box.nodes) > 1:
+        first = recording.names[box.nodes[0]].text
+        span = f"{printable(first)} … {printable(name)}"
+        return Label("", counted(len(box.nodes), box.role), detail=span)
+    detail = counted(len(node.lod[-1]) - 1, "sequence") if node.lod else ""
+    detail = detail or ("ragged" if node.spec.lod_level else "")
+    if box.role != "forward":
+        return Label(printable(name), "", shape, detail)
+    call = printable(_call(node, recording))
+    return Label(*((printable(name), f" = {call}") if is_own else ("", call)), shape, detail)
+
+
+def _call(node: Node, recording: Recording) -> str:
+    """The op's name, or the whole call if it has numbers in it: `x * 2`."""
+    given = [x for x in node.inputs if x is not None]
+    if all(isinstance(x, Node) for x in given):
+        return node.op.name
+
+    def operand(x: Node | complex) -> str:
+        if not isinstance(x, Node):
+            return f"{x:.4g}" if isinstance(x, float) else str(x)
+        name, is_own = recording.names[x]
+        return name if is_own or isinstance(x, Leaf) else x.op.name
+
+    if node.op.name in _SIGNS:
+        return f" {_SIGNS[node.op.name]} ".join(map(operand, given))
+    return f"{node.op.name}({', '.join(map(operand, given))})"
+
+
+def broadcast_mark(edge: Edge) -> str:
+    """How many copies of the source an elementwise op pretends to have, if more than one."""
+    node, position = edge.uses[0]
+    if edge.target.fold or not node.op.family.is_elementwise:
+        return ""
+    small = node.inputs[position].shape
+    small = (1,) * (len(node.shape) - len(small)) + small
+    sizes = enumerate(zip(small, node.shape, strict=False))
+    copied = [axis for axis, (had, has) in sizes if had == 1 and has != 1]
+    if not copied:
+        return ""
+    along = (" rows", " columns")[copied[0]] if len(small) == 2 and len(copied) == 1 else ""
+    return printable(f"×{math.prod(node.shape[axis] for axis in copied)}{along}")
+
+
+def operand_mark(edge: Edge) -> str:
+    """Which operand the edge is, where swapping two would matter and could be misread."""
+    node, position = edge.uses[0]
+    if edge.target.fold or len(edge.uses) > 1 or len(node.parents) < 2:
+        return ""
+    has_roles = node.op.selectors or any(slot.name == "weight" for slot in node.op.inputs)
+    return "" if has_roles or node.op.name in _IN_ANY_ORDER else str(position + 1)

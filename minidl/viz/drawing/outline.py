@@ -1,0 +1,159 @@
+"""The outline of a graph: its ops nested in groups, any of which can be folded into one box.
+
+A group is always a stretch of the running order. So folding it cannot make a cycle, and the
+stepper passes through it in one go.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from minidl.core.node import Leaf, Node, Scope
+from minidl.graph.recording import Recording
+from minidl.viz.drawing.repeats import find_repeats
+
+MOST_CHILDREN = 40  # a group with more is cut into parts
+FEWEST_REPEATED_OPS = 10  # a shorter loop reads better unrolled
+
+
+@dataclass(eq=False)
+class Group:
+    """A call of a layer, a loop, one turn of a loop, several of its turns, or just some ops."""
+
+    kind: Literal["layer", "loop", "turn", "turns", "part"]
+    name: str
+    what: str  # the layer's class, or the ops that a turn runs
+    children: list[Item]
+    times: int = 1
+    number: int = 0  # its place in `Outline.groups`
+    ops: list[Node] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.ops = [op for child in self.children for op in ops_of(child)]
+
+
+Item: TypeAlias = Group | Node
+
+
+def ops_of(item: Item) -> list[Node]:
+    return item.ops if isinstance(item, Group) else [item]
+
+
+class Outline:
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        ops = [node for node in recording.nodes if not isinstance(node, Leaf)]
+        self._calls = {scope: self._named_calls(scope) for scope in {op.layer for op in ops}}
+        self.top = Group("part", "", "graph", self._nest(ops, 0))
+        self.groups = [self.top]
+        self.parent: dict[Item, Group] = {}
+        for number, group in enumerate(self.groups):  # breadth first: the list grows as we go
+            group.number = number
+            self.parent |= dict.fromkeys(group.children, group)
+            self.groups += [child for child in group.children if isinstance(child, Group)]
+        buffers = {id(x) for module in recording.paths for x in module._buffers.values()}
+        stored = {node for node, x in recording.originals.items() if id(x) in buffers}
+        self.state = recording.parameters | stored  # the leaves that belong to layers
+
+    def around(self, item: Item) -> list[Group]:
+        """The groups that hold an item, outermost first."""
+        groups = []
+        while item in self.parent:
+            item = self.parent[item]
+            groups.append(item)
+        return groups[::-1]
+
+    def _named_calls(self, scope: Scope | None) -> list[Scope]:
+        """A lone model has no path, and needs no box around everything."""
+        calls = scope.chain() if scope else []
+        return [call for call in calls if self.recording.paths.get(call.module)]
+
+    def _nest(self, ops: list[Node], level: int) -> list[Item]:
+        def call_of(op: Node) -> Scope | None:
+            calls = self._calls[op.layer]
+            return calls[level] if level < len(calls) else None
+
+        items: list[Item] = []
+        for call, stretch in itertools.groupby(ops, call_of):
+            inside = list(stretch)
+            items += inside if call is None else [self._layer(call, inside, level)]
+        items = _fold_loops(items, _looks)
+        if len(items) > MOST_CHILDREN:  # shapes may change from turn to turn, as a sequence grows
+            items = _fold_loops(items, _what)
+        return _in_parts(items, MOST_CHILDREN, _part)
+
+    def _layer(self, call: Scope, ops: list[Node], level: int) -> Item:
+        name, children = self.recording.paths[call.module], self._nest(ops, level + 1)
+        only = children[0] if len(children) == 1 else None
+        if isinstance(only, Group) and only.kind == "loop":
+            only.name = name
+            return only
+        if isinstance(only, Node) and self.recording.parameters.isdisjoint(only.parents):
+            return only  # such as nn.ReLU: there is nothing to fold
+        return Group("layer", name, type(call.module).__name__, children)
+
+
+def _what(item: Item) -> str:
+    return item.what if isinstance(item, Group) else item.op.name
+
+
+def _looks(item: Item) -> Hashable:
+    return _what(item), tuple((op.op, op.shape) for op in ops_of(item))
+
+
+def _summary(items: Sequence[Item]) -> str:
+    kinds = list(dict.fromkeys(map(_what, items)))
+    return ", ".join(kinds if len(kinds) <= 3 else [kinds[0], "…", kinds[-1]])
+
+
+def _part(items: list[Item]) -> Group:
+    return Group("part", "", _summary([op for item in items for op in ops_of(item)]), items)
+
+
+def _in_parts(items: list[Item], most: int, join: Callable[[list[Item]], Group]) -> list[Item]:
+    """Join neighbours, over and over, until there are few enough."""
+    while len(items) > most:
+        size = min(math.ceil(len(items) / 10), 20)
+        parts = [items[start : start + size] for start in range(0, len(items), size)]
+        items = [join(part) if len(part) > 1 else part[0] for part in parts]
+    return items
+
+
+def _fold_loops(items: list[Item], likeness: Callable[[Item], Hashable]) -> list[Item]:
+    folded: list[Item] = []
+    done = 0
+    for repeat in find_repeats([likeness(item) for item in items]):
+        body = items[repeat.start : repeat.stop]
+        if sum(len(ops_of(item)) for item in body) >= FEWEST_REPEATED_OPS:
+            folded += [*items[done : repeat.start], _loop(body, repeat.period)]
+            done = repeat.stop
+    return folded + items[done:]
+
+
+def _loop(body: list[Item], period: int) -> Group:
+    """Opened, a loop shows its first turn, and all the others as one box."""
+    what, times = _summary(body[:period]), len(body) // period
+
+    def turn(index: int) -> Item:
+        items = body[index * period : (index + 1) * period]
+        if period == 1:
+            return items[0]
+        inside = _in_parts(_fold_loops(items, _looks), MOST_CHILDREN, _part)
+        return Group("turn", f"turn {index + 1} of {times}", what, inside)
+
+    def several(turns: list[Item]) -> Group:
+        count = sum(t.times if isinstance(t, Group) and t.kind == "turns" else 1 for t in turns)
+        return Group("turns", "", what, turns, count)
+
+    first, *rest = map(turn, range(times))
+    return Group(
+        "loop",
+        "loop" if period > 1 else "",
+        what,
+        [first, several(_in_parts(rest, 12, several))],
+        times,
+    )

@@ -1,0 +1,94 @@
+"""A scene as PNG, painted by matplotlib in the light colours."""
+
+import io
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from matplotlib import font_manager, patches
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.offsetbox import AnnotationBbox, HPacker, TextArea
+from matplotlib.path import Path
+from matplotlib.transforms import Affine2D
+
+from minidl.viz import theme
+from minidl.viz.drawing.layout import Point
+from minidl.viz.drawing.marks import Arrowhead, Cluster, Curve, Mark, Pixels, Rectangle, Scene, Text
+
+MOST_PIXELS = 40_000_000
+
+
+def to_png(scene: Scene) -> bytes:
+    sharpness = min(2, math.sqrt(MOST_PIXELS / (scene.width * scene.height)))
+    # At 72 units an inch, matplotlib's points are the scene's pixels.
+    figure = Figure((scene.width / 72, scene.height / 72), dpi=72 * sharpness)
+    axes = figure.add_axes((0, 0, 1, 1))
+    axes.set_axis_off()
+    marks = list(_flattened(scene.marks, (0, 0)))
+    fonts = _fonts_for("".join(m.bold + m.text for m, _ in marks if isinstance(m, Text)))
+    for order, (mark, shift) in enumerate(marks):
+        _paint(axes, mark, shift, fonts).set_zorder(order)
+    axes.set(xlim=(0, scene.width), ylim=(scene.height, 0))
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi="figure", facecolor=theme.LIGHT["page"])
+    return file.getvalue()
+
+
+def _flattened(marks: Sequence[Mark], shift: Point) -> Iterator[tuple[Mark, Point]]:
+    for mark in marks:
+        if isinstance(mark, Cluster):
+            yield from _flattened(mark.marks, (shift[0] + mark.shift[0], shift[1] + mark.shift[1]))
+        else:
+            yield mark, shift
+
+
+def _fonts_for(text: str) -> list[str]:
+    """matplotlib's own font, then installed ones for the characters that it lacks."""
+    names, missing = [], set(map(ord, text))
+    installed = font_manager.fontManager.ttflist
+    for font in sorted(installed, key=lambda f: (f.name != "DejaVu Sans", "Last Resort" in f.name)):
+        if not missing:
+            break
+        if covered := missing & font_manager.get_font(font.fname).get_charmap().keys():
+            names.append(font.name)
+            missing -= covered
+    return names
+
+
+def _paint(axes: Axes, mark: Mark, shift: Point, fonts: list[str]) -> Any:
+    def colour(name: str | None) -> str:
+        return "none" if name is None else theme.LIGHT.get(name, name)
+
+    moved = Affine2D().translate(*shift) + axes.transData
+    match mark:
+        case Rectangle((x, y, width, height), stroke, fill, radius, opacity):
+            style = patches.BoxStyle.Round(pad=0, rounding_size=radius)
+            patch: Any = patches.FancyBboxPatch((x, y), width, height, style)
+            patch.set(facecolor=colour(fill), edgecolor=colour(stroke))
+            patch.set_alpha(opacity if opacity < 1 else None)
+        case Curve(points, stroke):
+            path = Path(points, [Path.MOVETO] + [Path.CURVE4] * (len(points) - 1))
+            patch = patches.PathPatch(path, facecolor="none", edgecolor=colour(stroke))
+        case Arrowhead(corners, fill):
+            patch = patches.Polygon(corners, facecolor=colour(fill), edgecolor="none")
+        case Pixels((x, y, width, height), colours):
+            extent = (x, x + width, y + height, y)
+            return axes.imshow(
+                colours, extent=extent, aspect="auto", interpolation="nearest", transform=moved
+            )
+        case Text(at, text, name, size, centred, bold):
+            font = {"family": fonts, "size": size, "color": colour(name), "parse_math": False}
+            runs: list[Any] = [
+                TextArea(run, textprops=font | {"weight": weight})
+                for run, weight in ((bold, "bold"), (text, "normal"))
+                if run
+            ]
+            line = HPacker(pad=0, sep=0, align="baseline", children=runs)
+            alignment = (0.5 * centred, 0.5)
+            placed = AnnotationBbox(
+                line, at, xycoords=moved, frameon=False, box_alignment=alignment
+            )
+            return axes.add_artist(placed)
+    patch.set(transform=moved, linewidth=1.3)
+    return axes.add_artist(patch)

@@ -1,0 +1,53 @@
+"""A tensor in a few dozen pixels. A single number is written out instead."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from minidl.core.dtypes import Array
+from minidl.core.tensor import Tensor
+from minidl.viz import heatmap, theme
+from minidl.viz.drawing.layout import Area, Point
+from minidl.viz.drawing.marks import Mark, Pixels, Rectangle, Text, text_width
+
+HEIGHT, WIDTH, LARGEST_CELL = 36, 40, 8
+
+
+class Thumbnail(NamedTuple):
+    size: Point
+    marks: list[Mark]
+    summary: str  # for the tooltip
+    has_nan: bool
+
+
+def thumbnail(x: Tensor, role: str) -> Thumbnail:
+    """`role` colours its frame. Of more than two axes, the first slice is shown."""
+    values = x.numpy()
+    low, high, nans, infinities, _ = heatmap.summary(values)
+    has_nan = nans > 0
+    if values.size == 1:
+        number = "NaN" if has_nan else f"{x.item():.3g}"
+        width = max(text_width(number) + 6, 22)
+        text = Text((width / 2, 9), number, "error" if has_nan else "text", centred=True)
+        frame = Rectangle(Area(0, 0, width, 18), role, "page")
+        return Thumbnail((width, 18), [frame, text], number, has_nan)
+
+    matrix = np.atleast_2d(values)[(0,) * max(values.ndim - 2, 0)]
+    small = heatmap.shrunk(heatmap.real(matrix), HEIGHT // 2, WIDTH // 2)
+    rows, columns = small.shape
+    across, down = min(WIDTH // columns, LARGEST_CELL), min(HEIGHT // rows, LARGEST_CELL)
+    if max(rows, columns) <= 12:
+        across = down = min(across, down)  # square cells, while they can be counted
+    area = Area(0, 0, columns * across, rows * down)
+    marks: list[Mark] = [Pixels(area, theme.scale(small)), *_boundaries(x, matrix, area)]
+    summary = f"from {float(low):.3g} to {float(high):.3g}"
+    summary += f", with {nans:,} NaN" * has_nan + f", with {infinities:,} inf" * (infinities > 0)
+    return Thumbnail((area.width, area.height), [*marks, Rectangle(area, role)], summary, has_nan)
+
+
+def _boundaries(x: Tensor, matrix: Array, area: Area) -> list[Mark]:
+    """Lines between the sequences of a ragged batch, while there is room to tell them apart."""
+    if not x.lod or x.ndim != 2 or len(x.lod[-1]) > HEIGHT // 4:
+        return []
+    heights = (area.height * offset / len(matrix) for offset in x.lod[-1][1:-1])
+    return [Rectangle(Area(0, y - 0.5, area.width, 1), None, "#000000") for y in heights]

@@ -1,0 +1,34 @@
+// The host of a live stepper: it asks the kernel, and keeps `index` the same on both sides.
+export default {
+  render({ model, el }) {
+    const known = new Map(Object.entries(model.get("_opening"))), waiting = new Map();
+    let reported = model.get("index");
+    const receive = ({ key, value, error }) => {
+      if (!error && /^(overview|frame|picture)/.test(key)) known.set(key, value);
+      const { resolve, reject } = waiting.get(key) ?? {};
+      waiting.delete(key);
+      error ? reject?.(new Error(error)) : resolve?.(value);
+    };
+    el.innerHTML = model.get("_shell");
+    const stepper = mount(el.firstElementChild, {
+      ask: (key) => known.get(key) ?? new Promise((resolve, reject) => {
+        waiting.set(key, { resolve, reject });
+        model.send({ key });
+      }),
+      moved(index) {
+        if (index === reported) return;
+        model.set("index", (reported = index));
+        model.save_changes();
+      },
+      download(page) {
+        const href = URL.createObjectURL(new Blob([page], { type: "text/html" }));
+        Object.assign(document.createElement("a"), { href, download: "stepper.html" }).click();
+      },
+    }, reported);
+    model.on("msg:custom", receive);
+    model.on("change:index", () => {
+      if (model.get("index") !== reported) stepper.follow((reported = model.get("index")));
+    });
+    return stepper.pause;
+  },
+};
