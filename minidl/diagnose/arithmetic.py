@@ -1,6 +1,6 @@
 """Numbers and sums, written out the way one would on paper."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ INFIX = {
     **{"gt": (">", 1), "ge": (">=", 1), "add": ("+", 2), "sub": ("-", 2)},
     **{"mul": ("*", 3), "div": ("/", 3), "mmul": ("@", 3), "pow": ("**", 5)},
 }
-_ALL_TERMS, _LARGEST_TERMS = 10, 4
+_ALL_TERMS, _LARGEST_TERMS = 12, 4
 
 
 def number(value: Any, digits: int = 3) -> str:
@@ -53,26 +53,25 @@ def listed(values: Array) -> str:
     return f"[{', '.join([*map(number, shown), *more])}]"
 
 
+def _sum(values: Array, written: Callable[[int], str]) -> str:
+    """Of a long sum, the largest terms are written and the rest are added up."""
+    if len(values) <= _ALL_TERMS:
+        return " + ".join(map(written, range(len(values)))) or "0"
+    sizes = np.nan_to_num(np.abs(values), nan=np.inf, posinf=np.inf)
+    shown = np.sort(np.argpartition(-sizes, _LARGEST_TERMS)[:_LARGEST_TERMS])
+    rest = np.delete(values, shown)
+    return " + ".join(
+        [*map(written, shown), f"({len(rest):,} more, together {number(rest.sum())})"]
+    )
+
+
 def sum_of_products(terms: Array) -> str:
-    """`terms` is (count, 2). Of a long sum, the largest terms are written and the rest added up."""
-    products = terms.prod(axis=1)
-    shown = np.arange(len(terms))
-    if len(terms) > _ALL_TERMS:
-        sizes = np.nan_to_num(np.abs(products), nan=np.inf)
-        shown = np.sort(np.argpartition(-sizes, _LARGEST_TERMS)[:_LARGEST_TERMS])
-    parts = [f"{factor(a)}×{factor(b)}" for a, b in terms[shown]]
-    if len(terms) > len(shown):
-        rest = number(np.delete(products, shown).sum())
-        parts.append(f"({len(terms) - len(shown):,} smaller terms, together {rest})")
-    return " + ".join(parts) or "0"
+    """`terms` is (count, 2)."""
+    return _sum(terms.prod(axis=1), lambda i: "×".join(map(factor, terms[i])))
 
 
 def plain_sum(values: Array) -> str:
-    """A sum whose terms need no factor."""
-    if len(values) <= _ALL_TERMS:
-        return " + ".join(map(factor, values))
-    rest = values[_LARGEST_TERMS:]
-    return f"{plain_sum(values[:_LARGEST_TERMS])} + ({len(rest):,} more, together {number(rest.sum())})"
+    return _sum(values, lambda i: factor(values[i]))
 
 
 def weighted_sum(terms: Array) -> str:

@@ -20,7 +20,10 @@ from minidl.diagnose import arithmetic, probe
 from minidl.diagnose.arithmetic import cell_name, factor, number
 from minidl.diagnose.nudge import Check
 from minidl.diagnose.probe import ByOperand, Function, Index, holding
+from minidl.diagnose.worked import run_definition
 from minidl.ops.fit import fit_gradient
+
+_MOST_NAMED = 6  # operands
 
 
 class Source(NamedTuple):
@@ -88,8 +91,11 @@ def _elementwise(node: Node, operands: Sequence[Any], index: Index) -> tuple[ByO
         for k, a in arrays.items()
         if isinstance(operands[k], Tensor)
     }
-    if node.op.name in arithmetic.INFIX:
-        sign = arithmetic.INFIX[node.op.name][0]
+    name = node.op.name.replace("rowwise_add", "add")
+    if name == "neg":
+        return masks, f"-{factor(values[0])}"
+    if name in arithmetic.INFIX:
+        sign = arithmetic.INFIX[name][0]
         text = f" {'×' if sign == '*' else sign} ".join(map(factor, values))
         return masks, f"({text})" if node.dtype.kind == "b" else text
     return masks, f"{node.op.name}({', '.join(map(number, values))})"
@@ -130,17 +136,40 @@ def _traced(
             if arithmetic.adds_up(np.concatenate(groups), answer.value):
                 answer.terms = np.concatenate(groups)
                 if len(live) == 1 and answer.terms[:, 1].tolist() == [1]:
-                    return masks, f"a copy of {_first(names[live[0]], masks[live[0]])}"
+                    return masks, f"A copy of {_first(names[live[0]], masks[live[0]])}"
                 return masks, " + ".join(map(_group_text, groups, range(len(groups))))
         if len(live) == 1 and _is_choice(slopes[k := live[0]], given[k], answer.value):
             winner = np.asarray(slopes[k] != 0)
             masks[k] = masks[k] if is_known else probe.rivals(f, operands, k, index) | winner
             among = arithmetic.listed(np.asarray(given[k])[masks[k]])
-            return masks, f"{op.name} of {among} picks {_first(names[k], winner)}"
-    arguments = [arithmetic.listed(np.asarray(given[k])[m]) for k, m in masks.items() if m.any()]
-    if not arguments:
-        return {}, cell_name(f"{op.name}({', '.join(names[:6])})", index)
-    return masks, f"{op.name} of {' and '.join(arguments[:6])}"
+            return masks, f"Among {among}, {op.name} picks {_first(names[k], winner)}"
+    with suppress(Exception):
+        if text := _by_definition(node, given, index):
+            return masks, text
+    used = [(k, arithmetic.listed(np.asarray(given[k])[m])) for k, m in masks.items() if m.any()]
+    if not used:
+        present = [name for name, x in zip(names, given, strict=True) if x is not None]
+        return {}, cell_name(f"{op.name}({', '.join(present[:_MOST_NAMED])})", index)
+    listed = [text + f" from {names[k]}" * (len(used) > 1) for k, text in used[:_MOST_NAMED]]
+    return masks, f"{op.name} of {', '.join(listed)}"
+
+
+def _by_definition(node: Node, operands: Sequence[Any], index: Index) -> str | None:
+    """The arithmetic of a tuned kernel, from the last steps of its plain definition."""
+    run = run_definition(node, operands)
+    if run is None:
+        return None
+    last, cell = run.source(run.root, index)
+    if not last.inputs:
+        return None
+    if last.op.family.is_elementwise:
+        return run.written(last, cell)
+    names = [x.op.name if isinstance(x, Node) and x.inputs else "its input" for x in last.inputs]
+    _, text = _traced(
+        last, run.operands(last), names, cell, Why("", run.values[last]._values()[cell], "")
+    )
+    earlier = [x.op.name for x in last.parents if x.inputs and x.op.plain]
+    return f"After {earlier[0]}: {text}" if earlier else text
 
 
 def _reduced_cells(node: Node, shape: tuple[int, ...], index: Index) -> Array:
@@ -154,11 +183,22 @@ def _linear_in(f: Function, operands: Sequence[Any], slopes: ByOperand, index: I
 
     In x @ W + b those are x and b: the cells of W are the slopes of x.
     """
+
+    def holds(chosen: Sequence[int], trial: Sequence[Any]) -> bool:
+        terms = [_terms(trial[k]._values(), slopes[k], slopes[k] != 0) for k in chosen]
+        return arithmetic.adds_up(np.concatenate(terms), f(trial)._values()[index])
+
     live = list(slopes)
     for chosen in dict.fromkeys(map(tuple, [live[:1] + live[2:], live, live[:1]])):
-        others = probe.randomized(operands, chosen)
-        terms = [_terms(others[k]._values(), slopes[k], slopes[k] != 0) for k in chosen]
-        if terms and arithmetic.adds_up(np.concatenate(terms), f(others)._values()[index]):
+        trials = [probe.randomized(operands, chosen)]
+        if len(chosen) == 1 and np.count_nonzero(slopes[k := chosen[0]]) == 1:
+            # A lone cell may be a copy, or may only have won by chance. Make it lose.
+            rest = trials[0][k]
+            lone = (
+                holding(np.where(slopes[k] != 0, v, rest._values()), rest) for v in (0.01, 0.99)
+            )
+            trials = [[*operands[:k], x, *operands[k + 1 :]] for x in lone]
+        if chosen and all(holds(chosen, trial) for trial in trials):
             return list(chosen)
     return []
 
@@ -182,7 +222,7 @@ def _first(name: str, mask: Array) -> str:
 
 
 def gradient_cell(use: Handoff, values: Sequence[Any], names: Sequence[str], index: Index) -> Why:
-    """Explain one cell of what `use` handed back. `values` are its node's inputs, then its output."""
+    """Explain one cell of what `use` handed back. `values`: the op's inputs, then its output."""
     node, value = use.node, use.piece._values()[index].item()
     read = set(probe.rule_inputs(node, use.position))
     operands = [x if k in read else None for k, x in enumerate(values)] + [use.incoming]

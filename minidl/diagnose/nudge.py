@@ -37,8 +37,8 @@ class Check(NamedTuple):
             f"{number(self.above)} above. No one slope is right, so a nudge cannot check this.",
             "too small": "moves too little for even float64 to measure, so this is not checked.",
             "not finite": "cannot check this: it, or the gradient, is not a finite number here.",
-            "cut": f"{slope}. Part of that passes through detach or no_grad, which the gradient "
-            "leaves out.",
+            "cut": f"{slope}, not {number(self.gradient, 4)}. The nudge also passes through a "
+            "detach or no_grad, which the gradient leaves out.",
             "differs": f"{slope}, not {number(self.gradient, 4)} ✗. A gradient rule on the way "
             "is wrong, or float32 has lost too many digits.",
         }[self.verdict]
@@ -83,7 +83,7 @@ class Nudger:
         elif is_kink:
             verdict = "kink"
         elif abs(slope - gradient) > slack:
-            is_cut = any(_cuts(n) for n in moved if n is not node)
+            is_cut = any(_cuts(n, moved) for n in moved)
             verdict = "cut" if is_cut else "differs"
         else:
             verdict = "too small" if 0 < abs(gradient) < 10 * noise else "agrees"
@@ -122,6 +122,9 @@ class Nudger:
         return below, above
 
 
-def _cuts(node: Node) -> bool:
+def _cuts(node: Node, moved: set[Node]) -> bool:
     """Do values pass through this node while gradients, on purpose, do not?"""
-    return node.dtype.kind in "fc" and not node.wanted
+    if node.inputs and node.op.name == "overwrite":  # an edit that autodiff was told to overlook
+        return True
+    unwanted = (x for position, x in enumerate(node.inputs) if position not in node.wanted)
+    return node.dtype.kind in "fc" and any(x in moved and x.dtype.kind in "fc" for x in unwanted)

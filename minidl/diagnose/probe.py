@@ -54,7 +54,7 @@ def rule_inputs(node: Node, position: int) -> list[int]:
 
 
 def run_rule(node: Node, position: int, operands: Sequence[Any]) -> Tensor:
-    """The engine's own call of one rule, on other operands: the inputs, the output, the gradient."""
+    """The engine's own call of one rule, on other operands: inputs, output, and gradient."""
     *saved, grad = operands
     stub = node.twin(node.inputs)
     stub.saved, stub.wanted = saved, ()
@@ -79,7 +79,7 @@ def slopes(f: Function, operands: Sequence[Any], wrt: Sequence[int], index: Inde
 
 
 def randomized(operands: Sequence[Any], which: Sequence[int]) -> list[Any]:
-    """The operands, with some replaced by numbers that are positive and below 1: safe for most ops."""
+    """The operands, with some replaced by numbers between 0 and 1, which nearly every op takes."""
     rng, result = np.random.default_rng(0), list(operands)
     for k in which:
         numbers = rng.random(operands[k].shape, np.float32) * 0.8 + 0.1
@@ -92,7 +92,7 @@ def taking_part(
 ) -> ByOperand:
     """For each operand, a mask of the cells that `f(operands)[index]` depends on."""
     found = slopes(f, randomized(operands, wrt), wrt, index)
-    return {k: np.asarray(slope != 0) for k, slope in found.items()}
+    return {k: np.asarray(np.abs(slope) > 0) for k, slope in found.items()}  # NaN proves nothing
 
 
 def rivals(f: Function, operands: Sequence[Any], k: int, index: Index) -> Array:

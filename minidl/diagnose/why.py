@@ -7,7 +7,7 @@ both, so a learner's own op is explained as well as any other.
 
 import operator
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from minidl.core.autodiff import Handoff
@@ -54,15 +54,16 @@ def why(target: Any, *inputs: Any, of: Any = None, at: Any = (), grad: bool = Fa
 class Explainer:
     """Answers for the cells of one recording."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, namer: Callable[[Node], str] | None = None) -> None:
         self.recording, self.nudger = recording, Nudger(recording)
+        self._namer = namer or (lambda node: recording.names[node].text)
         self.received: dict[Node, list[Handoff]] = defaultdict(list)
         for step in recording.steps:
             if step.handoff:
                 self.received[step.node.inputs[step.handoff.position]].append(step.handoff)
 
     def name(self, x: Any) -> str:
-        return self.recording.names[x].text if isinstance(x, Node) else repr(x)
+        return self._namer(x) if isinstance(x, Node) else repr(x)
 
     def operands(self, node: Node) -> list[Any]:
         return [self.recording.values[x] if isinstance(x, Node) else x for x in node.inputs]
@@ -84,8 +85,8 @@ class Explainer:
         answer = gradient_cell(use, operands, names, index)
         answer.nudged = cell_name(self.name(source), index)
         if len(self.received[source]) > 1:
-            answer.cell = f"{self.name(node)}'s share of {answer.cell}"
-            answer.nudged += f", only where {self.name(node)} uses it,"
+            answer.cell = f"this {node.op.name}'s share of {answer.cell}"
+            answer.nudged += f", only where this {node.op.name} uses it,"
         if check:
             answer.check = self.nudger.check(source, index, use)
         return answer
@@ -104,7 +105,7 @@ class Explainer:
             return Why(cell, 1.0, f"Backward starts here: raise {name} by 1, and it rises by 1.")
         value = uses[count - 1].total._values()[index].item()
         listed = uses[:count] if count <= _MOST_PARTS else uses[count - 1 : count]
-        shares = [f"{factor(u.piece._values()[index])} from {self.name(u.node)}" for u in listed]
+        shares = [f"{factor(u.piece._values()[index])} from {u.node.op.name}" for u in listed]
         if (earlier := listed[0].earlier) is not None:
             shares.insert(0, f"{factor(earlier._values()[index])} from {count - 1} earlier uses")
         answer = Why(cell, value, f"{' + '.join(shares)} = {number(value, 4)}")

@@ -8,12 +8,14 @@ import numpy as np
 
 from minidl.core.accumulation import Accumulation, Blockwise
 from minidl.core.convert import to_array
+from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError
 from minidl.core.node import Node
 from minidl.core.op import Op
 from minidl.core.registry import registry
 from minidl.diagnose.arithmetic import number
 from minidl.diagnose.cells import Why
+from minidl.viz import heatmap
 from minidl.viz.grid import Grid
 from minidl.viz.picture import (
     Drawing,
@@ -57,15 +59,20 @@ def accumulation(what: Any, *xs: Any, block: int | None = None, **attributes: An
     block = max(math.ceil(count / 4), 2) if block is None else block
     if isinstance(block, int) and 0 < block < count / MOST_BLOCKS:
         least = math.ceil(count / MOST_BLOCKS)
-        raise ArgumentError(
-            f"At most {MOST_BLOCKS} blocks fit in the picture. Use block={least} or more."
-        )
+        raise ArgumentError(f"At most {MOST_BLOCKS} blocks fit. Use block={least} or more.")
     settings = found.checked_attributes(attributes) if isinstance(found, Op) else attributes
     run = steps.watch(*arrays, block=block, **settings)
-    title = f"{name}, {block:,} elements at a time"
-    drawing = stacked(
-        [caption(title, "text", bold=True), _draw(steps, run, cells=True)], 6, centred=False
-    )
+    return picture_of(run, f"{name}, {block:,} elements at a time")
+
+
+def picture_of(run: Blockwise, title: str = "block by block") -> Picture:
+    """The picture follows one result: of several, the first."""
+    if run.result.size == 0 or len(run.blocks) > MOST_BLOCKS:
+        words = f"{len(run.blocks):,} blocks for each of {run.result.size:,} results"
+        words += f". The picture takes 1 to {MOST_BLOCKS}."
+        return Picture(on_card(caption(words)).svg, words)
+    title += f" (the first of {run.result.size:,} results)" * (run.result.size > 1)
+    drawing = stacked([caption(title, "text", bold=True), _draw(run, cells=True)], 6, centred=False)
     partials = ", ".join(_text(b.partial) for b in run.blocks)
     return Picture(
         on_card(drawing).svg, f"{title}: partial results {partials}; result {_text(run.result)}"
@@ -84,15 +91,13 @@ def blocks_behind(node: Node, operands: Sequence[Any], why: Why) -> Drawing | No
     block = math.ceil(
         values[0].size / (2 if isinstance(steps.start, tuple) or values[0].size < 6 else 3)
     )
-    return _draw(
-        steps, steps.watch(*values, block=block, **node.attrs | {"axis": None}), cells=False
-    )
+    return _draw(steps.watch(*values, block=block, **node.attrs | {"axis": None}), cells=False)
 
 
 def _text(partial: Any) -> str:
     if isinstance(partial, tuple):
         return f"({', '.join(map(_text, partial))})"
-    return number(partial)
+    return number(np.ravel(partial)[0])
 
 
 def _chip(words: str, role: str = "forward") -> Drawing:
@@ -102,23 +107,29 @@ def _chip(words: str, role: str = "forward") -> Drawing:
     )
 
 
-def _cells(values: Any, role: str) -> Drawing:
-    return Grid(np.asarray(values), role, room=(150, 24)).draw()
+def _cells(blocks: Sequence[Array], role: str) -> list[Drawing]:
+    """One row of the picture, on one colour scale."""
+    rows = [block[(0,) * (block.ndim - 1)] for block in blocks]
+    limit = max(heatmap.summary(row).limit for row in rows)
+    return [Grid(row, role, limit=limit, room=(150, 24)).draw() for row in rows]
 
 
-def _draw(steps: Accumulation, run: Blockwise, cells: bool) -> Drawing:
+def _draw(run: Blockwise, cells: bool) -> Drawing:
     """One column a block. Its values go down into a partial result, and those combine across."""
-    names = [*["elements"] * cells, *["map"] * (cells and bool(steps.map)), "block", "combined"]
+    table = []  # (name, one drawing for each block)
     if cells and run.blocks:
-        names[:1] *= len(run.blocks[0].values)
+        inputs = zip(*(b.values for b in run.blocks), strict=True)
+        table += [("elements", _cells(blocks, "input")) for blocks in inputs]
+        if run.blocks[0].mapped is not run.blocks[0].values[0]:
+            table.append(("map", _cells([b.mapped for b in run.blocks], "forward")))
+    table.append(("partial", [_chip(_text(b.partial)) for b in run.blocks]))
+    table.append(("combined", [_chip(_text(b.combined)) for b in run.blocks]))
+    names = [name for name, _ in table]
     columns = [("start", [_chip(_text(run.start), "input")])]
-    for b in run.blocks:
-        rows = [_cells(values, "input") for values in b.values] * cells
-        rows += [_cells(b.mapped, "forward")] * (cells and bool(steps.map))
-        columns.append(
-            (f"{b.start}:{b.stop}", [*rows, _chip(_text(b.partial)), _chip(_text(b.combined))])
-        )
-    if steps.finish:
+    columns += [
+        (f"{b.start}:{b.stop}", [row[i] for _, row in table]) for i, b in enumerate(run.blocks)
+    ]
+    if cells or _text(run.result) != _text(run.blocks[-1].combined):
         columns.append(("finish", [_chip(_text(run.result))]))
     pitch = _ROW + 8 * cells
 
@@ -140,12 +151,7 @@ def _draw(steps: Accumulation, run: Blockwise, cells: bool) -> Drawing:
             if row > max(first, names.count("elements") - 1):
                 parts.append(line(f"M{centre:g} {top - 10:g}v8m-3 -3l3 3l3 -3", "muted", 1.2))
         if previous is not None:
-            parts.append(
-                line(
-                    f"M{previous + 2:g} {middle(last)}H{centre - rows[-1].width / 2 - 2:g}m-3 -3l3 3l-3 3",
-                    "muted",
-                    1.2,
-                )
-            )
+            arrow = f"M{previous + 2:g} {middle(last)}H{centre - rows[-1].width / 2 - 2:g}"
+            parts.append(line(arrow + "m-3 -3l3 3l-3 3", "muted", 1.2))
         previous, x = centre + rows[-1].width / 2, x + width + 14
     return Drawing("".join(parts), x - 12, middle(last) + 12)

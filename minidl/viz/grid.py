@@ -6,50 +6,38 @@ tensor's size, the drawing fits the room that it is given.
 
 import functools
 import math
+import re
 from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
 from minidl.core.dtypes import Array
-from minidl.core.lod import LoD
 from minidl.diagnose.arithmetic import number
 from minidl.diagnose.probe import Index
 from minidl.viz import heatmap, theme
-from minidl.viz.picture import Drawing, beside, box, colour, label, line, stacked, text_width
+from minidl.viz.overlays import INK, Band, fences, outline, rings, scale_bar
+from minidl.viz.picture import Drawing, beside, box, caption, colour, label, stacked, text_width
 
 MOST_DIGITS = 10  # rows or columns
 _MOST_BLOCKS = 128  # along each side of a heat map
-_MOST_SLICES, _MOST_BANDS, _MOST_RINGS, _MOST_EDGES = 8, 64, 12, 400
-_INK = theme.LIGHT["text"]  # cells keep their light colours on a dark page
+_MOST_SLICES = 8
 
 
-class Band(NamedTuple):
-    """A stretch of one axis, fenced off and named: a piece of a concat, a sequence, a block."""
-
-    axis: int
-    start: int
-    stop: int
-    name: str
+# From the most room to the least. Short digits share one count of decimals, as in -.25 and 1.50.
+Style = Literal["full", "digits", "short", "heat"]
 
 
-def sequence_bands(lod: LoD) -> list[Band]:
-    """The innermost sequences. In a nested LoD, 1.0 is the first of the second group."""
-    if not lod or len(lod[-1]) > _MOST_BANDS + 1:
-        return []
-    names = [str(i) for i in range(len(lod[0]) - 1)]
-    for level in lod[:-1]:
-        groups = zip(names, pairwise(level), strict=True)
-        names = [f"{name}.{i}" for name, (start, stop) in groups for i in range(stop - start)]
-    spans = zip(names, pairwise(lod[-1]), strict=True)
-    return [Band(0, start, stop, f"seq {name}") for name, (start, stop) in spans]
-
-
-def cell_text(value: Any, digits: int = 0) -> str:
+def cell_text(value: Any, style: Style, limit: float) -> str:
     if isinstance(value, bool):
         return "T" if value else "F"
-    return number(value, digits or (2 if isinstance(value, complex) or abs(value) < 1 else 3))
+    if isinstance(value, complex):
+        return number(value, 3 if style == "full" else 2)
+    is_fraction = isinstance(value, float) and math.isfinite(value) and not value.is_integer()
+    if style == "short" and is_fraction and 0.001 <= limit < 100:
+        decimals = 1 - math.floor(math.log10(limit)) + (1 <= limit < 10 and abs(value) < 1)
+        return re.sub(r"^(-?)0\.", r"\1.", f"{value:.{max(decimals, 1)}f}")
+    return number(value, 4 if style == "full" else 2 if abs(value) < 1 else 3)
 
 
 @dataclass
@@ -62,7 +50,8 @@ class Grid:
     faded: Array | None = None  # cells that are only copies, or were masked out
     key: str | None = None  # makes the cells clickable, with tokens that start with it
     hidden: bool = False  # question marks in place of the numbers
-    digits: int = 0  # significant ones. 0 is as few as still tell the cells apart.
+    style: Style = "digits"  # if it is small enough for digits at all
+    limit: float | None = None  # of the colour scale, if it is shared with other grids
     room: tuple[float, float] = (320, 320)
 
     @property
@@ -73,11 +62,21 @@ class Grid:
 
     @property
     def shows_digits(self) -> bool:
-        return max(self.plane) <= MOST_DIGITS
+        return max(self.plane) <= MOST_DIGITS and self.style != "heat"
 
     @functools.cached_property
     def summary(self) -> heatmap.Summary:
         return heatmap.summary(self.values)
+
+    def slice_width(self) -> float:
+        """About how wide one slice is drawn, with its title."""
+        leading = (0,) * (self.values.ndim - 2)
+        if not self.values.size:
+            return 60
+        width = (
+            self._cell_width(leading) * self.plane[1] if self.shows_digits else self._heat_size()[0]
+        )
+        return max(width + 6, (36 + (36 if self.key else 20) * len(leading)) * bool(leading))
 
     def slices(self) -> list[Index]:
         """The leading indices of the slices to show: as many as fit, the marked ones first."""
@@ -87,10 +86,8 @@ class Grid:
         total = math.prod(leading)
         wish = self.focus or self.summary.first_bad
         first = int(np.ravel_multi_index(wish[:-2], leading)) if wish else 0
-        width = 40 * self.plane[1] if self.shows_digits else self._heat_size()[0]
-        count = int(
-            np.clip((self.room[0] + 8) // (max(width, 24 * self.values.ndim) + 8), 1, _MOST_SLICES)
-        )
+        width = self.slice_width()
+        count = int(np.clip((self.room[0] + 8) // (width + 8), 1, _MOST_SLICES))
         chosen = list(range(first - first % count, total)[:count])
         if self.marks is not None and self.focus is None and self.marks.any():
             chosen = np.flatnonzero(self.marks.any(axis=(-2, -1)))[:count].tolist()
@@ -100,7 +97,7 @@ class Grid:
         return f"{self.key}:{','.join(map(str, index))}"
 
     def cell_at(self, leading: Index, x: float, y: float) -> Index:
-        """The cell at a point of a heat map, given in fractions: the one that gave it its colour."""
+        """The cell that gave a heat map its colour at a point. x and y run from 0 to 1."""
         matrix, spans = self._matrix(self.values, leading), []
         for size, most, share in zip(self.plane, self._blocks(), (y, x), strict=True):
             cuts = heatmap.edges(size, most)
@@ -157,169 +154,86 @@ class Grid:
         return min(height, most), min(width, most)
 
     def _titled(self, leading: Index) -> Drawing:
-        """One slice under its indices. Where cells can be clicked, arrows lead to its neighbours."""
-        drawing = self._slice(leading)
+        """One slice under its indices. If cells can be clicked, arrows lead to other slices."""
         if not leading:
-            return drawing
-        parts = []
+            return self._slice(leading)
+        parts, width = [], text_width(f"{leading}, :, :")
         for axis, i in enumerate(leading):
-            size = self.values.shape[axis]
-            can_move = self.key is not None and size > 1
-            parts.append(
-                f"{self._arrow(leading, axis, -1)}{i}{self._arrow(leading, axis, 1)}"
-                if can_move
-                else str(i)
-            )
-        owner = [
-            b.name
-            for b in self.bands
-            if b.axis < len(leading) and b.start <= leading[b.axis] < b.stop
-        ]
-        width = text_width(f"{leading}:, :") + 20 * len(leading) * (self.key is not None)
-        title = f'<text x="{width / 2}" y="12" style="fill:{colour("muted")}">[{", ".join(parts)}, :, :]</text>'
-        heads = [Drawing(title, width, 16)]
-        heads += [
-            Drawing(label(name, text_width(name) / 2, 12, "text"), text_width(name), 16)
-            for name in owner
-        ]
-        return stacked([beside(heads, 2), drawing])
+            can_move = self.key is not None and self.values.shape[axis] > 1
+            back, on = (self._arrow(leading, axis, way) * can_move for way in (-1, 1))
+            parts.append(f"{back}{i}{on}")
+            width += 20 * can_move
+        place = f'x="{width / 2}" y="13" style="fill:{colour("muted")}"'
+        heads = [Drawing(f"<text {place}>[{', '.join(parts)}, :, :]</text>", width, 17)]
+        for band in self.bands:
+            if band.axis < len(leading) and band.start <= leading[band.axis] < band.stop:
+                heads.append(caption(band.name, "text"))
+        return stacked([beside(heads, 2), self._slice(leading)])
 
     def _arrow(self, leading: Index, axis: int, way: int) -> str:
         index = [*leading, *(self.focus or (0, 0))[-2:]]
         index[axis] = (index[axis] + way) % self.values.shape[axis]
-        paint = f"fill:{colour('forward')}"
-        return f'<tspan data-pick="{self.token(tuple(index))}" style="{paint}">{"◂" if way < 0 else "▸"}</tspan>'
+        link = f'data-pick="{self.token(tuple(index))}" style="fill:{colour("forward")}"'
+        return f"<tspan {link}>{'◀' if way < 0 else '▶'}&#xFE0E;</tspan>"
 
     def _slice(self, leading: Index) -> Drawing:
-        cells = self._digits(leading) if self.shows_digits else self._heat(leading)
-        _, width, height = cells
-        over = box(-1, -1, width + 2, height + 2, self.role, style="stroke-width:2")
+        cells, width, height = self._digits(leading) if self.shows_digits else self._heat(leading)
+        over, left, top = fences(self.bands, self.values.shape, width, height)
+        over += box(-1, -1, width + 2, height + 2, self.role, style="stroke-width:2")
         if self.marks is not None:
             marks = self._matrix(self.marks, leading)
             marks = marks if self.shows_digits else heatmap.shrunk(marks, *self._blocks()) > 0
-            over += _outline(marks, width, height)
-        fences, left, top = self._fences(width, height)
-        body = f'{cells.body}<g pointer-events="none">{over}{fences}</g>'
-        return Drawing(
-            Drawing(body, 0, 0).at(left + 3, top + 3), left + width + 6, top + height + 6
+            over += outline(marks, width, height)
+        body = Drawing(f'{cells}<g pointer-events="none">{over}</g>', width, height)
+        return Drawing(body.at(left + 3, top + 3), left + width + 6, top + height + 6)
+
+    def _texts(self, leading: Index) -> list[str]:
+        values = self._matrix(self.values, leading).ravel().tolist()
+        return [
+            "?" if self.hidden else cell_text(v, self.style, self.summary.limit) for v in values
+        ]
+
+    def _cell_width(self, leading: Index) -> float:
+        return max(
+            28, max(map(text_width, self._texts(leading))) + (2 if self.style == "short" else 5)
         )
 
     def _digits(self, leading: Index) -> Drawing:
         matrix = self._matrix(self.values, leading)
-        texts = [
-            ["?" if self.hidden else cell_text(v, self.digits) for v in row]
-            for row in matrix.tolist()
-        ]
-        width = max(28, max(text_width(text) for row in texts for text in row) + 5)
-        height = 23 if len(matrix) <= 6 else 18
+        texts = self._texts(leading)
+        width, height = self._cell_width(leading), 23 if len(matrix) <= 6 else 18
         colours = self._colours(heatmap.real(matrix), leading)
-        marks, faded = (
-            np.zeros(self.plane, bool) if m is None else self._matrix(m, leading)
-            for m in (self.marks, self.faded)
-        )
         cells = []
-        for (row, column), value in np.ndenumerate(matrix):
-            x, y = column * width, row * height
-            pick = f' data-pick="{self.token(self._index(leading, row, column))}"' * (
-                self.key is not None
-            )
-            is_bad = not (self.hidden or np.isfinite(value))
-            ink = ' fill="#fff"' if is_bad else ' fill="#6e7781"' * bool(faded[row, column])
+        for (row, column), text in zip(np.ndindex(self.plane), texts, strict=True):
+            x, y, index = column * width, row * height, self._index(leading, row, column)
+            pick = f' data-pick="{self.token(index)}"' * (self.key is not None)
+            ink = ' font-weight="600"' * bool(self.marks is not None and self.marks[index])
+            if not (self.hidden or np.isfinite(matrix[row, column])):
+                ink += ' fill="#fff"'
+            elif self.faded is not None and self.faded[index]:
+                ink += f' fill="{theme.LIGHT["muted"]}"'
             cells.append(
-                f'<g{pick}><rect x="{x}" y="{y}" width="{width}" height="{height}" stroke="#e4e7eb" '
-                f'fill="{theme.hex_of(colours[row, column])}"/><text x="{x + width / 2:g}" '
-                f'y="{y + height / 2 + 4:g}"{ink}{" font-weight=%r" % "600" * bool(marks[row, column])}>'
-                f"{texts[row][column]}</text></g>"
+                f'<g{pick}><rect x="{x}" y="{y}" width="{width}" height="{height}" '
+                f'stroke="#e4e7eb" fill="{theme.hex_of(colours[row, column])}"/>'
+                f'<text x="{x + width / 2:g}" y="{y + height / 2 + 4:g}"{ink}>{text}</text></g>'
             )
-        return Drawing(
-            f'<g fill="{_INK}">{"".join(cells)}</g>', width * self.plane[1], height * len(matrix)
-        )
+        body = f'<g fill="{INK}">{"".join(cells)}</g>'
+        return Drawing(body, width * self.plane[1], height * self.plane[0])
 
     def _heat(self, leading: Index) -> Drawing:
         width, height = self._heat_size()
         blocks = heatmap.shrunk(heatmap.real(self._matrix(self.values, leading)), *self._blocks())
         pick = f' data-pick-at="{self.token(leading)}"' * (self.key is not None)
-        body = (
+        uri = heatmap.png_uri(self._colours(blocks, leading))
+        image = (
             f'<image width="{width}" height="{height}" preserveAspectRatio="none"{pick} '
-            f'style="image-rendering:pixelated" href="{heatmap.png_uri(self._colours(blocks, leading))}"/>'
+            f'style="image-rendering:pixelated" href="{uri}"/>'
         )
-        bad = np.argwhere(~np.isfinite(blocks))
-        if len(bad) <= _MOST_RINGS and not self.hidden:  # a lone pixel is easy to miss
-            for y, x in (bad + 0.5) / blocks.shape * (height, width):
-                ring = f'cx="{x:.1f}" cy="{y:.1f}" r="7" fill="none" pointer-events="none"'
-                body += f'<circle {ring} stroke="{theme.hex_of(theme.NAN)}" stroke-width="2"/>'
-        return Drawing(body, width, height)
+        return Drawing(image + rings(blocks, width, height) * (not self.hidden), width, height)
 
     def _colours(self, blocks: Array, leading: Index) -> Array:
         shown = np.zeros(blocks.shape) if self.hidden else blocks.astype(float)
         if self.faded is not None:
             faded = heatmap.shrunk(~self._matrix(self.faded, leading), *blocks.shape) == 0
             shown = np.where(faded, shown * 0.3, shown)
-        return theme.scale(shown, self.summary.limit)
-
-    def _fences(self, width: float, height: float) -> tuple[str, float, float]:
-        """Lines between the bands, and their names. Also the room that the names take."""
-        parts, left, top = [], 0.0, 0.0
-        for band in self.bands[:_MOST_BANDS]:
-            back = self.values.ndim - band.axis  # 1 for columns, 2 for rows
-            if back > 2 or band.start == band.stop:
-                continue
-            step = width / self.plane[1] if back == 1 else height / self.plane[0]
-            start, stop = round(band.start * step, 1), round(band.stop * step, 1)
-            if back == 1:
-                fence, bracket = f"M{start} 0V{height}", f"M{start + 2} -5H{stop - 2}"
-                fits, name = (
-                    text_width(band.name) <= stop - start + 6,
-                    label(band.name, (start + stop) / 2, -9),
-                )
-                top = max(top, 20 if fits else 5)
-            else:
-                fence, bracket = f"M0 {start}H{width}", f"M-5 {start + 2}V{stop - 2}"
-                fits, name = (
-                    stop - start >= 12,
-                    label(band.name, -9, (start + stop) / 2 + 4, style="text-anchor:end"),
-                )
-                left = max(left, text_width(band.name) + 9 if fits else 5)
-            if band.start:
-                parts.append(
-                    f'<path d="{fence}" stroke="{_INK}" stroke-width="1.5" stroke-dasharray="4 2"/>'
-                )
-            parts.append(line(bracket, "muted") * (stop - start > 5) + name * fits)
-        return "".join(parts), left, top
-
-
-def _outline(marks: Array, width: float, height: float) -> str:
-    """The border of the marked cells, with straight runs joined."""
-    dy, dx = height / marks.shape[0], width / marks.shape[1]
-    padded, strokes = np.pad(marks, 1), []
-    for is_level, borders in ((True, np.diff(padded, axis=0)), (False, np.diff(padded, axis=1).T)):
-        places, ends = np.nonzero(np.diff(borders, axis=1))
-        for at, start, stop in zip(places[::2], ends[::2], ends[1::2], strict=True):
-            strokes.append(
-                f"M{start * dx:.1f} {at * dy:.1f}H{stop * dx:.1f}"
-                if is_level
-                else f"M{at * dx:.1f} {start * dy:.1f}V{stop * dy:.1f}"
-            )
-    if len(strokes) > _MOST_EDGES:  # too scattered to trace, so draw round them all
-        rows, columns = (np.flatnonzero(marks.any(axis)) for axis in (1, 0))
-        around = np.zeros_like(marks)
-        around[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] = True
-        return _outline(around, width, height)
-    paint = (
-        f'stroke="{_INK}" stroke-width="{2.2 if min(dx, dy) > 8 else 1.4}" stroke-linecap="square"'
-    )
-    return f'<path class="md-marks" d="{"".join(strokes)}" {paint}/>' if strokes else ""
-
-
-def scale_bar(limit: float, magnitude: bool = False) -> Drawing:
-    """The colour scale between its two ends, which are printed."""
-    low, high = ("|z|: 0" if magnitude else cell_text(-limit)), cell_text(limit)
-    left, steps = text_width(low) + 3, np.linspace(0 if magnitude else -1, 1, 7)
-    bar = "".join(
-        f'<rect x="{left + 6 * i}" y="4" width="6" height="8" fill="{theme.hex_of(shade)}"/>'
-        for i, shade in enumerate(theme.scale(steps, 1))
-    )
-    ends = label(low, left - 3, 12, style="text-anchor:end") + label(
-        high, left + 45, 12, style="text-anchor:start"
-    )
-    return Drawing(f'<g class="md-scale">{bar}{ends}</g>', left + 45 + text_width(high), 16)
+        return theme.scale(shown, self.limit or self.summary.limit)

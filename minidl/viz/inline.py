@@ -7,11 +7,13 @@ from html import escape
 from itertools import groupby
 from typing import Any
 
+from minidl.core.accumulation import Blockwise
 from minidl.core.describe import describe
 from minidl.core.op import Op
 from minidl.core.tensor import Tensor
 from minidl.graph.graph import Graph
 from minidl.nn.module import Module
+from minidl.viz.blocks import picture_of
 from minidl.viz.tensor_view import show
 
 _MOST_LAYERS, _MOST_PARAMETERS = 60, 4
@@ -22,6 +24,8 @@ def mimebundle(obj: Any) -> dict[str, Any]:
     """The ways to show `obj`, by MIME type. IPython adds the plain repr itself."""
     if isinstance(obj, Tensor):
         return show(obj)._repr_mimebundle_()
+    if isinstance(obj, Blockwise):
+        return picture_of(obj)._repr_mimebundle_()
     if isinstance(obj, Graph):
         from minidl.viz.drawing import draw  # a tensor should not wait for Graphviz
 
@@ -102,7 +106,7 @@ def _op(op: Op) -> str:
         if code
     )
     return (
-        f"<div><b><code>{escape(facts.signature)}</code></b> a {facts.family} op</div>"
+        f"<div><b><code>{escape(facts.signature)}</code></b> ({facts.family})</div>"
         f"<p>{escape(facts.doc)}</p>{f'<pre>{escape(facts.example)}</pre>' * bool(facts.example)}"
         f"{_table(['argument', 'is', 'going backward'], rows) * bool(rows)}{folded}"
     )

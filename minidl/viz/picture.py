@@ -31,8 +31,9 @@ class Drawing(NamedTuple):
     @property
     def svg(self) -> str:
         return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{self.width:g}" height="{self.height:g}"'
-            f' font-size="12" font-family="{theme.FONT}" text-anchor="middle">{self.body}</svg>'
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{self.width:g}" '
+            f'height="{self.height:g}" font-size="12" font-family="{theme.FONT}" '
+            f'text-anchor="middle">{self.body}</svg>'
         )
 
 

@@ -46,7 +46,7 @@ def shapes(what: Any, *operands: Any, **attributes: Any) -> Picture:
     """Draw what an op does to shapes. No data is needed.
 
         md.viz.shapes(x @ W)                          # the op that made a tensor
-        md.viz.shapes(md.mmul, ("batch", 5), (5, 3))  # an op, function or layer on shapes or tensors
+        md.viz.shapes(md.mmul, ("batch", 5), (5, 3))  # an op, function or layer, on shapes or data
         md.viz.shapes(error)                          # a ShapeError, with the clash in red
 
     If the shapes do not fit, the picture shows the clash and nothing is raised.

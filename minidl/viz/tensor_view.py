@@ -8,7 +8,8 @@ from minidl.core.tensor import Tensor
 from minidl.diagnose.arithmetic import number
 from minidl.graph.naming import variable_names
 from minidl.nn.parameter import Parameter
-from minidl.viz.grid import Grid, sequence_bands
+from minidl.viz.grid import Grid
+from minidl.viz.overlays import sequence_bands
 from minidl.viz.picture import Picture, beside, caption, on_card, stacked
 from minidl.viz.shape_view import Box, draw_boxes
 
@@ -16,7 +17,7 @@ _ROOM, _ROOM_FOR_SLICES = (520, 280), (760, 150)
 
 
 def show(x: Any, name: str | None = None) -> Picture:
-    """Draw a tensor or an array. This is what a notebook shows for a tensor on a cell's last line."""
+    """Draw a tensor or an array. A notebook does this for a tensor on a cell's last line."""
     refuse_pytorch(x)
     name = name or getattr(x, "name", None) or variable_names().get(id(x))
     tensor = x if isinstance(x, Tensor) else Tensor._of(to_array(x))
@@ -39,7 +40,7 @@ def show(x: Any, name: str | None = None) -> Picture:
             role,
             bands=sequence_bands(tensor._lod),
             room=room,
-            digits=4 if values.ndim < 3 else 0,
+            style="full" if values.ndim < 3 else "digits",
         )
         title = beside(
             [*[caption(str(name), "text", bold=True)] * bool(name), caption(", ".join(facts))]

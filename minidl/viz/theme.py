@@ -67,7 +67,7 @@ CSS = f"""
 
 # Pink to green stays apart in every common kind of colour blindness. The ends are light enough
 # for dark digits.
-_NEGATIVE, _ZERO, _POSITIVE = (214, 96, 171), (252, 252, 252), (94, 164, 74)
+_NEGATIVE, _ZERO, _POSITIVE = (222, 112, 180), (252, 252, 252), (116, 178, 92)
 NAN, INFINITE = (207, 34, 46), (31, 35, 40)
 
 

@@ -19,7 +19,9 @@ from minidl.graph.recording import Recording
 from minidl.ops.fit import sum_to
 
 NEGATION, GRADIENT, ATOM = 4, 6, 7  # how tightly they bind, on the scale of INFIX
-_LONGEST_NAME, _LONGEST_PART, _MOST_LISTED = 24, 120, 4
+_LONGEST_NAME, _LONGEST_DEFINITION, _LONGEST_PART = 24, 60, 120  # characters
+_MOST_LISTED = 4
+_PLUMBING = ("seed", "seeds", "wiring", "program")  # attributes that mean nothing to a reader
 
 
 class Text(NamedTuple):
@@ -39,7 +41,10 @@ def spell(node: Node, inputs: Sequence[Text | None]) -> Text:
         given = [_transposed(text, len(x.shape)) if flip else text for text, flip, x in sides]
     if name in INFIX and len(given) == 2:
         sign, binding = INFIX[name]
-        left, right = given[0].within(binding + (name == "pow")), given[1].within(binding + 1)
+        left, right = (
+            given[0].within(binding + (name in ("pow", "mmul"))),
+            given[1].within(binding + 1),
+        )
         return Text(f"{left} {sign} {right}", binding)
     if name == "neg":
         return Text(f"-{given[0].within(NEGATION + 1)}", NEGATION)
@@ -63,8 +68,8 @@ def spell(node: Node, inputs: Sequence[Text | None]) -> Text:
     while arguments and arguments[-1] == "None":
         arguments.pop()
     for key, value in attrs.items():
-        if key != "seed" and repr(value) != repr(node.op.attributes[key].default):
-            arguments.append(f"{key}={_attribute(value)}")
+        if key not in _PLUMBING and repr(value) != repr(node.op.attributes[key].default):
+            arguments.append(f"{key}={_attribute(key, value)}")
     return Text(f"{name}({', '.join(arguments)})")
 
 
@@ -86,9 +91,11 @@ def _key(key: tuple[Any, ...]) -> str:
     return ", ".join(map(part, key)) or "..."
 
 
-def _attribute(value: Any) -> str:
+def _attribute(key: str, value: Any) -> str:
     if isinstance(value, tuple) and any(isinstance(part, slice) for part in value):
         return f"[{_key(value)}]"
+    if isinstance(value, tuple) and len(value) == 1 and key == "axis":
+        return str(value[0])
     if isinstance(value, str):
         return f'"{value}"'
     text = number(value, 4) if isinstance(value, float) else str(value)
@@ -126,7 +133,12 @@ class Names:
         return Text(name.text)
 
     def gradient(self, node: Node) -> Text:
-        return Text(f"∂{self.loss}/∂{self.of(node).within(ATOM)}", GRADIENT)
+        name = self.of(node)
+        # Without brackets, ∂loss/∂x.T would read as the transpose of ∂loss/∂x.
+        is_clear = name.words in (self.names[node].text, self.loss) or name.words.startswith(
+            f"{node.op.name}("
+        )
+        return Text(f"∂{self.loss}/∂{name.words if is_clear else f'({name.words})'}", GRADIENT)
 
 
 class Operand(NamedTuple):
@@ -160,7 +172,7 @@ class Formula:
                 continue
             inputs = [self.texts[x] if isinstance(x, Node) else constant(x) for x in node.inputs]
             short = [
-                Text("…") if x and len(x.words) > _LONGEST_PART and y not in self.operands else x
+                Text("(…)") if x and len(x.words) > _LONGEST_PART and y not in self.operands else x
                 for x, y in zip(inputs, node.inputs, strict=True)
             ]
             self.texts[node] = spell(node, short)
@@ -278,6 +290,5 @@ def definition_text(recording: Recording, names: Names, node: Node) -> str | Non
             root = node.op.plain(*node.op.grouped(inputs), **node.attrs).node
     except Exception:  # a learner's definition may need data
         return None
-    if len(ancestors([root], started)) > len(operands) + 6:
-        return None
-    return str(Formula(operands, root, root, started))
+    text = str(Formula(operands, root, root, started))
+    return text if len(text) <= _LONGEST_DEFINITION and "…" not in text else None

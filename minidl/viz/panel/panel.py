@@ -7,27 +7,21 @@ map has one token for the whole slice, and the click adds where it fell: "2:@0.2
 import re
 import textwrap
 from html import escape
-from typing import NamedTuple
 
 import numpy as np
 
-from minidl.core.describe import source_of
-from minidl.core.dtypes import Array
 from minidl.core.node import Leaf
 from minidl.diagnose import arithmetic
 from minidl.diagnose.cells import Why
-from minidl.diagnose.probe import Index, one_cell
-from minidl.diagnose.why import Explainer
 from minidl.graph.recording import Recording, Step
 from minidl.viz import heatmap
 from minidl.viz.blocks import blocks_behind
-from minidl.viz.grid import Grid
-from minidl.viz.panel import quiz, sizes
+from minidl.viz.panel import layout, quiz, sizes
+from minidl.viz.panel.layout import Pick
 from minidl.viz.panel.pictures import illustrate
 from minidl.viz.panel.quiz import Question
-from minidl.viz.panel.scene import Figure, Scene, Stage
+from minidl.viz.panel.scene import Scene, Stage
 
-_WIDTH, _HEIGHT = 600, 150  # for all of a step's grids, which leaves room for the why box
 # Before any click, a cell is explained only in a step this small, and checked only in a run this
 # small, so that stepping stays quick.
 _STEP_CELLS, _RUN_CELLS, _RUN_NODES = 1_000_000, 200_000, 300
@@ -35,16 +29,11 @@ _MOST_SAVED_CELLS = 200  # of one tensor
 _TOKEN = re.compile(r"(\d{1,2}):((?:\d{1,12},?)*)(?:@([-+.\de]+),([-+.\de]+))?")
 
 
-class Pick(NamedTuple):
-    figure: Figure
-    cell: Index
-
-
 class Panel:
     """Renders the steps of one recording."""
 
     def __init__(self, recording: Recording) -> None:
-        self.recording, self._stage = recording, Stage(Explainer(recording))
+        self.recording, self._stage = recording, Stage(recording)
         self._latest: Scene | None = None
         cells = sum(node.spec.numel for node in recording.nodes if node.spec.is_known)
         self._checks_unasked = cells <= _RUN_CELLS and len(recording.nodes) <= _RUN_NODES
@@ -61,26 +50,29 @@ class Panel:
             marked = f"<mark>{escape(text[start:stop])}</mark>" * (stop > start)
             code = textwrap.dedent(escape(text[:start]) + marked + escape(text[stop:]))
             number = f"<span>{location.line}</span>"
-        return f'<div class="md-source md-{step.phase}">{number}<span class="md-code">{code}</span></div>'
+        code = f'<span class="md-code">{code}</span>'
+        return f'<div class="md-source md-{step.phase}">{number}{code}</div>'
 
     def body(self, step: Step, pick: str | None = None) -> str:
         """The formula and the numbers. With a cell's token, also why that cell is what it is."""
         scene = self._scene(step)
         if scene.result.tensor.is_symbolic:
-            return _page(scene, sizes.boxes(scene))
+            return layout.page(scene, sizes.boxes(scene))
         clicked = _parse(scene, pick) if pick else None
         chosen = clicked or (
             _telling_cell(scene) if scene.picks_itself and _is_small(scene) else None
         )
         if chosen is None:
             hint = "Click any number to see why it is what it is."
-            notes = f"<div>{escape(scene.note)}</div>" * bool(scene.note) + _aside(hint)
+            notes = f"<div>{escape(scene.note)}</div>" * bool(scene.note) + layout.aside(hint)
             marks = {f: f.marks for f in scene.figures if f.marks is not None}
-            return _page(scene, _figures(scene, marks) + f'<div class="md-why">{notes}</div>')
+            return layout.page(
+                scene, layout.figures(scene, marks) + f'<div class="md-why">{notes}</div>'
+            )
         is_checked = bool(clicked) or self._checks_unasked
         why = chosen.figure.explain(chosen.cell, is_checked)
         box = self._why_box(scene, chosen, why, is_checked)
-        return _page(scene, _figures(scene, scene.marks(*chosen, why), chosen) + box)
+        return layout.page(scene, layout.figures(scene, scene.marks(*chosen, why), chosen) + box)
 
     def picks(self, step: Step) -> list[str]:
         """The tokens of the cells that show as digits, the result's first."""
@@ -88,26 +80,31 @@ class Panel:
         if scene.result.tensor.is_symbolic:
             return tokens
         for figure in [scene.result, *reversed(scene.running_sum), *scene.operands]:
-            grid = _grid(scene, figure)
+            grid = layout.grid_of(scene, figure)
             if grid.shows_digits and grid.values.size <= _MOST_SAVED_CELLS:
                 tokens += map(grid.token, np.ndindex(grid.values.shape))
         return tokens
 
     def question(self, step: Step) -> Question:
-        """Backward, ask for one cell if it can be worked out from the screen. Else ask the shape."""
+        """Backward, ask for one cell if the screen is enough to work it out. Else the shape."""
         scene = self._scene(step)
         result, is_backward = scene.result, step.phase == "backward"
         shown = not result.tensor.is_symbolic and all(
-            _grid(scene, f).shows_digits for f in scene.figures
+            layout.grid_of(scene, f).shows_digits for f in scene.figures
         )
-        if is_backward and shown and (chosen := _telling_cell(scene)):
+        if (
+            is_backward
+            and shown
+            and quiz.shows_its_slopes(scene)
+            and (chosen := _telling_cell(scene))
+        ):
             why = result.explain(chosen.cell, False)
             if step.handoff is None or quiz.can_be_predicted(why):
-                figures = _figures(scene, scene.marks(*chosen, why), chosen, hidden=True)
-                html = _page(
+                figures = layout.figures(scene, scene.marks(*chosen, why), chosen, hidden=True)
+                html = layout.page(
                     scene,
                     figures
-                    + _prompt(f"What is {why.cell}?", "Work it out from the outlined cells."),
+                    + layout.prompt(f"What is {why.cell}?", "Work it out from the outlined cells."),
                 )
                 hint = (
                     "Multiply each outlined incoming gradient by its slope, and add them up."
@@ -115,10 +112,10 @@ class Panel:
                     else "How fast does a number rise when it is itself raised?"
                 )
                 return Question(html, quiz.number_answer(why), hint)
-        prompt = _prompt(
+        prompt = layout.prompt(
             f"What is the shape of {result.caption}?", "Write it like (2, 5), or () for one number."
         )
-        html = _page(scene, sizes.boxes(scene, hidden=True) + prompt, hides_shape=True)
+        html = layout.page(scene, sizes.boxes(scene, hidden=True) + prompt, hides_shape=True)
         hint = (
             "A gradient has the shape of the tensor that it is for."
             if is_backward
@@ -140,18 +137,22 @@ class Panel:
 
     def _why_box(self, scene: Scene, pick: Pick, why: Why, is_checked: bool) -> str:
         is_result, text = pick.figure is scene.result, why.arithmetic
-        asides, blocks = [scene.note] * (is_result and bool(scene.note)), ""
+        asides, blocks, room = [scene.note] * (is_result and bool(scene.note)), "", ""
         if why.nudged and why.terms is not None and len(why.terms):
             order = ["incoming gradient", "slope"]
             # Write each product in the order in which its factors stand on the screen.
             if is_result and scene.operands and scene.operands[0].role != "backward":
                 order.reverse()
-                text = f"{arithmetic.sum_of_products(why.terms[:, ::-1])} = {arithmetic.number(why.value, 4)}"
-            asides += [f"Each term is {' × '.join(order)}."] * ("×" in text and not asides)
+                text = arithmetic.sum_of_products(why.terms[:, ::-1])
+                text += f" = {arithmetic.number(why.value, 4)}"
+            if "×" in text and not asides:
+                asides.append(f"Each term is {' × '.join(order)}.")
         if is_result and scene.step.phase == "forward" and not isinstance(scene.step.node, Leaf):
             operands = self._stage.explainer.operands(scene.step.node)
             if drawing := blocks_behind(scene.step.node, operands, why):
-                blocks = f'<div class="md-blocks">{drawing.svg}</div>'
+                blocks = layout.aside("The same, one block of elements at a time:")
+                blocks += f'<div class="md-blocks">{drawing.svg}</div>'
+                room = f' style="flex-basis:{drawing.width + 24:g}px"'
         lines = [
             f"<div><b>{escape(why.question)}</b></div>",
             f'<div class="md-arithmetic">{escape(text)}</div>',
@@ -161,8 +162,8 @@ class Panel:
             lines.append(f'<div class="md-check{wrong}">{escape(why.check_text)}</div>')
         elif why.nudged and not is_checked:
             asides.append("Click a number to check it by nudging.")
-        wide = ' style="flex-basis:340px"' * bool(blocks)
-        return f'<div class="md-why"{wide}>{"".join(lines)}{blocks}{_aside(" ".join(asides))}</div>'
+        lines += [blocks, layout.aside(" ".join(asides))]
+        return f'<div class="md-why"{room}>{"".join(lines)}</div>'
 
 
 def _is_small(scene: Scene) -> bool:
@@ -176,6 +177,8 @@ def _telling_cell(scene: Scene) -> Pick | None:
         return None
     if (bad := heatmap.summary(values).first_bad) is not None:
         return Pick(scene.result, bad)
+    if scene.first_pick is not None:
+        return Pick(scene.result, scene.first_pick)
     leading = (0,) * (values.ndim - 2)
     first = np.abs(heatmap.real(values[(*leading, ...)]).astype(float))
     return Pick(scene.result, (*leading, *map(int, np.unravel_index(first.argmax(), first.shape))))
@@ -197,73 +200,5 @@ def _parse(scene: Scene, token: str) -> Pick | None:
         return None
     if found[3]:
         x, y = np.clip([float(found[3]), float(found[4])], 0, 1)
-        index = _grid(scene, figure).cell_at(index, x, y)
+        index = layout.grid_of(scene, figure).cell_at(index, x, y)
     return Pick(figure, index)
-
-
-def _grid(scene: Scene, figure: Figure) -> Grid:
-    share = max(_WIDTH / max(sum(f.tensor.spec.numel > 1 for f in scene.figures), 1), 140)
-    key = str(scene.figures.index(figure))
-    values, room = figure.tensor._values(), (min(share, 300), _HEIGHT)
-    return Grid(values, figure.role, bands=figure.bands, faded=figure.faded, key=key, room=room)
-
-
-def _figures(
-    scene: Scene, marks: dict[Figure, Array], pick: Pick | None = None, hidden: bool = False
-) -> str:
-    parts = []
-    for figure in [*scene.operands, scene.result] if hidden else scene.figures:
-        grid = _grid(scene, figure)
-        grid.marks = marks.get(figure)
-        if pick and (
-            figure is pick.figure
-            or (figure in scene.running_sum and pick.figure not in scene.operands)
-        ):
-            grid.focus = pick.cell
-        if hidden:
-            grid.key, grid.hidden = None, figure is scene.result
-            grid.marks = (
-                one_cell(grid.values.shape, pick.cell) if pick and grid.hidden else grid.marks
-            )
-        words = figure.caption
-        if not grid.shows_digits or grid.values.ndim > 2 or not grid.values.size:
-            words += f" {str(grid.values.shape).replace(' ', chr(0xA0))}"
-        sign = f'<div class="md-sign">{escape(figure.sign)}</div>' * bool(figure.sign)
-        parts.append(
-            f'<div class="md-term">{sign}<div class="md-figure">{grid.draw().svg}'
-            f'<div class="md-caption">{escape(words)}</div>{grid.legend().svg}</div></div>'
-        )
-    return "".join(parts)
-
-
-def _aside(words: str) -> str:
-    return f'<div class="md-aside">{escape(words)}</div>' * bool(words)
-
-
-def _prompt(question: str, advice: str) -> str:
-    return f'<div class="md-why"><div><b>{escape(question)}</b></div>{_aside(advice)}</div>'
-
-
-def _page(scene: Scene, table: str, hides_shape: bool = False) -> str:
-    return (
-        f'<div class="md-panel"><div class="md-heading"><span class="md-formula">{escape(scene.heading)}</span>'
-        f'<span class="md-shapes">{sizes.line(scene, hides_shape)}</span></div>'
-        f'<div class="md-sentence">{escape(scene.sentence)}</div>{_rule_source(scene)}'
-        f'<div class="md-table">{table}</div></div>'
-    )
-
-
-def _rule_source(scene: Scene) -> str:
-    """The code that really ran, folded away until it is asked for."""
-    node, use = scene.step.node, scene.step.handoff
-    if scene.formula is None:
-        return ""
-    op = node.op
-    if use:
-        title, bodies = "this rule", [op.rules[op.slot_of(use.position)].body]
-    elif scene.result.tensor.is_symbolic and op.infer:
-        title, bodies = "the shape rule", [op.infer]
-    else:
-        title, bodies = "this op", [op.kernel, *filter(None, [op.plain])]
-    code = escape("\n\n\n".join(map(source_of, bodies)))
-    return f"<details><summary>source of {title}</summary><pre>{code}</pre></details>"

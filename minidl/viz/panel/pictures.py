@@ -14,7 +14,7 @@ from minidl.core.node import Leaf, Node
 from minidl.core.tensor import Tensor
 from minidl.diagnose.cells import Why
 from minidl.diagnose.probe import Index, one_cell
-from minidl.viz.grid import Band
+from minidl.viz.overlays import MOST_BANDS, Band
 from minidl.viz.panel.scene import Figure, Scene
 
 Namer = Callable[[Node], str]
@@ -91,7 +91,9 @@ def _concat(scene: Scene, name: Namer) -> None:
         return
     axis = node.attrs["axis"] % len(node.shape)
     spans = list(pairwise(accumulate((x.shape[axis] for x in node.inputs), initial=0)))
-    pieces = [Band(axis, *span, name(x)) for span, x in zip(spans[:64], node.inputs, strict=False)]
+    pieces = [
+        Band(axis, *span, name(x)) for span, x in zip(spans[:MOST_BANDS], node.inputs, strict=False)
+    ]
     whole.bands = pieces + [band for band in whole.bands if band.axis != axis]
     scene.picks_itself = False
     if use:
@@ -115,10 +117,12 @@ def _relu(scene: Scene, name: Namer) -> None:
     else:
         passes = np.asarray(scene.result.tensor._values() != 0)
     for figure in [*scene.operands, scene.result]:
-        figure.marks, figure.faded = passes, np.asarray(~passes)
+        figure.faded = np.asarray(~passes)
+        figure.marks = passes if passes.size <= 30 else None  # any more, and outlines are a maze
     stopped = passes.size - np.count_nonzero(passes)
     fate = "get no gradient" if scene.step.handoff else "become 0"
-    scene.note = f"The mask: {stopped:,} of the {passes.size:,} cells of {name(node.inputs[0])} are not positive, and {fate}. They are pale."
+    cells = f"{stopped:,} of the {passes.size:,} cells of {name(node.inputs[0])}"
+    scene.note = f"The mask: {cells} are not positive, and {fate}. They are pale."
     scene.picks_itself = False
 
 
@@ -147,6 +151,8 @@ def _attention(scene: Scene, name: Namer) -> None:
         queries, keys = result.tensor.shape[-2:]
         rank = result.tensor.ndim
         result.bands = [Band(rank - 2, 0, queries, "query"), Band(rank - 1, 0, keys, "key")]
+        if queries and keys:  # under a causal mask, only the last query has a choice of all keys
+            scene.first_pick = (*[0] * (rank - 2), queries - 1, 0)
         scene.note = "Row i is how query i shares its attention among the keys. It sums to 1."
 
 
@@ -156,7 +162,7 @@ def _sequences(scene: Scene) -> None:
     is_pooled = ragged.lod and scene.step.node.spec.lod_level == len(ragged.lod) - 1
     if pooled and is_pooled and pooled.tensor.shape[:1] == (count := len(ragged.lod[-1]) - 1,):
         pooled.bands = pooled.bands or [
-            Band(0, i, i + 1, f"seq {i}") for i in range(min(count, 64))
+            Band(0, i, i + 1, f"seq {i}") for i in range(min(count, MOST_BANDS))
         ]
         scene.note = "Dashed lines divide the rows into sequences. Each sequence makes one row."
 
@@ -168,5 +174,7 @@ _PICTURES: dict[str, Callable[[Scene, Namer], None]] = {
     "mmul": _product,
     "linear": _linear,
     "conv2d": _window,
+    "max_pool2d": _window,
+    "avg_pool2d": _window,
     "attention_weights": _attention,
 }

@@ -9,6 +9,7 @@ import numpy as np
 from minidl.core.spec import Shape
 from minidl.diagnose.arithmetic import number
 from minidl.diagnose.cells import Why
+from minidl.viz.panel.scene import Scene
 
 _NUMBER = re.compile(r"-?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
 _MOST_TERMS = 8  # that anyone would add up in their head
@@ -45,6 +46,14 @@ def _bare(text: str) -> str:
 def shape_answer(shape: Shape) -> dict[str, Any]:
     is_numbers = shape and all(isinstance(size, int) for size in shape)
     return {"numbers": list(shape) if is_numbers else None, "tolerance": 0, "answer": str(shape)}
+
+
+def shows_its_slopes(scene: Scene) -> bool:
+    """Is all that the rule multiplies by on the screen? Inside softmax_grad, say, it is not."""
+    if scene.formula is None or len(scene.operands) == 1:
+        return True
+    raw = scene.formula.raw
+    return raw.op.plain is None and all(figure.part in raw.inputs for figure in scene.operands)
 
 
 def can_be_predicted(why: Why) -> bool:

@@ -16,9 +16,11 @@ from minidl.diagnose.arithmetic import INFIX, cell_name, number
 from minidl.diagnose.cells import Why, value_cell
 from minidl.diagnose.probe import Index
 from minidl.diagnose.why import Explainer
-from minidl.graph.recording import Step
-from minidl.viz.grid import Band, sequence_bands
+from minidl.graph.recording import Recording, Step
+from minidl.viz.grid import Style
+from minidl.viz.overlays import Band, sequence_bands
 from minidl.viz.panel.formula import (
+    ATOM,
     Formula,
     Names,
     backward_formula,
@@ -27,6 +29,7 @@ from minidl.viz.panel.formula import (
 )
 
 MOST_OPERANDS = 5
+_LONGEST_CAPTION = 44
 
 
 @dataclass(eq=False)
@@ -42,6 +45,7 @@ class Figure:
     marks: Array | None = None  # outlined until a cell is picked
     faded: Array | None = None
     bands: list[Band] = field(default_factory=list)
+    style: Style | None = None  # chosen when the scene is laid out
 
     def __post_init__(self) -> None:
         self.bands = sequence_bands(self.tensor._lod)
@@ -59,8 +63,7 @@ class Scene:
     note: str = ""  # how to read the picture
     links: list[list[tuple[int, int]]] | None = None  # the sizes that match, once worked out
     picks_itself: bool = True  # explain one cell before any is clicked
-    # Cells that took part and that autodiff cannot see, for a cell of the result.
-    more_marks: Callable[[Index], dict[Figure, Array]] | None = None
+    first_pick: Index | None = None  # which one, if not the largest
 
     @property
     def figures(self) -> list[Figure]:
@@ -77,7 +80,7 @@ class Scene:
         for operand in self.operands:
             if (mask := _took_part(self.formula, operand, cell, why)) is not None:
                 marks[operand] = np.broadcast_to(mask, operand.tensor.shape)
-        return marks | (self.more_marks(index) if self.more_marks else {})
+        return marks
 
 
 def _took_part(formula: Formula, figure: Figure, cell: Array, why: Why) -> Array | None:
@@ -85,17 +88,14 @@ def _took_part(formula: Formula, figure: Figure, cell: Array, why: Why) -> Array
     if part is None:
         return None
     if part in raw.inputs and raw.op.family.is_elementwise:
-        return probe.copied_into(np.broadcast_to(cell, figure_shape(formula, cell)), part.shape)
+        copies = np.broadcast_to(cell, raw.shape) if raw.spec.is_known else cell
+        return probe.copied_into(copies, part.shape)
     base = formula.viewed(part)
     if base is None or (operand := formula.operands[base]).key not in why.sources:
         return None
     with probe.aside():
         mask = probe.holding(why.sources[operand.key].mask, operand.value)
         return formula.evaluate(part, {base: mask})._values()
-
-
-def figure_shape(formula: Formula, cell: Array) -> tuple[int, ...]:
-    return formula.raw.shape if formula.raw.spec.is_known else cell.shape
 
 
 def first_sentence(doc: str | None) -> str:
@@ -106,9 +106,9 @@ def first_sentence(doc: str | None) -> str:
 class Stage:
     """Sets the scene for each step of one recording."""
 
-    def __init__(self, explainer: Explainer) -> None:
-        self.explainer, self.recording = explainer, explainer.recording
-        self.names = Names(self.recording)
+    def __init__(self, recording: Recording) -> None:
+        self.recording, self.names = recording, Names(recording)
+        self.explainer = Explainer(recording, lambda node: self.names.of(node).within(ATOM))
 
     def scene(self, step: Step) -> Scene:
         if step.handoff:
@@ -132,7 +132,12 @@ class Stage:
             name = names.of(node).words
             return Scene(step, name, "It is given, not computed.", [], self._value(node, name))
         formula, name = forward_formula(self.recording, names, node), names.of(node).words
-        sides = [name, str(formula), definition_text(self.recording, names, node)]
+        is_expression = name not in (self.recording.names[node].text, names.loss)
+        sides = [
+            name * (not is_expression),
+            str(formula),
+            definition_text(self.recording, names, node),
+        ]
         heading = " = ".join(dict.fromkeys(side for side in sides if side))
         operands, tail = self._operands(formula, formula.raw.inputs, "")
         sign = "=" if node.op.name in INFIX else "→" if operands else ""
@@ -167,7 +172,7 @@ class Stage:
         sign = f"{tail} {'=' if is_equation else '→'}".strip()
 
         uses, name = explainer.received[source], explainer.name(source)
-        caption = f"{name}.grad" if len(uses) == 1 else f"from {explainer.name(node)}"
+        caption = f"{name}.grad" if len(uses) == 1 else f"from {node.op.name}"
         result = Figure(use.piece, caption, "backward", partial(explainer.piece, use), sign)
         heading = (
             f"{self.names.gradient(source).words} {'=' if use.earlier is None else '+='} {formula}"
@@ -177,10 +182,11 @@ class Stage:
         if len(uses) > 1:
             count = next(i + 1 for i, other in enumerate(uses) if other is use)
             times = "twice" if len(uses) == 2 else f"{len(uses):,} times"
-            scene.sentence += f" {name} was used {times}, so its gradients add up: {count:,} of {len(uses):,} received."
+            scene.sentence += f" {name} was used {times}, so its gradients add up:"
+            scene.sentence += f" {count:,} of {len(uses):,} received."
             if use.earlier is not None:
                 before, upto = uses[count - 2], partial(explainer.gradient, source)
-                origin = explainer.name(before.node) if count == 2 else f"{count - 1:,} uses"
+                origin = before.node.op.name if count == 2 else f"{count - 1:,} uses"
                 total = f"{name}.grad" + ", so far" * (count < len(uses))
                 scene.running_sum = [
                     Figure(
@@ -229,7 +235,7 @@ class Stage:
             value = formula.evaluate(part)
 
         def explain_part(index: Index, check: bool) -> Why:
-            name = formula.texts[part].within(7)
+            name = formula.texts[part].within(ATOM)
             if isinstance(part, Leaf):
                 return Why(
                     cell_name(name, index),
@@ -239,7 +245,8 @@ class Stage:
             with probe.aside(grad_enabled=False):
                 inputs = [formula.evaluate(x) if isinstance(x, Node) else x for x in part.inputs]
             names = [
-                formula.texts[x].within(7) if isinstance(x, Node) else repr(x) for x in part.inputs
+                formula.texts[x].within(ATOM) if isinstance(x, Node) else repr(x)
+                for x in part.inputs
             ]
             return value_cell(part, inputs, names, value, name, index)
 
@@ -252,6 +259,7 @@ class Stage:
                 "backward",
                 explain_part,
             )
+        words = words if len(words) <= _LONGEST_CAPTION else "computed by the rule"
         return Figure(value, words + saved * bool(base), "forward", explain_part)
 
 

@@ -34,13 +34,14 @@ def _links(scene: Scene) -> list[list[Place]]:
 
 
 def line(scene: Scene, hidden: bool) -> str:
-    """The sizes that must match are marked. Those that the op uses up say most, so they go first."""
+    """Sizes that must match are marked: only those that the op uses up, if there are any."""
     if scene.formula is None:
         return ""
     last = len(scene.operands)
     shared = [group for group in _links(scene) if len({k for k, _ in group} - {last}) > 1]
     used_up = [group for group in shared if all(k != last for k, _ in group)]
-    marked = {place for group in used_up or shared for place in group}
+    are_alike = len({_spec(figure).shape for figure in scene.operands}) == 1
+    marked = {place for group in used_up or shared * (not are_alike) for place in group}
     words = []
     for k, figure in enumerate([*scene.operands, scene.result]):
         shape = _spec(figure).shape

@@ -1,0 +1,120 @@
+"""What is drawn over and around a grid of cells: outlines, fences, rings and the colour scale."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from minidl.core.dtypes import Array
+from minidl.core.lod import LoD
+from minidl.core.spec import Shape
+from minidl.diagnose.arithmetic import number
+from minidl.viz import theme
+from minidl.viz.picture import Drawing, label, line, text_width
+
+INK = theme.LIGHT["text"]  # cells keep their light colours on a dark page
+MOST_BANDS = 64
+_MOST_RINGS, _MOST_STROKES = 12, 200
+
+
+class Band(NamedTuple):
+    """A stretch of one axis, fenced off and named: a piece of a concat, or a sequence."""
+
+    axis: int
+    start: int
+    stop: int
+    name: str
+    is_major: bool = False  # it also starts a group of sequences
+
+
+def sequence_bands(lod: LoD) -> list[Band]:
+    """The innermost sequences. In a nested LoD, 1.0 is the first of the second group."""
+    if not lod or len(lod[-1]) > MOST_BANDS + 1:
+        return []
+    names = [str(i) for i in range(len(lod[0]) - 1)]
+    for level in lod[:-1]:
+        groups = zip(names, pairwise(level), strict=True)
+        names = [f"{name}.{i}" for name, (start, stop) in groups for i in range(stop - start)]
+    spans = zip(names, pairwise(lod[-1]), strict=True)
+    return [Band(0, *span, f"seq {name}", name.endswith(".0")) for name, span in spans]
+
+
+def fences(bands: Sequence[Band], shape: Shape, width: float, height: float) -> Drawing:
+    """Lines between the bands, and their names. Its size is the room needed left and above."""
+    parts, left, top = [], 0.0, 0.0
+    for band in bands[:MOST_BANDS]:
+        back = len(shape) - band.axis  # 1 for columns, 2 for rows
+        if back > 2 or band.start == band.stop:
+            continue
+        step = (width if back == 1 else height) / shape[band.axis]
+        start, stop = round(band.start * step, 1), round(band.stop * step, 1)
+        if back == 1:
+            fence, bracket = f"M{start} 0V{height}", f"M{start + 2} -5H{stop - 2}"
+            fits = text_width(band.name) <= stop - start + 6
+            name = label(band.name, (start + stop) / 2, -9)
+            top = max(top, 20 if fits else 5)
+        else:
+            fence, bracket = f"M0 {start}H{width}", f"M-5 {start + 2}V{stop - 2}"
+            fits = stop - start >= 12
+            name = label(band.name, -9, (start + stop) / 2 + 4, style="text-anchor:end")
+            left = max(left, text_width(band.name) + 9 if fits else 5)
+        if band.start:
+            dashes = 'stroke-dasharray="4 2"' * (not band.is_major)
+            parts.append(f'<path d="{fence}" stroke="{INK}" stroke-width="1.5" {dashes}/>')
+        parts.append(line(bracket, "muted") * (stop - start > 5) + name * fits)
+    return Drawing("".join(parts), left, top)
+
+
+def outline(marks: Array, width: float, height: float) -> str:
+    """The border of the marked cells, with straight runs joined."""
+    dy, dx = height / marks.shape[0], width / marks.shape[1]
+    rows, columns = (np.flatnonzero(marks.any(axis)) for axis in (1, 0))
+    if not len(rows):
+        return ""
+    padded = np.pad(marks, 1)
+    level = [
+        f"M{start * dx:.1f} {row * dy:.1f}H{stop * dx:.1f}"
+        for row, start, stop in _runs(np.diff(padded, axis=0))
+    ]
+    upright = [
+        f"M{column * dx:.1f} {start * dy:.1f}V{stop * dy:.1f}"
+        for column, start, stop in _runs(np.diff(padded, axis=1).T)
+    ]
+    strokes, is_fine = level + upright, min(dx, dy) <= 8
+    # Draw round cells that are too scattered to trace, or so thin that a line would cover them.
+    if len(strokes) > _MOST_STROKES or (is_fine and len(strokes) == 4):
+        top, bottom = max(rows[0] * dy - 2, 0), min((rows[-1] + 1) * dy + 2, height)
+        left, right = max(columns[0] * dx - 2, 0), min((columns[-1] + 1) * dx + 2, width)
+        strokes = [f"M{left:.1f} {top:.1f}H{right:.1f}V{bottom:.1f}H{left:.1f}z"]
+    paint = f'fill="none" stroke="{INK}" stroke-width="{1.5 if is_fine else 2.2}"'
+    return f'<path class="md-marks" d="{"".join(strokes)}" {paint} stroke-linecap="square"/>'
+
+
+def _runs(borders: Array) -> list[list[int]]:
+    """(row, start, stop) for each run of True. The first and last columns are padding."""
+    rows, ends = np.nonzero(np.diff(borders, axis=1))
+    runs: list[list[int]] = np.stack([rows[::2], ends[::2], ends[1::2]], axis=1).tolist()
+    return runs
+
+
+def rings(blocks: Array, width: float, height: float) -> str:
+    """A ring round each NaN and infinity of a heat map, since a lone pixel is easy to miss."""
+    bad = np.argwhere(~np.isfinite(blocks))
+    centres = (bad + 0.5) / blocks.shape * (height, width) if len(bad) <= _MOST_RINGS else []
+    paint = f'fill="none" stroke="{theme.hex_of(theme.NAN)}" stroke-width="2" pointer-events="none"'
+    return "".join(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="7" {paint}/>' for y, x in centres)
+
+
+def scale_bar(limit: float, magnitude: bool = False) -> Drawing:
+    """The colour scale between its two ends, which are printed."""
+    high = number(limit, 2 if limit < 1 else 3)
+    low = "|z|: 0" if magnitude else f"-{high}"
+    left, steps = text_width(low) + 3, np.linspace(0 if magnitude else -1, 1, 7)
+    bar = "".join(
+        f'<rect x="{left + 5 * i}" y="4" width="5" height="8" fill="{theme.hex_of(shade)}"/>'
+        for i, shade in enumerate(theme.scale(steps, 1))
+    )
+    bar += label(low, left - 3, 12, style="text-anchor:end")
+    bar += label(high, left + 38, 12, style="text-anchor:start")
+    return Drawing(f'<g class="md-scale">{bar}</g>', left + 38 + text_width(high), 16)
