@@ -16,7 +16,7 @@ import numpy as np
 
 FILES = Path(__file__).parent.parent / "minidl/datasets/files"
 FASHION = Path("/usr/share/datasets/fashion-mnist")
-# Parts of words that are left out of a list for classrooms, in ROT13 so that they do not stand here.
+# Parts of words that are left out of a list for classrooms, in ROT13 to spare the reader.
 UNFIT = codecs.decode(
     "shpx fuvg phag pbpx qvpx cvff gvg nff nefr ovgpu onfgneq juber fyhg snt qlxr avtt arte pbba "
     "fcvp puvax xvxr jbc qntb tbbx ubaxl fdhnj tlc ergneq pevccy zvqtrg frk cbea encr encv cravf "

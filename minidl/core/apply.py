@@ -12,6 +12,7 @@ from minidl.core import dtypes as dt
 from minidl.core import lod as lods
 from minidl.core.blame import blame
 from minidl.core.convert import to_array
+from minidl.core.cuts import note_cut
 from minidl.core.errors import DTypeError, MinidlError, NoValueError, ShapeError
 from minidl.core.node import Leaf, Node
 from minidl.core.plan import Plan, attribute_key, make_plan
@@ -31,7 +32,7 @@ _MOST_PLANS = 512  # for each op
 
 def apply(op: Op, inputs: Sequence[Any], attrs: dict[str, Any]) -> Tensor:
     """Run `op` on a flat sequence of inputs."""
-    tape = state.tape
+    tape, enabled = state.tape, state.grad_enabled
     symbolic = tape is not None and tape.symbolic
     from_parameters = bool(inputs)
     arrays: list[Any] = []
@@ -50,16 +51,16 @@ def apply(op: Op, inputs: Sequence[Any], attrs: dict[str, Any]) -> Tensor:
             key.append(type(x))
         else:
             return apply(op, as_operands(inputs), attrs)
-    for name, value in attrs.items():
-        key += (name, attribute_key(value))
+    for name in attrs:
+        key += (name, attribute_key(attrs[name]))
 
     try:
         try:
-            plan: Plan = op.plans[tuple(key)]
-        except (KeyError, TypeError):  # new, or an attribute that cannot be hashed
-            plan = None  # type: ignore[assignment]
+            plan: Plan | None = op.plans.get(tuple(key))
+        except TypeError:  # an attribute that cannot be hashed
+            plan = None
         plan = plan or _new_plan(op, inputs, attrs, tuple(key))
-        attrs, enabled = plan.attrs, state.grad_enabled
+        attrs = plan.attrs
         if plan.casts:
             return apply(op, _cast(inputs, plan.casts), attrs)
         for warn in plan.warnings:
@@ -75,14 +76,22 @@ def apply(op: Op, inputs: Sequence[Any], attrs: dict[str, Any]) -> Tensor:
     except MinidlError as error:
         blame(error, op, inputs, attrs)
         raise
+    except OverflowError as error:  # a Python integer that the tensor's dtype cannot hold
+        refusal = DTypeError(f"{error}.")
+        blame(refusal, op, inputs, attrs)
+        raise refusal from None
 
     if op.view:
         _link_view(out, op, inputs[0], attrs)
     if symbolic or tape is not None or (enabled and (plan.wanted or from_parameters)):
-        _record(out, op, plan, inputs, attrs)
+        node = _record(out, op, plan, inputs, attrs, enabled)
+        if symbolic or tape is not None:
+            _record_for_graph(node, plan, inputs)
         # A Graph built later may use `W.T`, and must then read W afresh even if it is frozen.
         if from_parameters:
             out._from_parameters = True
+    if plan.has_gradient_input and not out._requires_grad and state.differentiating is None:
+        note_cut(op.name if enabled else "no_grad", inputs)
     return out
 
 
@@ -155,7 +164,7 @@ def _compute(
     elif op.takes_list:
         result = op.run(*op.grouped(arrays), **attrs)
     else:
-        result = op.run(*arrays, **attrs)
+        result = op.run(*arrays, **attrs) if attrs else op.run(*arrays)
 
     if type(result) is not np.ndarray:
         result = np.asarray(result)
@@ -165,7 +174,7 @@ def _compute(
             if result is array or (result.base is not None and np.may_share_memory(result, array)):
                 result = result.copy()
     spec = plan.spec
-    if spec is None or result.shape != spec.shape or result.dtype != spec.dtype:
+    if spec is None or result.shape != spec.shape or result.dtype is not spec.dtype:
         _check_result(result, plan)
         spec = None
     out = Tensor._of(result, spec, lod)
@@ -177,7 +186,7 @@ def _compute(
 def run_ragged(
     op: Op, arrays: Sequence[Any], given: Sequence[lods.LoD], attrs: dict[str, Any], depth: int
 ) -> tuple[Any, lods.LoD]:
-    """Run a kernel among LoDs. The result's is its LoD rule's, or else that of the rows it keeps."""
+    """Run a kernel among LoDs. The result's comes from the LoD rule, or from the rows it keeps."""
     lod: lods.LoD = ()
     if op.lod_rule and depth:
         sources: dict[str, Any] = {"value": arrays, "lod": given, "attribute": attrs}
@@ -212,31 +221,41 @@ def _link_view(out: Tensor, op: Op, base: Tensor, attrs: dict[str, Any]) -> None
     out._origin = Origin(base, op, attrs, state.grad_enabled, copied)
 
 
-def _record(out: Tensor, op: Op, plan: Plan, inputs: Sequence[Any], attrs: dict[str, Any]) -> None:
-    sources = tuple([x._node or x.node if isinstance(x, Tensor) else x for x in inputs])
-    node = out._node = Node(op, sources, attrs, out.spec)
+def _record(
+    out: Tensor, op: Op, plan: Plan, inputs: Sequence[Any], attrs: dict[str, Any], enabled: bool
+) -> Node:
+    """Give `out` its node, and save there what the gradient rules will ask for."""
+    sources = []
+    for x in inputs:
+        sources.append(x._node or x.node if isinstance(x, Tensor) else x)
+    node = out._node = Node(op, tuple(sources), attrs, out.spec)
     model = state.repeating or state.differentiating
     if model is None:
-        node.site, node.layer = here(), state.layer
+        node.site, node.layer = here(skip=2), state.layer
     else:
         node.site, node.layer = model.site, state.layer if state.repeating else model.layer
-    if out._lod:
+    if plan.ragged:
         node.lod = out._lod
 
-    if not state.grad_enabled:
+    if not enabled:
         node.differentiable = False
-    elif plan.wanted and out.spec.dtype.kind in "fc":
+    elif plan.wanted and (plan.spec or out.dtype in dt.INEXACT):
         out._requires_grad, node.wanted = True, plan.wanted
         if plan.saves:
             saved = node.saved = [None] * (len(inputs) + 1)
             for position in plan.saves:  # the output is saved without its node, to avoid a cycle
                 saved[position] = out._alias() if position < 0 else inputs[position]
+    return node
 
-    if out._array is None or state.tape is not None:
-        node.assumes, node.gradient_of = plan.assumes, state.differentiating
-        node.is_late = plan.late
-        if state.tape is not None:
-            state.tape.nodes.append(node)
-        for source in sources:
-            if isinstance(source, Leaf):
-                source.kept = True
+
+def _record_for_graph(node: Node, plan: Plan, inputs: Sequence[Any]) -> None:
+    """What only a node that may become part of a Graph needs."""
+    node.assumes, node.is_late, node.gradient_of = plan.assumes, plan.late, state.differentiating
+    for source in node.inputs:
+        if isinstance(source, Leaf):
+            source.kept = True
+    if (tape := state.tape) is not None:
+        tape.nodes.append(node)
+        for x in inputs:
+            if isinstance(x, Tensor) and x._node is not None and x._node.order < tape.started:
+                tape.captured[x._node] = x

@@ -8,10 +8,11 @@ tensors, that record is the backward program.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from minidl.core.blame import describe
+from minidl.core.blame import describe, name_in, name_of
 from minidl.core.errors import GradientError
 from minidl.core.node import Node, ancestors
 from minidl.core.registry import functions
@@ -48,19 +49,14 @@ def walk(
     pending: dict[Node, Tensor] = {}
     newest_first: list[tuple[int, Node]] = []
     found: dict[Node, Tensor] = {}
-
-    def receive(node: Node, piece: Tensor) -> Tensor | None:
-        earlier = pending.get(node)
-        if earlier is None:
+    for node, seed in seeds:
+        if node not in pending:
             heappush(newest_first, (-node.order, node))
-        pending[node] = piece if earlier is None else earlier + piece
-        return earlier
+        pending[node] = pending[node] + seed if node in pending else seed
 
     before = state.grad_enabled, state.differentiating, state.repeating
     state.grad_enabled, state.repeating = create_graph, None
     try:
-        for node, seed in seeds:
-            receive(node, seed)
         while newest_first:
             node = heappop(newest_first)[1]
             grad = pending.pop(node)
@@ -78,9 +74,12 @@ def walk(
                 source = node.inputs[position]
                 fits = raw.spec == source.spec and not raw.spec.lod_level
                 piece = raw if fits else functions["fit_gradient"](raw, node, position)
-                earlier = receive(source, piece)
+                earlier = pending.get(source)
+                if earlier is None:
+                    heappush(newest_first, (-source.order, source))
+                total = pending[source] = piece if earlier is None else earlier + piece
                 if watch:
-                    watch(Handoff(node, position, grad, raw, piece, earlier, pending[source]))
+                    watch(Handoff(node, position, grad, raw, piece, earlier, total))
             if visited is not None:
                 visited.append(node)
                 if node.saved:
@@ -101,22 +100,21 @@ def _leading_to(targets: set[Node], roots: list[Node]) -> set[Node]:
 
 def run_rules(node: Node, grad: Tensor, positions: Sequence[int]) -> list[tuple[int, Tensor]]:
     """What the node's rules hand to these inputs. A rule that returns None hands on nothing."""
-    op, pieces = node.op, []
-    first_listed = len(op.inputs) - 1 if op.takes_list else len(node.inputs)
-    listed = None
+    op, pieces, listed = node.op, [], None
     for position in positions:
-        rule = op.rules.get(position if position < first_listed else first_listed)
+        slot = op.slot_of(position) if op.takes_list else position
+        rule = op.rules.get(slot)
         if rule is None:
-            name = op.inputs[op.slot_of(position)].name
+            name = op.inputs[slot].name
             raise GradientError(
                 f"{describe(node)}\nIt has no gradient rule for {name!r}. Add one with "
                 f"@{op.name}.gradient({name!r}), or .detach() that input."
             )
-        if position < first_listed:
-            piece = rule.body(*_arguments(rule, node, grad, positions))
-        else:
+        if op.takes_list and slot == len(op.inputs) - 1:  # one call answers for the whole list
             listed = listed or rule.body(*_arguments(rule, node, grad, positions))
-            piece = listed[position - first_listed]
+            piece = listed[position - slot]
+        else:
+            piece = rule.body(*_arguments(rule, node, grad, positions))
         if isinstance(piece, Tensor):
             pieces.append((position, piece))
         elif piece is not None:
@@ -138,7 +136,7 @@ def _arguments(rule: Rule, node: Node, grad: Tensor, positions: Sequence[int]) -
             chosen = set(positions)
             arguments.append([p in chosen for p in range(where, len(node.inputs))])
         elif type(where) is slice:
-            arguments.append([_fetch(node, kind, p) for p in range(len(node.inputs))[where]])
+            arguments.append(list(map(partial(_fetch, node, kind), range(len(node.inputs))[where])))
         else:
             arguments.append(_fetch(node, kind, where))
     return arguments
@@ -169,9 +167,11 @@ def _fetch(node: Node, kind: str, position: int) -> Any:
 
 def _edited(node: Node, position: int, value: Tensor) -> GradientError:
     site = value._shared_version().site
+    name = value.name or name_in(node, position) or name_of(value) or "A tensor"
     return GradientError(
-        f"{value.name or 'A tensor'} was edited in place, but backward needs its old value.\n"
-        f"  used by {describe(node)}\n  edited at {site and locate(site)}"
+        f"{name} was edited in place, but backward needs its old value.\n"
+        f"  used by {describe(node)}\n  edited at {site and locate(site)}\n"
+        "Make a new tensor (`x = x + 1` rather than `x += 1`), or edit it after backward()."
     )
 
 

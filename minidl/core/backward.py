@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from minidl.core.apply import as_operands
 from minidl.core.autodiff import walk
 from minidl.core.blame import name_of
 from minidl.core.errors import ArgumentError, GradientError, NoValueError, ShapeError
+from minidl.core.mistakes import warn
 from minidl.core.node import Leaf, Node
 from minidl.core.registry import function, functions
 from minidl.core.state import state, tick
@@ -48,6 +49,10 @@ def backward(
 
 def _accumulate(tensor: Tensor, piece: Tensor, is_spare: bool, create_graph: bool) -> None:
     old = tensor._grad
+    if old is not None:
+        _watch_for_stale_gradient(tensor, old)
+    elif tensor._version is not None:
+        tensor._version.on_edit = None
     if create_graph:
         tensor.grad = piece.clone() if old is None else old + piece
     elif old is not None and not old._requires_grad:
@@ -62,6 +67,32 @@ def _accumulate(tensor: Tensor, piece: Tensor, is_spare: bool, create_graph: boo
             array = np.empty_like(tensor._array)
             array[...] = piece._array
         tensor.grad = Tensor._of(array, tensor.spec, tensor._lod)
+    cast(Tensor, tensor._grad)._filled = tick()
+
+
+def _watch_for_stale_gradient(tensor: Tensor, old: Tensor) -> None:
+    """Adding to a gradient that an update has already used is a mistake if the sum is used too.
+
+    It may never be: a GAN's second loss adds to the first network's gradients, to no effect.
+    """
+    version = tensor._shared_version()
+    touched = max(old._filled, old._version.edited if old._version else 0)
+    if version.on_edit is not None and not old._array.any():
+        version.on_edit = None
+    if not (old._filled and version.edited > touched and old._array.any()):
+        return
+    owner = weakref.ref(tensor)
+
+    def warn_if_still_there() -> None:
+        x = owner()
+        if x is not None and x._grad is not None and x._grad._array.any():
+            warn(
+                f"This update of {name_of(x) or 'the weights'} uses a gradient that still holds "
+                "the last step's: backward() adds to .grad, and nothing has cleared it. Before each "
+                "backward(), call optimizer.zero_grad(), or set .grad = None."
+            )
+
+    version.on_edit = warn_if_still_there
 
 
 def grad(
@@ -113,15 +144,15 @@ def seed(output: Tensor, gradient: Any = None) -> tuple[Node, Tensor]:
     refresh(output)
     if not output._requires_grad:
         raise GradientError(
-            f"{name_of(output) or 'This tensor'} does not depend on anything that wants a gradient. "
-            "Create the weights with requires_grad=True, and look for a no_grad(), .detach(), "
-            ".item() or argmax on the way here."
+            f"{name_of(output) or 'This tensor'} does not depend on anything that wants a "
+            "gradient. Create the weights with requires_grad=True, and look for a no_grad(), "
+            ".detach(), .item() or argmax on the way here."
         )
     if gradient is None:
         if output.spec.numel != 1 or output.dtype.kind == "c":
             raise GradientError(
-                f"backward() starts from one real number, but {name_of(output) or 'this tensor'} is "
-                f"{output.spec}. Reduce it with .sum() or .mean(), or pass gradient=."
+                f"backward() starts from one real number, but {name_of(output) or 'this tensor'} "
+                f"is {output.spec}. Reduce it with .sum() or .mean(), or pass gradient=."
             )
         if output.is_symbolic or state.tape:
             gradient = functions["full"](output.shape, 1, dtype=output.dtype)
@@ -131,9 +162,7 @@ def seed(output: Tensor, gradient: Any = None) -> tuple[Node, Tensor]:
         gradient = as_operands([output, np.asarray(gradient)])[1]
     if gradient.spec != output.spec or output.spec.lod_level:
         if gradient.shape != output.shape and gradient.spec.is_known and output.spec.is_known:
-            raise ShapeError(
-                f"The gradient is {gradient.shape}, but the tensor that it is for is {output.shape}."
-            )
+            raise ShapeError(f"The gradient is {gradient.shape}, but its tensor is {output.shape}.")
         gradient = functions["match"](gradient, output.node)
     return output.node, gradient
 
@@ -145,23 +174,26 @@ def _walk(
     create_graph: bool,
 ) -> dict[Node, Tensor]:
     """Walk, and then let go of large data, so that keeping a loss does not keep its batch."""
-    if (create_graph if retain_graph is None else retain_graph) or seeds[0][1].is_symbolic:
+    keeps_graph = create_graph if retain_graph is None else retain_graph
+    if keeps_graph or any(gradient.is_symbolic for _, gradient in seeds):
         return walk(seeds, targets, create_graph=create_graph)
     visited: list[Node] = []
     found = walk(seeds, targets, create_graph=create_graph, visited=visited)
     data = []
     for node in visited:
         for leaf in node.inputs:
-            if type(leaf) is Leaf and (x := leaf._held) is not None and not x._from_parameters:
-                if x._array is not None and _bytes_kept_by(x) > LARGE_LEAF_BYTES:
-                    data.append(x)
-                    leaf.let_go()
+            if type(leaf) is Leaf and (x := leaf._held) is not None and _is_large_data(x):
+                data.append(x)
+                leaf.let_go()
     _latest_data[:] = data
     return found
 
 
-def _bytes_kept_by(x: Tensor) -> int:
-    return int(max(x._array.nbytes, getattr(x._array.base, "nbytes", 0)))
+def _is_large_data(x: Tensor) -> bool:
+    if x._from_parameters or x._array is None:
+        return False
+    # A small view keeps the whole of its base alive.
+    return bool(max(x._array.nbytes, getattr(x._array.base, "nbytes", 0)) > LARGE_LEAF_BYTES)
 
 
 class Handle:

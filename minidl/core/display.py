@@ -4,9 +4,13 @@ import importlib
 from typing import Any
 
 
+def view(name: str) -> Any:
+    return importlib.import_module(f"minidl.viz.{name}")
+
+
 class Displayable:
     """Shows as a picture when it is the last line of a cell, and as its repr elsewhere."""
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
-        bundle: dict[str, str] = importlib.import_module("minidl.viz.inline").mimebundle(self)
+        bundle: dict[str, str] = view("inline").mimebundle(self)
         return bundle

@@ -44,7 +44,7 @@ def as_dtype(value: Any) -> DType:
         dtype = None
     if value is None or dtype is None or dtype not in ALL:
         raise DTypeError(f"{value!r} is not a minidl dtype. Use one of {names(ALL)}.")
-    return dtype
+    return ALL[ALL.index(dtype)]
 
 
 def names(dtypes: Iterable[DType]) -> str:

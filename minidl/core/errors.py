@@ -6,6 +6,8 @@ import difflib
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from minidl.core.display import view
+
 if TYPE_CHECKING:
     from minidl.core.spec import Spec
 
@@ -15,6 +17,11 @@ class MinidlError(Exception):
 
     op_name: str | None = None
     operands: tuple[tuple[str, Spec], ...] = ()  # (the learner's name for it, its spec)
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython calls this in place of printing its own traceback."""
+        lines: list[str] = view("errors").traceback_lines(self)
+        return lines
 
 
 class ShapeError(MinidlError, ValueError, RuntimeError):

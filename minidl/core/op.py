@@ -17,6 +17,7 @@ import numpy as np
 from minidl.core import dtypes as dt
 from minidl.core.apply import apply
 from minidl.core.attribute import REQUIRED, Attribute
+from minidl.core.describe import describe
 from minidl.core.display import Displayable
 from minidl.core.errors import ArgumentError, did_you_mean
 from minidl.core.registry import functions, registry, respelled
@@ -201,7 +202,7 @@ class Op(Displayable):
         for index, slot in enumerate(self.inputs):
             where = self._where(index)
             offered[slot.name] = Need("value", where)
-            offered |= {f"{slot.name}_{k}": Need(k, where) for k in ("shape", "dtype", "lod")}  # type: ignore[arg-type]
+            offered |= {f"{slot.name}_{k}": Need(k, where) for k in ("shape", "dtype", "lod")}
         offered |= {"grad": Need("grad", None), "out": Need("out", -1)}
         offered |= {"wanted": Need("wanted", len(self.inputs) - 1)}
         asked = inspect.signature(body).parameters
@@ -222,7 +223,7 @@ class Op(Displayable):
         return f"{self.name}({', '.join(inputs + attributes)})"
 
     def __repr__(self) -> str:
-        return f"<op {self.signature}>"
+        return str(describe(self))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Op:
         return self

@@ -29,6 +29,7 @@ class Plan:
     assumes: tuple[tuple[Size, Size], ...]
     wanted: tuple[int, ...]  # the inputs that will get a gradient
     saves: tuple[int, ...]  # the inputs that their rules need; -1 is the output
+    has_gradient_input: bool
     expand: bool  # the gradient goes through the op's plain definition
     warnings: list[Callable[..., None]]
 
@@ -60,6 +61,7 @@ def make_plan(op: Op, inputs: Sequence[Any], given: dict[str, Any]) -> Plan:
         assumes=tuple(assumed),
         wanted=wanted,
         saves=_needed(op, slots, len(inputs)),
+        has_gradient_input=any(isinstance(x, Tensor) and x.requires_grad for x in inputs),
         expand=op.plain is not None and not slots <= op.rules.keys(),
         warnings=[warn for warn in suspected if warn],
     )

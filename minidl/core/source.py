@@ -29,16 +29,19 @@ def is_ours(code: CodeType) -> bool:
     return code.co_filename.startswith(_OURS)
 
 
-def user_frame() -> FrameType:
-    """The innermost frame that is not minidl's own."""
-    frame = sys._getframe(2)
+def user_frame(skip: int = 0) -> FrameType:
+    """The innermost frame that is not minidl's own.
+
+    Looking at a frame costs time, so a caller that knows of `skip` more of ours can say so.
+    """
+    frame = sys._getframe(2 + skip)
     while frame.f_code.co_filename.startswith(_OURS) and frame.f_back:
         frame = frame.f_back
     return frame
 
 
-def here() -> Site:
-    frame = user_frame()
+def here(skip: int = 0) -> Site:
+    frame = user_frame(skip)
     return frame.f_code, frame.f_lasti
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from minidl.core.node import Node, Scope, Update
+    from minidl.core.tensor import Tensor
 
 # One clock stamps tensors, nodes and edits. Sorting nodes by it gives a running order, and an edit
 # with a later stamp than a node happened after that node read its inputs.
@@ -25,6 +26,8 @@ class Tape:
     started: int = field(default_factory=tick)
     nodes: list[Node] = field(default_factory=list)
     updates: list[Update] = field(default_factory=list)
+    captured: dict[Node, Tensor] = field(default_factory=dict)  # computed before the tape began
+    fixes_modes: bool = False  # md.compile traces once for each mode, so layers may branch on it
 
 
 class State(threading.local):

@@ -14,16 +14,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from minidl.core import dtypes as dt
-from minidl.core.convert import to_array
+from minidl.core.convert import print_options, to_array
+from minidl.core.cuts import note_cut
 from minidl.core.display import Displayable
 from minidl.core.errors import DTypeError, GradientError, NoValueError, ShapeError
 from minidl.core.lod import LoD
 from minidl.core.methods import TensorMethods
 from minidl.core.node import Leaf, Node
-from minidl.core.registry import function, functions
+from minidl.core.registry import functions
 from minidl.core.source import Site, here, locate
 from minidl.core.spec import Shape, Spec
-from minidl.core.state import state, tick
+from minidl.core.state import state, tick, using
 
 if TYPE_CHECKING:
     from minidl.core.op import Op
@@ -35,6 +36,16 @@ class Version:
     edited = 0
     rerouted = 0  # the last edit that also changed the memory's history
     site: Site | None = None
+    on_edit: Callable[[], None] | None = None  # called once, at the next edit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Version, ()  # a copy has not been edited yet
+
+    def stamp(self) -> None:
+        if self.on_edit is not None:
+            notify, self.on_edit = self.on_edit, None
+            notify()
+        self.edited, self.site = tick(), here()
 
 
 class Origin(NamedTuple):
@@ -59,6 +70,9 @@ class Tensor(TensorMethods, Displayable):
     _leaf: Callable[[], Leaf | None] | None = None
     _requires_grad = False
     _grad: Tensor | None = None
+    _used = 0  # on a leaf: when an op last recorded it
+    _replaced = 0  # when `.data` was last assigned
+    _filled = 0  # on a gradient: when backward last added to it
     _hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None
     _version: Version | None = None
     _origin: Origin | None = None
@@ -69,7 +83,9 @@ class Tensor(TensorMethods, Displayable):
     def __init__(self, *data: Any) -> None:
         """As in PyTorch, always float32: `Tensor([1, 2])` holds data, `Tensor(2, 3)` is a shape."""
         is_shape = all(isinstance(size, int) for size in data)
-        array = np.zeros(data or 0, dt.float32) if is_shape else to_array(*data, dt.float32)
+        if len(data) > 1 and not is_shape:
+            raise ShapeError("Tensor takes one list of numbers, or sizes. Is a [ ] missing?")
+        array = np.zeros(data or 0, dt.float32) if is_shape else to_array(data[0], dt.float32)
         self._array, self.spec, self._born = array, Spec(array.shape, array.dtype), tick()
 
     @classmethod
@@ -131,7 +147,7 @@ class Tensor(TensorMethods, Displayable):
         """The node that made this tensor, or else a leaf that stands for it."""
         if self._node is not None:
             return self._node
-        leaf = self._leaf and self._leaf()
+        self._used, leaf = tick(), self._leaf and self._leaf()
         if leaf is None:
             leaf = Leaf(self)
             self._leaf = weakref.ref(leaf)
@@ -139,8 +155,13 @@ class Tensor(TensorMethods, Displayable):
             leaf._held = self
         return leaf
 
+    def _refresh_history(self) -> None:
+        if self._origin and self._version and self._version.rerouted > self._born:
+            refresh(self)
+
     @property
     def grad_fn(self) -> Node | None:
+        self._refresh_history()
         return self._node if self._node is not None and self._node.wanted else None
 
     @property
@@ -149,6 +170,7 @@ class Tensor(TensorMethods, Displayable):
 
     @property
     def requires_grad(self) -> bool:
+        self._refresh_history()
         return self._requires_grad
 
     @requires_grad.setter
@@ -198,33 +220,45 @@ class Tensor(TensorMethods, Displayable):
     def _values(self) -> dt.Array:
         if self._array is None:
             raise NoValueError(
-                f"{self.name or 'This tensor'} has a shape, {self.shape}, but no values yet: a graph "
-                "is being built, and data arrives only when it runs. So `if`, .item() and the like "
-                f"have nothing to read ({locate(here())}). To choose by value, use md.where."
+                f"{self.name or 'This tensor'} has a shape, {self.shape}, but no values yet: a "
+                "graph is being built, and data arrives only when it runs. So `if`, .item() and "
+                f"the like have nothing to read ({locate(here())}). To choose, use md.where."
             )
         if self._origin is not None:
-            functions["refresh"](self)
+            refresh(self)
         array: dt.Array = self._array
         return array
+
+    def _values_for_python(self) -> dt.Array:
+        tape = state.tape
+        if tape and tape.symbolic and self._born < tape.started and self._array is not None:
+            raise NoValueError(
+                f"The value of {self.name or 'this tensor'} would be fixed in the graph being "
+                f"traced, and miss later changes ({locate(here())}). Keep it a tensor, or read it "
+                "before tracing."
+            )
+        if self._requires_grad and self._node is not None:
+            note_cut("a conversion to plain numbers", [self])
+        return self._values()
 
     def _edit(self) -> dt.Array:
         """The array, to write into. Every in-place edit comes through here and leaves a stamp."""
         array, version = self._values(), self._shared_version()
         if not array.flags.writeable:
             raise GradientError(
-                f"{self.name or 'This tensor'} is a view that cannot be written through, because it "
+                f"{self.name or 'This tensor'} is a view that cannot be written through: it "
                 f"repeats its elements or had to be copied ({locate(here())}). Edit a .clone()."
             )
         if state.undo is not None:
             values, stamps = array.copy(), vars(version).copy()
             state.undo.append(lambda: np.copyto(array, values))
             state.undo.append(lambda: setattr(version, "__dict__", stamps))
-        version.edited, version.site = tick(), here()
+        version.stamp()
         return array
 
     def numpy(self) -> dt.Array:
         """The values, read-only: an edit made through NumPy could not be noticed."""
-        array = self._values().view()
+        array = self._values_for_python().view()
         array.flags.writeable = False
         return array
 
@@ -232,7 +266,7 @@ class Tensor(TensorMethods, Displayable):
         return np.array(self.numpy(), dtype, copy=copy)
 
     def item(self) -> Any:
-        if self._values().size != 1:
+        if self._values_for_python().size != 1:
             raise ShapeError(
                 f"A tensor of shape {self.shape} is not one number. Reduce it first, with "
                 ".sum(), .mean(), .any() or .all()."
@@ -240,7 +274,7 @@ class Tensor(TensorMethods, Displayable):
         return self._array.item()
 
     def tolist(self) -> Any:
-        return self._values().tolist()
+        return self._values_for_python().tolist()
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -274,7 +308,7 @@ class Tensor(TensorMethods, Displayable):
     def __repr__(self) -> str:
         if self.is_symbolic:
             return f"{self.name or 'tensor'}: {self.spec}, no data yet"
-        parts = [np.array2string(self._values(), precision=4, separator=", ", prefix="tensor(")]
+        parts = [np.array2string(self._values(), separator=", ", prefix="tensor(", **print_options)]
         parts += [f"shape={self.shape}"] * (self._array.size == 0 and self.ndim > 1)
         parts += [f"dtype={self.dtype}"] * (self.dtype not in dt.OF_SCALAR.values())
         parts += [f"lod={self.lod}"] * bool(self._lod)
@@ -300,24 +334,29 @@ class Tensor(TensorMethods, Displayable):
         return twin
 
 
-@function
 def refresh(view: Tensor) -> None:
     """Bring a view's history up to date, if its base has been edited since it was made."""
-    stale = []
+    stale, tape = [], state.tape
     while (origin := view._origin) and (version := view._version) and version.edited > view._born:
-        if origin.copied and version.site:
+        is_stale, why = version.rerouted > view._born, None
+        if origin.copied:
+            why = f"was made by {origin.op.name}, which had to copy"
+        elif is_stale and origin.base._replaced > view._born:
+            why = "is a view of a tensor whose .data has been replaced"
+        elif tape and tape.symbolic and view._born < tape.started < version.edited:
+            why = "is a view made before tracing began"
+        if why and version.site:
             raise GradientError(
-                f"{view.name or 'A tensor'} was made by {origin.op.name}, which had to copy, so it "
-                f"missed the later edit at {locate(version.site)}. Make it again after the edit, "
-                "or .clone() it before, to keep the old values."
+                f"{functions['name_of'](view) or 'A tensor'} {why}, so it missed the later edit at "
+                f"{locate(version.site)}. Make it again after the edit, or .clone() it before, to "
+                "keep the old values."
             )
-        stale += [(view, origin)] * (version.rerouted > view._born)
+        stale += [(view, origin)] * is_stale
         view = origin.base
     for view, origin in reversed(stale):
-        enabled, state.grad_enabled = state.grad_enabled, origin.grad_enabled
-        try:
+        # A view from before the tape is not part of it, and must keep its data.
+        own_tape = tape if tape and view._born > tape.started else None
+        with using(grad_enabled=origin.grad_enabled, tape=own_tape):
             again = origin.op(origin.base, **origin.attrs)
-        finally:
-            state.grad_enabled = enabled
         view._array, view._node, view._born = again._array, again._node, again._born
         view._requires_grad = again._requires_grad

@@ -42,7 +42,7 @@ class Verdict:
     def _repr_html_(self) -> str:
         sign, colour = _LOOKS[self.status]
         return (
-            f'<div style="border-left: 4px solid {colour}; padding: 4px 10px; white-space: pre-wrap">'
+            f'<div style="border-left:4px solid {colour}; padding:4px 10px; white-space:pre-wrap">'
             f"<b>{sign} {self.status.capitalize()}:</b> {html.escape(self.message)}</div>"
         )
 

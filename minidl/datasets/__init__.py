@@ -11,7 +11,18 @@ from minidl.utils.data import TensorDataset
 __all__ = ["LabelledImages", "constitution", "digits", "fashion", "words"]
 
 _FILES = Path(__file__).parent / "files"
-_CLOTHES = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot".split(",")
+_CLOTHES = [
+    "T-shirt/top",
+    "Trouser",
+    "Pullover",
+    "Dress",
+    "Coat",
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Ankle boot",
+]
 
 
 class LabelledImages(TensorDataset):

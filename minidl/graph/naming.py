@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from minidl.core import source
 from minidl.core.errors import ArgumentError
+from minidl.core.late import Mode
 from minidl.core.node import Leaf, Node, Scope
 from minidl.core.tensor import Tensor
 from minidl.nn.module import Module
@@ -46,17 +47,34 @@ def variable_names() -> dict[int, str]:
     return names
 
 
+def _called(nodes: Iterable[Node]) -> list[Module]:
+    scopes = dict.fromkeys(node.layer for node in nodes if node.layer is not None)
+    return [call.module for scope in scopes for call in scope.chain()]
+
+
 def outermost_modules(nodes: Iterable[Node]) -> list[Module]:
     """The modules that made these nodes, less those that are part of another one."""
-    scopes = dict.fromkeys(node.layer for node in nodes if node.layer is not None)
-    called = dict.fromkeys(call.module for scope in scopes for call in scope.chain())
-    inner = {part for module in called for part in module.modules() if part is not module}
-    return [module for module in called if module not in inner]
+    return _outermost(_called(nodes))
+
+
+def _outermost(modules: Iterable[Module]) -> list[Module]:
+    called = dict.fromkeys(modules)
+    inner = {part._mode for module in called for part in module.modules() if part is not module}
+    # A traced Graph shares its model's mode and members, so the two count as one.
+    roots: dict[Mode, Module] = {}
+    for module in called:
+        if module._mode not in inner:
+            roots.setdefault(module._mode, module)
+    return list(roots.values())
 
 
 def layer_paths(nodes: Iterable[Node]) -> dict[Module, str]:
+    return paths_of(_called(nodes))
+
+
+def paths_of(modules: Iterable[Module]) -> dict[Module, str]:
     """The path of every layer, such as `blocks.0.qkv`. A lone model's own name is left out."""
-    roots, variables, unique = outermost_modules(nodes), variable_names(), Unique()
+    roots, variables, unique = _outermost(modules), variable_names(), Unique()
     models = [root for root in roots if root._modules]
     paths: dict[Module, str] = {}
     for root in roots:

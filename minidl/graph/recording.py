@@ -90,7 +90,9 @@ def leaving_no_trace() -> Iterator[None]:
                 revert()
 
 
-def record(target: Any, *inputs: Any, backward: bool = True) -> Recording:
+def record(
+    target: Any, *inputs: Any, backward: bool = True, most_ops: int | None = None
+) -> Recording:
     """Record a tensor's history, a Graph's shapes, or a function or Module called on `inputs`.
 
     If the first output is one real number that wants a gradient, its backward pass is included.
@@ -107,11 +109,16 @@ def record(target: Any, *inputs: Any, backward: bool = True) -> Recording:
     elif not callable(target):
         raise ArgumentError(f"Expected a tensor, Graph, Module or function, not {target!r:.60}.")
     elif any(isinstance(x, Tensor) and x.is_symbolic for x in inputs):
-        return record(trace(target, *inputs), backward=backward)
+        return record(trace(target, *inputs), backward=backward, most_ops=most_ops)
     elif isinstance(target, Graph) and not inputs and target.inputs:
         nodes, outputs = [*target.inputs, *target.leaves, *target.nodes], target.outputs
     else:
         nodes, outputs, labels = _run_once(target, inputs)
+    if most_ops is not None and (count := sum(not isinstance(n, Leaf) for n in nodes)) > most_ops:
+        raise ArgumentError(
+            f"This graph has {count:,} ops, and views take up to {most_ops:,}. Pass one layer or "
+            "fewer time steps, or .detach() a state that is carried along."
+        )
     recording = _replay(nodes, outputs, labels)
     if backward:
         _add_backward(recording)
@@ -128,7 +135,7 @@ def _run_once(fn: Any, inputs: Sequence[Any]) -> tuple[list[Node], list[Node], d
     }
     with leaving_no_trace(), using(tape=Tape(symbolic=False), grad_enabled=True):
         result = fn(*given)
-        outputs = [x.node for x in _flatten(result)]
+        outputs = [x.node for x in tensors_in(result)]
     if not outputs:
         raise ArgumentError(f"The function must return a tensor, not {type(result).__name__}.")
     return ancestors(outputs), outputs, labels
@@ -142,13 +149,14 @@ def _argument(x: Any, for_graph: bool) -> Any:
     return x
 
 
-def _flatten(result: Any) -> list[Tensor]:
+def tensors_in(result: Any) -> list[Tensor]:
+    """The tensors in whatever a function returned."""
     if isinstance(result, Tensor):
         refresh(result)
         return [result]
     items = result.values() if isinstance(result, dict) else result
     is_nested = isinstance(result, dict | list | tuple)
-    return [x for item in items for x in _flatten(item)] if is_nested else []
+    return [x for item in items for x in tensors_in(item)] if is_nested else []
 
 
 def _replay(nodes: list[Node], outputs: list[Node], labels: dict[Node, str]) -> Recording:

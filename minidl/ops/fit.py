@@ -15,6 +15,14 @@ from minidl.ops.identity import cast, lod_like, with_lod
 __all__: list[str] = []
 
 
+class MisfitError(ShapeError):
+    """A gradient rule `returned` a shape that cannot be its input's."""
+
+    def __init__(self, message: str, returned: Shape = ()) -> None:
+        super().__init__(message)
+        self.returned = returned
+
+
 def sum_to(grad: Tensor, shape: Shape) -> Tensor:
     """Undo broadcasting. An element that was copied gets the sum of its copies' gradients."""
     if added := grad.ndim - len(shape):
@@ -31,9 +39,10 @@ def fit_gradient(grad: Tensor, node: Node, position: int) -> Tensor:
         pairs = zip(reversed(source.shape), reversed(grad.shape), strict=False)
         if grad.ndim < len(source.shape) or not all(_may_broadcast(*pair) for pair in pairs):
             name = node.op.inputs[node.op.slot_of(position)].name
-            raise ShapeError(
+            raise MisfitError(
                 f"{describe(node)}\nIts gradient rule for {name!r} returned {grad.shape}, but that "
-                f"input is {source.shape}. Is a transpose or a reshape missing?"
+                f"input is {source.shape}. Is a transpose, a sum or a reshape missing?",
+                grad.shape,
             )
         grad = sum_to(grad, source.shape)
     return match(grad, source)

@@ -1,0 +1,134 @@
+"""profile: where the time and the memory go, by op and by layer, forward and backward."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from minidl.core.display import view
+from minidl.core.errors import ArgumentError
+from minidl.core.node import Leaf, Node
+from minidl.core.op import Op
+from minidl.core.source import here
+from minidl.core.state import state
+from minidl.core.tensor import Tensor
+from minidl.graph.naming import paths_of
+
+
+class Place(NamedTuple):
+    """One op at one place in a model. Backward work counts towards the op that it is for."""
+
+    op: str
+    layers: tuple[Any, ...]  # the Modules that it ran in, outermost first
+    site: Any
+
+    @staticmethod
+    def of(node: Node) -> Place:
+        return Place(node.op.name, _modules(node.layer), node.site)
+
+
+def _modules(scope: Any) -> tuple[Any, ...]:
+    return tuple(call.module for call in scope.chain()) if scope else ()
+
+
+class Row(NamedTuple):
+    name: str
+    calls: int = 0
+    forward_ms: float = 0.0
+    backward_ms: float = 0.0
+    forward_bytes: int = 0  # of the results made; a view makes none
+    backward_bytes: int = 0
+
+
+class profile:
+    """`with md.profile() as p:` times every kernel that runs inside. Then show `p`, or `p.draw`."""
+
+    def __init__(self) -> None:
+        self._costs: defaultdict[Place, Counter[str]] = defaultdict(Counter)
+        self.elapsed_ms = 0.0
+
+    def __enter__(self) -> profile:
+        self._before, self._started = state.observers, perf_counter()
+        state.observers = (*self._before, self._count)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.elapsed_ms += (perf_counter() - self._started) * 1e3
+        state.observers = self._before
+
+    def _count(self, op: Op, inputs: object, attrs: object, out: Tensor, seconds: float) -> None:
+        if state.differentiating is not None:
+            phase, place = "backward", Place.of(state.differentiating)
+        else:
+            site = state.repeating.site if state.repeating else here()
+            phase, place = "forward", Place(op.name, _modules(state.layer), site)
+        cost: Any = self._costs[place]
+        cost["calls"] += phase == "forward"
+        cost[f"{phase}_ms"] += seconds * 1e3
+        cost[f"{phase}_bytes"] += (
+            0 if op.view and out._array.base is not None else out._array.nbytes
+        )
+
+    def _rows(self, name_of: Callable[[Place], str]) -> list[Row]:
+        totals: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for place, cost in self._costs.items():
+            totals[name_of(place)].update(cost)
+        rows = [Row(name, **total) for name, total in totals.items()]
+        return sorted(rows, key=lambda row: -row.forward_ms - row.backward_ms)
+
+    @property
+    def by_op(self) -> list[Row]:
+        """A row for each kind of op, slowest first."""
+        return self._rows(lambda place: place.op)
+
+    @property
+    def by_layer(self) -> list[Row]:
+        """A row for each layer, slowest first. Each op counts once, in its innermost layer."""
+        paths = paths_of(module for place in self._costs for module in place.layers)
+
+        def name(place: Place) -> str:
+            if not place.layers:
+                return "(outside any layer)"
+            return paths.get(place.layers[-1]) or type(place.layers[-1]).__name__
+
+        return self._rows(name)
+
+    def draw(self, target: Any, *inputs: Any, by: str = "time", **options: Any) -> Any:
+        """`md.draw` of something computed inside the profile, tinted by "time" or "memory"."""
+        if by not in ("time", "memory"):
+            raise ArgumentError(f'by is "time" or "memory", not {by!r}.')
+        field, scale, unit = ("ms", 1, "ms") if by == "time" else ("bytes", 1e-3, "kB")
+
+        def heat(node: Node) -> float:
+            cost = self._costs.get(Place.of(node), Counter())
+            return (
+                (cost[f"forward_{field}"] + cost[f"backward_{field}"])
+                * scale
+                / (cost["calls"] or 1)
+            )
+
+        recording = view("drawing.drawing").recorded(target, inputs)
+        ops = [node for node in recording.nodes if not isinstance(node, Leaf)]
+        tint = {recording.names[node].text: heat(node) for node in ops}
+        return view("drawing").draw(recording, tint=tint, unit=unit, **options)
+
+    def __repr__(self) -> str:
+        in_kernels = sum(row.forward_ms + row.backward_ms for row in self.by_op)
+        total = f"{in_kernels:.3g} ms in kernels, of {self.elapsed_ms:.3g} ms in all"
+        has_layers = any(place.layers for place in self._costs)
+        layers = [_table("layer", self.by_layer)] if has_layers else []
+        return "\n\n".join([total, _table("op", self.by_op), *layers])
+
+
+def _table(heading: str, rows: Sequence[Row]) -> str:
+    width = max(map(len, [heading, *(row.name for row in rows)]))
+    columns = ("calls", "forward ms", "backward ms", "forward kB", "backward kB")
+    lines = [f"{heading:<{width}}" + "".join(f"{column:>13}" for column in columns)]
+    for name, calls, forward, backward, made, made_backward in rows:
+        lines.append(
+            f"{name:<{width}}{calls:>13}{forward:>13.3f}{backward:>13.3f}"
+            f"{made / 1e3:>13,.1f}{made_backward / 1e3:>13,.1f}"
+        )
+    return "\n".join(lines)

@@ -1,0 +1,67 @@
+"""Each notebook runs untouched. Then, in the same kernel, its claims and its checks are put to the
+test, with what tests/course/lessons/<notebook's name>.py gives:
+
+CLAIMS  code that asserts what the lesson's text says, such as the accuracy reached
+WRONG   for each exercise, code that defines a plausible wrong answer
+"""
+
+import ast
+import re
+import runpy
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from minidl.course.handout import TOUR, notebooks
+
+every_notebook = pytest.mark.parametrize("path", notebooks(), ids=lambda path: path.stem)
+
+
+def tagged(notebook, tag):
+    return [cell for cell in notebook.cells if tag in cell.metadata.get("tags", ())]
+
+
+def exercises(notebook):
+    """(name, the call of check, the solution's code) for each exercise."""
+    pairs = zip(tagged(notebook, "exercise"), tagged(notebook, "solution"), strict=True)
+    for blank, solution in pairs:
+        call = ast.parse(blank.source).body[-1].value
+        code = re.search(r"```python\n(.*?)```", solution.source, re.DOTALL)[1]
+        yield call.args[0].value, ast.unparse(call), code
+
+
+def expecting(status, code, call):
+    return f"{code}\nverdict = {call}\nassert verdict.status == {status!r}, verdict"
+
+
+@every_notebook
+def test_a_notebook_is_committed_clean(path):
+    notebook = nbformat.read(path, as_version=4)
+    nbformat.validate(notebook)
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+    assert all(cell.source.startswith("<details>") for cell in tagged(notebook, "solution"))
+    assert path.name == TOUR or 2 <= len(tagged(notebook, "exercise")) <= 4
+
+
+@every_notebook
+def test_a_lesson_runs_untouched_and_its_checks_tell_right_from_wrong(path, tmp_path):
+    notebook = nbformat.read(path, as_version=4)
+    known = runpy.run_path(Path(__file__).parent / "lessons" / f"{path.stem}.py")
+    lesson, afterwards = list(notebook.cells), [known["CLAIMS"]]
+    for name, call, solution in exercises(notebook):
+        afterwards.append(expecting("try again", known["WRONG"][name], call))
+        afterwards.append(expecting("passed", solution, call))
+    notebook.cells += map(nbformat.v4.new_code_cell, afterwards)
+    client = NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}})
+    client.execute()
+
+    for cell in tagged(notebook, "exercise"):
+        assert cell.outputs[-1].data["text/plain"].startswith("Not yet"), cell.source
+    for cell in lesson:
+        errors = [out.text for out in cell.get("outputs", ()) if out.get("name") == "stderr"]
+        if "warns" in cell.metadata.get("tags", ()):
+            assert "MistakeWarning" in "".join(errors), cell.source
+        else:
+            assert not errors, cell.source
