@@ -1,4 +1,4 @@
-"""From whatever a user has, to an array that a tensor can hold."""
+"""From whatever a user has, to an array that a tensor can hold, and back to text."""
 
 from typing import Any
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from minidl.core import dtypes as dt
 from minidl.core.errors import DTypeError, ShapeError
+
+print_options: dict[str, Any] = {"precision": 4}  # for np.array2string. See md.set_printoptions.
 
 
 def refuse_pytorch(value: object) -> None:
@@ -33,7 +35,8 @@ def to_array(data: Any, dtype: Any = None) -> dt.Array:
             "as sequences with md.ragged(...)."
         ) from error
     if array.dtype.kind not in "buifc":
-        array = _numbers_in(array)
+        # As objects, each element keeps its own type. Dates would turn into integers.
+        array = _numbers_in(array if array.dtype.kind in "mM" else np.array(data, object))
     if dtype is not None:
         return _cast(array, dt.as_dtype(dtype))
     if _only_python_floats(data) and array.dtype.kind in "fc":
@@ -47,7 +50,7 @@ def _only_python_floats(data: Any) -> bool:
         return set(map(type, data)) <= dt.OF_SCALAR.keys() or all(map(_only_python_floats, data))
     if type(data) in dt.OF_SCALAR:
         return True
-    return np.asarray(data).dtype not in (dt.float64, dt.complex128, np.dtype(object))
+    return np.asarray(data).dtype.char not in "dDgGO"  # double, complex double, wider, and object
 
 
 def _numbers_in(array: dt.Array) -> dt.Array:
@@ -55,7 +58,7 @@ def _numbers_in(array: dt.Array) -> dt.Array:
     for index, value in np.ndenumerate(array):
         if not isinstance(value, int | float | complex | np.number | np.bool_):
             shown = f"the text {str(value)!r}" if isinstance(value, str) else repr(value)
-            place = "" if array.dtype.kind in "US" or not index else f" at {list(index)}"
+            place = f" at {list(index)}" if index else ""
             raise DTypeError(
                 f"A tensor holds numbers only, but this data has {shown}{place}. Turn text into "
                 "numbers and fill in missing values first."

@@ -72,6 +72,7 @@ class TensorMethods:
     __hash__ = object.__hash__  # by identity, as in PyTorch, although == compares elements
     __getitem__, __setitem__ = binary("getitem"), query("setitem")
     __contains__ = query("contains")
+    __copy__ = method("shallow_copy")
     __array_function__ = query("call_numpy")
 
     # Gradients.
@@ -195,8 +196,8 @@ class TensorMethods:
 
     # Shape.
     reshape = method("reshape")
-    view = method("reshape")
-    view_as = method("reshape_as")
+    view = method("view")
+    view_as = method("view_as")
     reshape_as = method("reshape_as")
     flatten = method("flatten")
     unflatten = method("unflatten")
@@ -282,8 +283,6 @@ class TensorMethods:
     uniform_ = method("uniform_")
     bernoulli_ = method("bernoulli_")
     random_ = method("random_")
-    squeeze_ = method("squeeze_")
-    unsqueeze_ = method("unsqueeze_")
 
     # New tensors.
     new_tensor = method("new_tensor")

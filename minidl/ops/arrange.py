@@ -17,7 +17,7 @@ from minidl.ops.compare import keep_where
 from minidl.ops.counting import repeated_indices
 from minidl.ops.creation import arange, as_shape, as_tensor
 from minidl.ops.gather import index_select
-from minidl.ops.index import unindex
+from minidl.ops.index import take_slice, unindex
 from minidl.ops.layout import copy_in_order
 
 __all__ = [
@@ -58,7 +58,7 @@ def tile(x: Tensor, *repeats: Any, dims: Shape | None = None) -> Tensor:
 
 @function
 def repeat_interleave(x: Tensor, repeats: Any, axis: int | None = None) -> Tensor:
-    """Repeat each element on the spot: [1, 2] twice is [1, 1, 2, 2]. Each may have its own count."""
+    """Repeat each element on the spot, as in [1, 1, 2, 2]. Each may have its own count."""
     x, axis = (x.flatten(), 0) if axis is None else (x, rules.axis(axis, x.ndim))
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     if isinstance(repeats, Unknown) or (isinstance(repeats, int) and repeats >= 0):
@@ -73,7 +73,7 @@ def flip(x: Tensor, *which: Any, dims: Sequence[int] | None = None) -> Tensor:
     named = as_shape(which, dims)  # type: ignore[arg-type]
     flipped = rules.axes(named, x.ndim) if named else ()
     steps = (-1 if axis in flipped else None for axis in range(x.ndim))
-    return copy_in_order(x[tuple(slice(None, None, step) for step in steps)])
+    return copy_in_order(take_slice(x, [slice(None, None, step) for step in steps]))
 
 
 @function
@@ -164,11 +164,11 @@ def diag(x: Tensor, diagonal: int = 0) -> Tensor:
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """Views of the tensors, all stretched to one shape."""
     shape = rules.broadcast_shapes(*(x.shape for x in tensors))
-    return tuple(x.expand(shape) for x in tensors)
+    return tuple(as_tensor(x).expand(shape) for x in tensors)
 
 
 def meshgrid(*tensors: Any, indexing: Literal["ij", "xy"] = "ij") -> tuple[Tensor, ...]:
-    """From n vectors, n grids that together hold every combination. "xy" swaps the first two axes."""
+    """From n vectors, n grids that hold every combination. "xy" swaps the first two axes."""
     vectors = tensors[0] if len(tensors) == 1 and isinstance(tensors[0], list | tuple) else tensors
     if indexing not in ("ij", "xy"):
         raise ArgumentError(f"meshgrid: indexing must be 'ij' or 'xy', not {indexing!r}.")

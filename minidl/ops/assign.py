@@ -62,7 +62,13 @@ def _(grad: Tensor, indices: list[Tensor], key: Key, axes: tuple[int, ...]) -> T
     return index(part, indices, axes) if indices else part
 
 
-@op(infer=rules.same_as_input, constant=["new"], lod=lambda old_lod: old_lod)
+def _overwrite_spec(old: Spec, new: Spec) -> Spec:
+    for size, room in zip(new.shape, old.shape, strict=True):
+        rules.same_size(size, room, f"The new values are {new.shape}, but the old are {old.shape}.")
+    return old
+
+
+@op(infer=_overwrite_spec, constant=["new"], lod=lambda old_lod: old_lod)
 def overwrite(old: Array, new: Array, /) -> Array:
     """An edit made under no_grad: the new values, with the old ones' history.
 

@@ -95,7 +95,8 @@ def where(condition: Array, a: Array, b: Array, /) -> Array:
     >>> md.where(md.tensor([True, False]), md.tensor([1, 2]), 0)
     tensor([1, 0])
     """
-    return np.where(condition, a, b)
+    dtype = np.result_type(a, b)  # np.where alone would wrap a number that does not fit
+    return np.where(condition, np.asarray(a, dtype), np.asarray(b, dtype))
 
 
 @where.gradient("a")

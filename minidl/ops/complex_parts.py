@@ -35,7 +35,7 @@ def _(grad: Tensor, x_dtype: dt.DType) -> Tensor:
 @function
 def real(x: Tensor) -> Tensor:
     """The real part of each element. A real tensor is returned as it is."""
-    return _real(x) if x.dtype in COMPLEX else x
+    return x if isinstance(x, Tensor) and x.dtype not in COMPLEX else _real(x)
 
 
 @op(infer=real_spec, dtypes=COMPLEX, view=True)

@@ -56,25 +56,25 @@ def div_rounded(
         return down
     if down.dtype in dt.FLOATS:
         return trunc(div(x, other))
-    return down + ((down < 0) & (down * other != x))
+    return add(down, (down < 0) & (down * other != x))  # negative quotients went one too far
 
 
 @function
 def addcmul(x: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> Tensor:
     """x + value * tensor1 * tensor2."""
-    return x + mul(value * tensor1, tensor2)
+    return add(x, mul(value * tensor1, tensor2))
 
 
 @function
 def addcdiv(x: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> Tensor:
     """x + value * tensor1 / tensor2."""
-    return x + div(value * tensor1, tensor2)
+    return add(x, div(value * tensor1, tensor2))
 
 
 @function
 def lerp(x: Tensor, end: Tensor, weight: Any) -> Tensor:
     """The point that is `weight` of the way from x to `end`."""
-    return x + (end - x) * weight
+    return add(x, (end - x) * weight)
 
 
 @function
@@ -110,6 +110,7 @@ def nan_to_num(
     x: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
     """Replace NaN, and the infinities: by default with 0, and the largest numbers of the dtype."""
+    x = as_tensor(x)
     if x.dtype not in dt.INEXACT:
         return x.clone()
     if x.dtype.kind == "c":

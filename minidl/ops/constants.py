@@ -27,5 +27,5 @@ float, double = dt.float32, dt.float64
 cfloat, cdouble = dt.complex64, dt.complex128
 
 dtype = np.dtype
-Size = tuple  # a shape is a plain tuple
+Size = tuple  # type: ignore[type-arg]  # a shape is a plain tuple
 newaxis = None

@@ -1,4 +1,4 @@
-"""Counting. How long each result is depends on the data, so in a graph that size gets a new name."""
+"""Counting. A result's length depends on the data, so in a graph that size gets a new name."""
 
 from typing import Annotated, Any
 
@@ -14,7 +14,7 @@ from minidl.core.sizes import Unknown
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor
 from minidl.ops.compare import ne
-from minidl.ops.creation import zeros
+from minidl.ops.creation import as_tensor, zeros
 from minidl.ops.gather import scatter_add
 
 __all__ = ["bincount", "count_nonzero", "unique"]
@@ -82,6 +82,7 @@ def unique(
 
     This reads the values, so it has no gradient and cannot be part of a graph.
     """
+    x = as_tensor(x)
     if axis is not None:
         x.size(axis)  # raises if there is no such axis
     values, inverse, counts = np.unique(

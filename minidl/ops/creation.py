@@ -1,12 +1,13 @@
-"""Tensors from data, and from nothing. The latter are ops, so a traced size can be their argument."""
+"""Tensors from data, and from nothing. The latter are ops, so they can take a traced size."""
 
 import math
 import operator
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from minidl.core import dtypes as dt
+from minidl.core.attribute import at_least
 from minidl.core.convert import refuse_pytorch, to_array
 from minidl.core.dtypes import Array, DType
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
@@ -60,7 +61,7 @@ def finished(
 
 
 def tensor(data: Any, dtype: Any = None, *, lod: Any = None, **options: Any) -> Tensor:
-    """A tensor holding a copy of `data`. `lod` gives offsets that divide the rows into sequences."""
+    """A tensor holding a copy of `data`. The offsets in `lod` divide its rows into sequences."""
     if isinstance(data, Unknown):
         return finished(to(size_value(size=data), dtype=dtype), **options)
     if isinstance(data, Tensor) and data.is_symbolic and lod is None:
@@ -217,16 +218,30 @@ def arange(
     return finished(_arange(start=start, end=end, step=step, dtype=dt.as_dtype(dtype)), **options)
 
 
+@op(name="linspace", infer=lambda start, end, steps, dtype: Spec((steps,), dtype))
+def _linspace(
+    *,
+    start: float | complex,
+    end: float | complex,
+    steps: Annotated[int, at_least(0)],
+    dtype: DType,
+) -> Array:
+    """Evenly spaced numbers from `start` to `end`, both included.
+
+    >>> md.linspace(0, 1, 3)
+    tensor([0. , 0.5, 1. ])
+    """
+    return to_array(np.linspace(start, end, steps), dtype)
+
+
 def linspace(start: Any, end: Any, steps: int, *, dtype: Any = None, **options: Any) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included."""
     start, end, steps = map(_number, (start, end, steps))
-    if not isinstance(steps, Unknown) and steps < 0:
-        raise ArgumentError(f"linspace: steps must be at least 0, not {steps}.")
-    gaps = (arange(steps, dtype=dt.float64)[-1:]).clamp(min=1)
-    share = arange(steps, dtype=dt.float64) / gaps
-    points = start * (1 - share) + end * share  # in this form, both ends are exact
-    default = dt.complex64 if points.dtype.kind == "c" else dt.float32
-    return finished(to(points, default if dtype is None else dtype), **options)
+    if dtype is None:
+        dtype = dt.complex64 if complex in map(type, (start, end)) else dt.float32
+    return finished(
+        _linspace(start=start, end=end, steps=steps, dtype=dt.as_dtype(dtype)), **options
+    )
 
 
 def logspace(
@@ -239,8 +254,9 @@ def logspace(
 
 def eye(n: int, m: int | None = None, *, dtype: Any = None, **options: Any) -> Tensor:
     """A matrix with ones on the diagonal, and zeros elsewhere."""
-    on_diagonal = arange(n)[:, None] == arange(n if m is None else m)
-    return finished(to(on_diagonal, dt.float32 if dtype is None else dtype), **options)
+    matrix = zeros(n, n if m is None else m, dtype=dtype)
+    on_diagonal = arange(matrix.shape[0])[:, None] == arange(matrix.shape[1])
+    return finished(on_diagonal.to(matrix.dtype), **options)
 
 
 @op(infer=lambda size: Spec((), dt.int64))

@@ -15,7 +15,7 @@ from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
 from minidl.ops import index as indexing
 from minidl.ops.creation import as_tensor, full, zeros
-from minidl.ops.index import along
+from minidl.ops.index import along, getitem
 from minidl.ops.join import unbind
 
 __all__ = [
@@ -166,6 +166,7 @@ def index_add(x: Tensor, axis: int, index: Tensor, source: Tensor, *, alpha: Any
 @function
 def masked_select(x: Tensor, mask: Tensor) -> Tensor:
     """The elements where the mask is True, as a vector. The two broadcast together."""
+    x, mask = as_tensor(x), as_tensor(mask)
     if mask.dtype != dt.bool_:
         raise DTypeError(f"masked_select takes a bool mask, not {mask.dtype}.")
     shape = rules.broadcast_shapes(x.shape, mask.shape)
@@ -175,7 +176,7 @@ def masked_select(x: Tensor, mask: Tensor) -> Tensor:
 @function
 def select(x: Tensor, axis: int, index: int) -> Tensor:
     """The view at one position along an axis."""
-    return x[along(rules.axis(axis, x.ndim), index)]
+    return getitem(x, along(rules.axis(axis, x.ndim), index))
 
 
 @function
@@ -187,7 +188,7 @@ def narrow(x: Tensor, axis: int, start: Any, length: Any) -> Tensor:
     is_known = not any(isinstance(n, Unknown) for n in (size, first, length))
     if is_known and not 0 <= first <= first + length <= size:
         raise BoundsError(f"narrow: axis {axis}, of size {size}, has no {length} from {start} on.")
-    return x[along(axis, slice(first, first + length))]
+    return getitem(x, along(axis, slice(first, first + length)))
 
 
 @function

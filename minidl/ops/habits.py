@@ -7,6 +7,7 @@ import numpy as np
 
 from minidl.core import dtypes as dt
 from minidl.core import rules
+from minidl.core.convert import print_options
 from minidl.core.errors import DTypeError
 from minidl.core.registry import function
 from minidl.core.tensor import Tensor
@@ -19,6 +20,7 @@ __all__ = [
     "is_floating_point",
     "is_tensor",
     "numel",
+    "set_printoptions",
 ]
 
 
@@ -66,6 +68,23 @@ def is_tensor(value: object) -> bool:
 def get_default_dtype() -> dt.DType:
     """The dtype that Python's floats become: always float32."""
     return dt.float32
+
+
+def set_printoptions(
+    precision: int | None = None,
+    threshold: float | None = None,
+    edgeitems: int | None = None,
+    linewidth: int | None = None,
+    *,
+    sci_mode: bool | None = None,
+) -> None:
+    """Choose how tensors print. Beyond `threshold` elements, only `edgeitems` at each end show."""
+    chosen = {"precision": precision, "threshold": threshold, "edgeitems": edgeitems}
+    chosen["max_line_width"] = linewidth
+    print_options.update({name: value for name, value in chosen.items() if value is not None})
+    digits = print_options["precision"]
+    style = f"{{:.{digits}{'e' if sci_mode else 'f'}}}"
+    print_options["formatter"] = None if sci_mode is None else {"float_kind": style.format}
 
 
 class FloatLimits(NamedTuple):

@@ -6,6 +6,7 @@ import numpy as np
 
 from minidl.core import dtypes as dt
 from minidl.core import rules
+from minidl.core.cuts import note_cut
 from minidl.core.dtypes import Array, DType
 from minidl.core.lod import LoD, checked
 from minidl.core.op import Family, op
@@ -48,8 +49,20 @@ def detach(x: Tensor) -> Tensor:
     """The same memory, through which no gradient passes."""
     if not x.is_symbolic and state.tape is None:
         x._values()
+        if x._node is not None and x._requires_grad:
+            note_cut("detach", [x])
         return x._alias()  # with no link back to x, so that x's history can be freed
     return _detach(x)
+
+
+@function
+def shallow_copy(x: Tensor) -> Tensor:
+    """What `copy.copy(x)` does, as matplotlib calls it: another handle on the same memory."""
+    if not x.is_leaf or x.is_symbolic:
+        return x[...]
+    twin = type(x)._of(x._values(), x.spec, x._lod)
+    twin._version, twin._requires_grad = x._shared_version(), x.requires_grad
+    return twin
 
 
 @op(infer=lambda x, dtype: x._replace(dtype=dtype), family=Family.TRANSFORM)

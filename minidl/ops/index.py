@@ -57,7 +57,8 @@ def _slice_length(size: Size, part: slice) -> Size:
 
 
 def _slice_spec(x: Spec, key: Key) -> Spec:
-    shape, axis = [], 0
+    shape: list[Size] = []
+    axis = 0
     for part in key:
         if part is None:
             shape.append(1)
@@ -203,18 +204,28 @@ class Selection(NamedTuple):
     axes: tuple[int, ...]
 
 
+def _bound(value: Any) -> Size | None:
+    if value is None or type(value) is int or isinstance(value, Unknown):
+        return value
+    if not hasattr(value, "__index__"):
+        raise DTypeError(f"A slice's bounds must be integers, not {value!r}. Divide with //.")
+    return operator.index(value)
+
+
 def _key_part(part: Any) -> Any:
     """An integer, slice, None or Ellipsis, or else a tensor of indices or a mask."""
     if type(part) is int or part is None or part is ... or isinstance(part, Unknown):
         return part
     if isinstance(part, slice):
-        bounds = (part.start, part.stop, part.step)
-        return slice(
-            *(b if b is None or isinstance(b, Unknown) else operator.index(b) for b in bounds)
-        )
+        return slice(_bound(part.start), _bound(part.stop), _bound(part.step))
     if not isinstance(part, Tensor):
         array = to_array(part)
-        part = Tensor._of(array if array.size or array.dtype == bool else array.astype(np.int64))
+        is_index = array.dtype == dt.uint8 or (not array.size and array.dtype != dt.bool_)
+        part = Tensor._of(array.astype(np.int64) if is_index else array)
+    elif part.dtype == dt.uint8 and part.ndim:
+        raise DTypeError(
+            "A uint8 tensor could be a mask or indices. Call .bool() or .long() on it."
+        )
     if part.ndim == 0 and part.dtype in dt.INTEGERS and not (part._node or part.is_symbolic):
         return part if state.tape else int(part)
     return part

@@ -16,7 +16,7 @@ from minidl.core.sizes import Unknown
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
 from minidl.ops.creation import as_tensor
-from minidl.ops.index import along, take_slice
+from minidl.ops.index import along, getitem, take_slice
 from minidl.ops.shape import unsqueeze
 
 __all__ = [
@@ -33,15 +33,23 @@ __all__ = [
 ]
 
 
+def _counted(shapes: list[Shape]) -> list[int]:
+    """The pieces that count. As in PyTorch, `tensor([])` can start a collection of any shape."""
+    has_matrix = any(len(shape) > 1 for shape in shapes)
+    return [place for place, shape in enumerate(shapes) if not (has_matrix and shape == (0,))]
+
+
 def _concat_spec(xs: list[Spec], axis: int) -> Spec:
     if not xs:
         raise ShapeError("It needs at least one tensor.")
-    if len(ranks := {x.ndim for x in xs}) > 1:
+    places = _counted([x.shape for x in xs])
+    first, pieces = xs[places[0]], [xs[place] for place in places]
+    if len(ranks := {x.ndim for x in pieces}) > 1:
         raise ShapeError(f"The pieces must have equally many axes, not {sorted(ranks)}.")
-    axis = rules.axis(axis, xs[0].ndim)
-    shape = list(xs[0].shape)
-    for index, x in enumerate(xs[1:], start=1):
-        for other, size in enumerate(x.shape):
+    axis = rules.axis(axis, first.ndim)
+    shape = list(first.shape)
+    for place in places[1:]:
+        for other, size in enumerate(xs[place].shape):
             if other == axis:
                 shape[axis] += size
             elif size != shape[other]:
@@ -49,19 +57,20 @@ def _concat_spec(xs: list[Spec], axis: int) -> Spec:
                     f"Pieces joined along axis {axis} must match on every other axis, "
                     f"but on axis {other} they have {shape[other]} and {size}."
                 )
-                clash = [(0, other), (index, other)]
+                clash = [(places[0], other), (place, other)]
                 shape[other] = rules.same_size(shape[other], size, problem, clash)
     # Side by side, a plain piece adopts the others' LoD. End to end, its rows would have none.
-    depths = {x.lod_level for x in xs if x.lod_level or axis == 0}
+    depths = {x.lod_level for x in pieces if x.lod_level or axis == 0}
     if len(depths) > 1:
         raise ShapeError(f"The pieces' LoDs have different depths: {sorted(depths)}.")
     return Spec(tuple(shape), xs[0].dtype, max(depths, default=0))
 
 
 def _concat_lod(xs: list[Array], xs_lod: list[LoD], axis: int) -> LoD:
-    if axis % xs[0].ndim:
-        return lods.shared(xs_lod)
-    levels = zip(*map(lods.lengths, xs_lod), strict=True)
+    places = _counted([x.shape for x in xs])
+    if axis % xs[places[0]].ndim:
+        return lods.shared(xs_lod[place] for place in places)
+    levels = zip(*(lods.lengths(xs_lod[place]) for place in places), strict=True)
     return tuple((0, *accumulate(n for piece in level for n in piece)) for level in levels)
 
 
@@ -72,17 +81,20 @@ def concat(xs: list[Array], /, axis: int = 0) -> Array:
     >>> md.concat([md.tensor([1, 2]), md.tensor([3])])
     tensor([1, 2, 3])
     """
-    return np.concatenate(xs, axis)
+    return np.concatenate([xs[place] for place in _counted([x.shape for x in xs])], axis)
 
 
 @concat.gradient("xs")
 def _(grad: Tensor, xs_shape: list[Shape], axis: int, wanted: list[bool]) -> list[Tensor | None]:
     """Each input gets back the part that it gave."""
-    edges = pairwise(accumulate((shape[axis] for shape in xs_shape), initial=0))
-    return [
-        take_slice(grad, key=along(axis % grad.ndim, slice(start, stop))) if is_wanted else None
-        for (start, stop), is_wanted in zip(edges, wanted, strict=True)
-    ]
+    pieces: list[Tensor | None] = [None] * len(xs_shape)
+    start = 0
+    for place in _counted(xs_shape):
+        stop = start + xs_shape[place][axis]
+        if wanted[place]:
+            pieces[place] = take_slice(grad, key=along(axis % grad.ndim, slice(start, stop)))
+        start = stop
+    return pieces
 
 
 cat = concatenate = concat
@@ -143,7 +155,7 @@ def split(
         raise ShapeError(problem)
     with rules.assumptions() as assumed:
         rules.same_size(total, edges[-1], problem)
-    pieces = tuple(x[along(axis, slice(start, stop))] for start, stop in pairwise(edges))
+    pieces = tuple(getitem(x, along(axis, slice(start, stop))) for start, stop in pairwise(edges))
     for piece in pieces if assumed else ():
         piece.node.assumes += tuple(assumed)  # checked when data arrives
     return pieces

@@ -1,6 +1,7 @@
 """Powers, and division that keeps whole numbers whole."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,14 @@ from minidl.ops.elementwise import log
 
 __all__ = ["floor_divide", "pow", "remainder", "square"]
 
+# The common powers, many times faster than by the general method.
+_SHORTCUTS: dict[float, Callable[[Array], Any]] = {
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    0.5: np.sqrt,
+    -0.5: lambda x: 1 / np.sqrt(x),
+}
+
 
 @op(infer=rules.broadcast, family=Family.PAIRWISE, promote="common", dtypes=dt.NUMBERS)
 def pow(base: Array, exponent: Array, /) -> Any:
@@ -27,8 +36,8 @@ def pow(base: Array, exponent: Array, /) -> Any:
     >>> md.tensor([2, 3]) ** 2
     tensor([4, 9])
     """
-    if isinstance(exponent, int | float) and exponent in (2, 3):  # far faster as products
-        return base * base if exponent == 2 else base * base * base
+    if isinstance(exponent, int | float) and exponent in _SHORTCUTS:
+        return _SHORTCUTS[exponent](base)
     if np.result_type(base, exponent).kind in "iu" and np.any(exponent < 0):
         raise ArgumentError(
             "An integer to a negative power is not an integer. Call .float() first."

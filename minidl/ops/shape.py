@@ -1,7 +1,9 @@
 """The same elements in another arrangement. These are views: they share their input's memory."""
 
 import math
+import operator
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from minidl.core.registry import function
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
 from minidl.ops.creation import as_shape
+from minidl.ops.layout import is_contiguous
 
 __all__ = [
     "broadcast_to",
@@ -58,13 +61,39 @@ def _reshape(x: Array, /, shape: tuple[int, ...]) -> Array:
 @_reshape.gradient("x")
 def _(grad: Tensor, x_shape: Shape) -> Tensor:
     """No element changed, so the gradient is only laid out in the old shape again."""
-    return grad.reshape(x_shape)
+    return _reshape(grad, shape=x_shape)
 
 
 @function
 def reshape(x: Tensor, *sizes: Any, shape: Shape | None = None) -> Tensor:
     """Read the elements in order, and lay them out in a new shape. One size may be -1."""
-    return _reshape(x, shape=as_shape(sizes) if shape is None else shape)
+    out = view(x, *sizes, size=shape)
+    if out._array is not None and out._origin is not None and out._origin.copied:
+        owner = x
+        while owner._origin is not None:
+            owner = owner._origin.base
+        # The user's own views forced the copy, so PyTorch makes one too: it is a free tensor.
+        if owner._array.flags.c_contiguous:
+            out._origin = out._version = None
+            out._array.flags.writeable = True
+    return out
+
+
+@function
+def view(x: Tensor, *sizes: Any, size: Shape | None = None) -> Tensor:
+    """As `reshape`, for code that counts on shared memory. If it has to copy, edits are refused."""
+    out = _reshape(x, shape=as_shape(sizes, size))
+    if out._array is None and out._origin and not is_contiguous(x):
+        # With no memory to look at, only a reshape that splits axes is sure to be a view.
+        old, new = (set(accumulate(y.shape, operator.mul, initial=1)) for y in (x, out))
+        out._origin = out._origin._replace(copied=not old <= new)
+    return out
+
+
+@function
+def view_as(x: Tensor, other: Tensor) -> Tensor:
+    """A view in the shape of `other`."""
+    return view(x, other.shape)
 
 
 @function
@@ -209,7 +238,7 @@ def _expand(x: Array, /, shape: tuple[int, ...]) -> Array:
     >>> md.tensor([1, 2]).expand(2, 2).tolist()
     [[1, 2], [1, 2]]
     """
-    return x if x.shape == shape else np.broadcast_to(x, shape)
+    return x.reshape(shape) if x.size == math.prod(shape) else np.broadcast_to(x, shape)
 
 
 @_expand.gradient("x")
