@@ -126,7 +126,8 @@ class _Call:
             result = func(*_rebuilt(args, self.inputs))
         if has_aux and not (isinstance(result, tuple) and len(result) == 2):
             raise ArgumentError("With has_aux=True, the function must return (output, aux).")
-        self.output, *self._aux = result if has_aux else (result,)
+        self.output = result[0] if has_aux else result
+        self._aux = [result[1]] if has_aux else []
         self.outputs = _tensors(self.output, "The function's output")
         self._is_nested = self._reaches_outside(self.outputs)
 

@@ -18,6 +18,7 @@ import numpy as np
 from minidl.core import dtypes as dt
 from minidl.core import rules
 from minidl.core.convert import to_array
+from minidl.core.display import Displayable
 from minidl.core.dtypes import Array, DType
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.op import Family, Op
@@ -39,7 +40,8 @@ class Block(NamedTuple):
     combined: Partial  # of this block and all before it
 
 
-class Blockwise(NamedTuple):
+@dataclass(frozen=True)
+class Blockwise(Displayable):
     """A reduction done block by block, with everything that it passed through."""
 
     start: Partial
@@ -75,7 +77,8 @@ class Accumulation:
     _finish_counts = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "combine", self.combine or self.update)
+        if self.combine is None:
+            object.__setattr__(self, "combine", self.update)
         for step in ("map", "update", "combine", "finish"):
             if (given := getattr(self, step)) is not None and not callable(given):
                 raise ArgumentError(f"An accumulation's {step} must be a function, not {given!r}.")

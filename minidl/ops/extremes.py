@@ -83,9 +83,9 @@ def _min(x: Array, /, axis: Axes = None, keepdims: bool = False) -> Array:
 @_min.gradient("x")
 def _(grad: Tensor, x: Tensor, out: Tensor, axis: Axes) -> Tensor:
     """Only the element that was picked gets the gradient. Equal ones share it."""
-    won = x == lined_up(out, x.shape, axis)
+    won = x.eq(lined_up(out, x.shape, axis))
     if axis is None:  # PyTorch's max() hands the gradient to a NaN, and its amax does not
-        won = won + (x != x)
+        won = won | x.isnan()
     return lined_up(grad, x.shape, axis) / won.sum(axis, keepdims=True) * won
 
 
@@ -131,7 +131,7 @@ def argmax(x: Array, /, axis: int | None = None, keepdims: bool = False) -> Any:
     >>> md.tensor([3, 9, 9]).argmax()
     tensor(1)
     """
-    return x.argmax(axis if x.ndim else None, keepdims=keepdims)
+    return np.argmax(x, axis if x.ndim else None, keepdims=keepdims)
 
 
 @reduction(ARGMIN, infer=_position_spec, family=Family.INDEX_REDUCTION, dtypes=dt.REALS)
@@ -141,7 +141,7 @@ def argmin(x: Array, /, axis: int | None = None, keepdims: bool = False) -> Any:
     >>> md.tensor([9, 3, 3]).argmin()
     tensor(1)
     """
-    return x.argmin(axis if x.ndim else None, keepdims=keepdims)
+    return np.argmin(x, axis if x.ndim else None, keepdims=keepdims)
 
 
 @function
@@ -195,4 +195,4 @@ def _three_forms(
 
 def pick(x: Tensor, indices: Tensor, axis: int) -> Picked:
     """The elements at these places along an axis. The gradient goes back to just those."""
-    return Picked(functions["gather"](x, axis, indices) if x.ndim else x.clone(), indices)
+    return Picked(x.gather(axis, indices) if x.ndim else x.clone(), indices)

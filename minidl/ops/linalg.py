@@ -54,7 +54,7 @@ def _mmul_flops(out: Spec, a: Spec, b: Spec, transpose_a: bool, transpose_b: boo
 
 @op(infer=_mmul_spec, dtypes=dt.NUMBERS, lod=lambda a_lod: a_lod, flops=_mmul_flops)
 def mmul(a: Array, b: Array, /, transpose_a: bool = False, transpose_b: bool = False) -> Any:
-    """The matrix product: each result is a row of a times a column of b, summed.
+    """The matrix product: each result is a row of the left times a column of the right, summed.
 
     Axes before the last two are batches, and broadcast. A vector acts as one row on the left and
     as one column on the right. With `out=`, the result is written into that tensor.

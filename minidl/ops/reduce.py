@@ -4,6 +4,7 @@ Each op has its accumulation beside it, which is the same reduction in steps tha
 block. Going backward, a reduction spreads its gradient over the elements that went into it.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,6 @@ import numpy as np
 from minidl.core import dtypes as dt
 from minidl.core import rules
 from minidl.core.accumulation import Accumulation, Axes
-from minidl.core.apply import as_operands
 from minidl.core.dtypes import Array
 from minidl.core.op import Family, Op, op
 from minidl.core.registry import function
@@ -21,10 +21,12 @@ from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
 from minidl.ops.arithmetic import conj
 from minidl.ops.compare import keep_where, where
-from minidl.ops.identity import cast
+from minidl.ops.identity import cast, clone
 from minidl.ops.summation import add_up
 
 __all__ = ["Accumulation", "all", "any", "logsumexp", "mean", "prod", "sum"]
+
+_axes = functools.lru_cache(rules.axes)  # working them out takes as long as a small sum
 
 
 def reduction(steps: Accumulation, **options: Any) -> Callable[[Callable[..., Any]], Op]:
@@ -42,7 +44,7 @@ def lined_up(reduced: Tensor, shape: Shape, axis: Axes) -> Tensor:
     """A reduced tensor, shaped so that it broadcasts against the `shape` that it came from."""
     if reduced.ndim in (0, len(shape)):
         return reduced
-    gone = rules.axes(axis, len(shape))
+    gone = _axes(axis, len(shape))
     return reduced.reshape([1 if i in gone else size for i, size in enumerate(shape)])
 
 
@@ -53,12 +55,12 @@ def spread(grad: Tensor, shape: Shape, axis: Axes) -> Tensor:
 
 def count_of(shape: Shape, axis: Axes) -> Any:
     """How many elements go into each result."""
-    return math.prod([shape[i] for i in rules.axes(axis, len(shape))])
+    return math.prod([shape[i] for i in _axes(axis, len(shape))])
 
 
 def as_tensor_of(x: Any, dtype: Any = None) -> Tensor:
     """x as a tensor, and in `dtype` if one is given."""
-    tensor: Tensor = x if isinstance(x, Tensor) else as_operands([np.asarray(x)])[0]
+    tensor = x if isinstance(x, Tensor) else clone(x)  # any op converts what it is given
     is_right = dtype is None or tensor.dtype == dt.as_dtype(dtype)
     return tensor if is_right else cast(tensor, dt.as_dtype(dtype))
 
@@ -87,7 +89,7 @@ def _sum(x: Array, /, axis: Axes = None, keepdims: bool = False) -> Any:
     >>> md.tensor([[1, 2], [3, 4]]).sum(0)
     tensor([4, 6])
     """
-    return add_up(x, rules.axes(axis, x.ndim), keepdims)
+    return add_up(x, _axes(axis, x.ndim), keepdims)
 
 
 @_sum.gradient("x")
@@ -116,7 +118,7 @@ def _mean(x: Array, /, axis: Axes = None, keepdims: bool = False) -> Any:
     >>> md.tensor([1.0, 2.0]).mean()
     tensor(1.5)
     """
-    return add_up(x, rules.axes(axis, x.ndim), keepdims) / count_of(x.shape, axis)
+    return add_up(x, _axes(axis, x.ndim), keepdims) / count_of(x.shape, axis)
 
 
 @_mean.gradient("x")

@@ -1,6 +1,6 @@
 """Sorting. One op finds the order, and `gather` then takes the values, which gives the gradient."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -57,7 +57,7 @@ def _argsort(
     return np.ascontiguousarray(np.moveaxis(order, -1, axis))
 
 
-def _order(rows: Array, descending: bool) -> Array:
+def _order(rows: Array, descending: bool) -> Any:
     if not descending:
         return rows.argsort(kind="stable")
     # Reversing both before and after leaves equal elements in their order.

@@ -61,8 +61,8 @@ def _(grad: Tensor, x: Tensor, out: Tensor, p: float, axis: Axes) -> Tensor:
     grad, out = lined_up(grad, x.shape, axis), lined_up(out, x.shape, axis)
     if p == 2:
         return x * _divided(grad, out)
-    share = _divided(functions["abs"](x), out)
-    return x * _divided(grad, out) * functions["pow"](where(share == 0, 1, share), p - 2)
+    share = _divided(x.abs(), out)
+    return x * _divided(grad, out) * where(share == 0, 1, share) ** (p - 2)
 
 
 @function
@@ -82,10 +82,10 @@ def norm(
     if isinstance(p, str):
         raise ArgumentError(f'norm takes a number or "fro" for p. p={p!r} is not supported.')
     if p == 0:
-        return (x != 0).sum(axis, keepdims, dtype=dt.real_of(x.dtype))
+        return x.ne(0).sum(axis, keepdims, dtype=dt.real_of(x.dtype))
     if p in (1, math.inf, -math.inf):
         total = functions["sum" if p == 1 else "amax" if p > 0 else "amin"]
-        result: Tensor = total(functions["abs"](x), axis, keepdims)
+        result: Tensor = total(x.abs(), axis, keepdims)
         return result
     return _norm(x, p=p, axis=axis, keepdims=keepdims)
 

@@ -18,20 +18,21 @@ __all__: list[str] = []
 
 FEW_ELEMENTS = 512  # up to here, no trick repays its own cost
 SHORT_RUN = 128  # this many numbers can share one running total without losing accuracy
+_numpy_sum: Any = np.add.reduce  # np.sum, without its microseconds of Python
 _ONES = {dtype: np.ones(SHORT_RUN, dtype) for dtype in dt.FLOATS}
 
 
 def add_up(x: Array, axes: tuple[int, ...], keepdims: bool = True) -> Any:
     """The sum along these sorted axes. Integers and bools add up to int64."""
     if x.dtype.kind not in "fc":
-        return np.add.reduce(x, axes, np.int64, keepdims=keepdims)
+        return _numpy_sum(x, axes, np.int64, keepdims=keepdims)
     if x.size <= FEW_ELEMENTS:
-        return np.add.reduce(x, axes, keepdims=keepdims)
+        return _numpy_sum(x, axes, keepdims=keepdims)
     route = _route(x.shape, x.strides, axes)
     total = x.transpose(route.order)
     if x.dtype.kind == "c" or not total.flags.c_contiguous:
         double = np.promote_types(x.dtype, np.float64)
-        return np.add.reduce(x, axes, double, keepdims=keepdims).astype(x.dtype, copy=False)
+        return _numpy_sum(x, axes, double, keepdims=keepdims).astype(x.dtype, copy=False)
     for shape in route.passes:
         total = _add_middle(total.reshape(shape))
     total = total.reshape(route.stored_shape).transpose(route.inverse)

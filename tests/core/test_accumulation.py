@@ -63,6 +63,7 @@ def test_watching_shows_each_partial_result():
     ]
     assert [(b.partial, b.combined) for b in run.blocks] == [(3, 3), (7, 10), (5, 15)]
     assert (run.start, run.result) == (0, 3)
+    assert "partial results 3, 7, 5" in run._repr_mimebundle_()["text/html"]
 
 
 def root_mean_square():

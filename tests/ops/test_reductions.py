@@ -179,6 +179,7 @@ def test_float32_keeps_its_accuracy_over_long_axes():
         (lambda x: x.norm("nuc"), "'nuc' is not supported"),
         (lambda x: x.long().norm(), "Call .float()"),
         (lambda x: x.var(unbiased=True, correction=1), "not both"),
+        (lambda x: md.mean([x.requires_grad_(), x]), "md.stack"),
         (lambda x: x.topk(4), "only 3 elements"),
         (lambda x: x.topk(-1), "at least 0"),
     ],
