@@ -11,6 +11,7 @@ import numpy as np
 from minidl.core import dtypes as dt
 from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, ShapeError
+from minidl.core.mistakes import warn
 from minidl.core.op import op
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor
@@ -27,6 +28,10 @@ __all__: list[str] = []
 _SOFTMAX_TWICE = (
     "But cross_entropy applies softmax itself. Applied twice, it flattens the probabilities, so "
     "the loss can never come near 0 and learning is slow. Pass the raw scores."
+)
+_ONE_CLASS = (
+    "cross_entropy has one score for each example here, and softmax of one score is always 1. So "
+    "the loss is 0 and nothing is learned. For yes or no, use BCEWithLogitsLoss."
 )
 _LOG_IS_MISSING = "But nll_loss takes the logarithms of probabilities. Use log_softmax instead."
 
@@ -168,6 +173,8 @@ def _with_probabilities(
 ) -> Tensor:
     logits, target = paired("cross_entropy", logits, target, broadcast=False)
     axis = class_axis(logits.ndim)
+    if logits.shape[axis] == 1:
+        warn(_ONE_CLASS)
     if smoothing:
         target = (1 - smoothing) * target + target.new_full((), smoothing) / logits.shape[axis]
     return reduced((target * _weighted_surprise(logits, weight)).sum(axis), reduction)

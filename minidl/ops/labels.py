@@ -70,6 +70,8 @@ def _require_classes(labels: Array, classes: int) -> None:
     if not all_below(labels, classes):
         low, high = labels.min(), labels.max()
         hint = " Do they count from 1? Then subtract 1." if low > 0 and high == classes else ""
+        if classes == 1:
+            hint = " With one score for yes or no, the loss to use is BCEWithLogitsLoss."
         raise BoundsError(
             f"The label {low if low < 0 else high} is out of range: with {classes} classes, "
             f"labels run from 0 to {classes - 1}.{hint}"

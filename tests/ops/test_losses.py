@@ -251,3 +251,11 @@ def test_sigmoid_before_a_loss_with_logits_warns_once():
     assert not warnings_of(lambda: F.binary_cross_entropy(chance, target))
     assert not warnings_of(lambda: F.binary_cross_entropy_with_logits(chance * 4 - 2, target))
     assert not warnings_of(lambda: F.binary_cross_entropy_with_logits(scores[:, 0], chance))
+
+
+def test_cross_entropy_on_one_score_for_yes_or_no_is_explained():
+    scores, answers = md.randn(2, 1), md.tensor([[0.0], [1.0]])
+    (message,) = warnings_of(lambda: F.cross_entropy(scores, answers))
+    assert "the loss is 0" in message
+    with pytest.raises(IndexError, match="BCEWithLogitsLoss"):
+        F.cross_entropy(scores, md.tensor([0, 1]))
