@@ -17,7 +17,18 @@ from minidl.core.registry import function
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor
 
-__all__ = ["add", "conj", "div", "mul", "neg", "rowwise_add", "sub"]
+__all__ = [
+    "add",
+    "conj",
+    "div",
+    "divide",
+    "mul",
+    "multiply",
+    "neg",
+    "rowwise_add",
+    "sub",
+    "subtract",
+]
 
 
 @op(infer=rules.broadcast, family=Family.PAIRWISE, promote="common")
@@ -172,3 +183,6 @@ def _(grad: Tensor) -> Tensor:
 def _(grad: Tensor) -> Tensor:
     """The vector was added to every row, so its gradient is the sum over the rows."""
     return grad.sum(0)
+
+
+subtract, multiply, divide = sub, mul, div

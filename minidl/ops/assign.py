@@ -10,7 +10,7 @@ from minidl.core.errors import ShapeError
 from minidl.core.op import op
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
-from minidl.ops.index import Key, _slice_spec, index, index_spec, numpy_key, take_slice
+from minidl.ops.index import Key, index, index_spec, numpy_key, slice_spec, take_slice
 
 __all__: list[str] = []
 
@@ -24,8 +24,8 @@ def require_fit(value: Shape, place: Shape) -> None:
             rules.same_size(size, room, problem)
 
 
-def _put_spec(x: Spec, value: Spec, indices: list[Spec], key: Key, axes: tuple[int, ...]) -> Spec:
-    place = _slice_spec(x, key)
+def put_spec(x: Spec, value: Spec, indices: list[Spec], key: Key, axes: tuple[int, ...]) -> Spec:
+    place = slice_spec(x, key)
     require_fit(value.shape, (index_spec(place, indices, axes) if indices else place).shape)
     return x
 
@@ -35,7 +35,7 @@ def write_part(x: Array, value: Any, indices: list[Array], key: Key, axes: tuple
     view[numpy_key(indices, axes, view.shape)] = value
 
 
-@op(infer=_put_spec, selectors=["indices"], lod=lambda x_lod: x_lod)
+@op(infer=put_spec, selectors=["indices"], lod=lambda x_lod: x_lod)
 def put(
     x: Array, value: Array, indices: list[Array], /, key: Key = (), axes: tuple[int, ...] = ()
 ) -> Array:

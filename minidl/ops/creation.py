@@ -181,13 +181,18 @@ def new_ones(x: Tensor, *sizes: Any, **options: Any) -> Tensor:
     return ones(*sizes, **like(x, options))
 
 
+def _count(start: Any, end: Any, step: Any) -> int:
+    is_whole = float not in map(type, (start, end, step))  # then no float may round the answer
+    return len(range(start, end, step)) if is_whole else math.ceil((end - start) / step)
+
+
 def _arange_spec(start: Any, end: Any, step: Any, dtype: DType) -> Spec:
     if any(isinstance(number, Unknown) for number in (start, end, step)):
         count = (end - start + step - (-1 if isinstance(step, int) and step < 0 else 1)) // step
     elif step == 0 or not 0 <= (end - start) / step < math.inf:
         raise ArgumentError(f"Steps of {step} never lead from {start} to {end}.")
     else:
-        count = math.ceil((end - start) / step)
+        count = _count(start, end, step)
     if dtype == dt.bool_:
         raise DTypeError("It counts in numbers, not in bool.")
     return Spec((count,), dtype)
@@ -200,7 +205,7 @@ def _arange(*, start: int | float, end: int | float, step: int | float, dtype: D
     >>> md.arange(1, 7, 2)
     tensor([1, 3, 5])
     """
-    return (start + step * np.arange(math.ceil((end - start) / step))).astype(dtype, copy=False)
+    return (start + step * np.arange(_count(start, end, step))).astype(dtype, copy=False)
 
 
 def _number(value: Any) -> Any:

@@ -71,7 +71,14 @@ def erf(x: Array, /) -> Any:
     >>> md.erf(md.tensor([0.0, 1.0]))
     tensor([0.    , 0.8427])
     """
-    return _single(x) if x.dtype == np.float32 else _double(x)
+    method = _single if x.dtype == np.float32 else _double
+    # Each method passes over its data some thirty times, so it gets blocks that stay in the cache.
+    with np.nditer(
+        [x, None], ["external_loop", "buffered", "zerosize_ok"], buffersize=32768
+    ) as blocks:
+        for block, result in blocks:
+            result[...] = method(block)
+        return blocks.operands[1]
 
 
 @erf.gradient("x")

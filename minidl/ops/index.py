@@ -56,7 +56,7 @@ def _slice_length(size: Size, part: slice) -> Size:
     return stop - start
 
 
-def _slice_spec(x: Spec, key: Key) -> Spec:
+def slice_spec(x: Spec, key: Key) -> Spec:
     shape: list[Size] = []
     axis = 0
     for part in key:
@@ -73,7 +73,7 @@ def _slice_spec(x: Spec, key: Key) -> Spec:
     return Spec((*shape, *x.shape[axis:]), x.dtype, x.lod_level * keeps_rows)
 
 
-@op(name="slice", infer=_slice_spec, view=True)
+@op(name="slice", infer=slice_spec, view=True)
 def take_slice(x: Array, /, key: Key) -> Array:
     """A part of x, chosen with integers and slices.
 
@@ -146,7 +146,10 @@ def index(x: Array, indices: list[Array], /, axes: tuple[int, ...]) -> Any:
     >>> md.tensor([10, 20, 30])[[2, 0, 2]]
     tensor([30, 10, 30])
     """
-    return x[numpy_key(indices, axes, x.shape)]
+    key = numpy_key(indices, axes, x.shape)
+    if len(axes) == 1 and x.flags.c_contiguous:  # faster, but it would first copy any other x
+        return x.take(indices[0], axes[0])
+    return x[key]
 
 
 @index.gradient("x")
@@ -233,6 +236,8 @@ def _key_part(part: Any) -> Any:
 
 def select(shape: Shape, key: Any) -> Selection:
     """Split whatever can stand between square brackets into a Selection."""
+    if type(key) is int and shape:  # the commonest key of all
+        return Selection((key,), [], ())
     parts = [_key_part(part) for part in (key if isinstance(key, tuple) else (key,))]
     masks = [isinstance(part, Tensor) and part.dtype == dt.bool_ for part in parts]
     used = sum(

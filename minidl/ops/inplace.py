@@ -14,12 +14,11 @@ from minidl.core.blame import blame
 from minidl.core.convert import refuse_pytorch, to_array
 from minidl.core.errors import DTypeError, MinidlError, ShapeError
 from minidl.core.node import Update
-from minidl.core.plan import make_plan
 from minidl.core.registry import function, functions, registry
 from minidl.core.sizes import Unknown
 from minidl.core.state import state, tick, using
 from minidl.core.tensor import Origin, Tensor
-from minidl.ops.assign import overwrite, put, write_part
+from minidl.ops.assign import overwrite, put, put_spec, write_part
 from minidl.ops.index import select
 from minidl.ops.storing import detach_from, has_history, is_tracing, refusal, store, views_up_from
 
@@ -64,12 +63,11 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
     if has_history(x, (value, *indices)):
         store(x, lambda old: put(old, value, indices, view, axes))
         return
-    inputs, attrs = (x, value, *indices), {"key": view, "axes": axes}
     try:  # `put` would copy all of x. Its checks and its write alone cost the size of the value.
-        make_plan(put, inputs, attrs)
+        put_spec(x.spec, value.spec, [i.spec for i in indices], view, axes)
         write_part(x._edit(), value._values(), [i._values() for i in indices], view, axes)
     except MinidlError as error:
-        blame(error, put, inputs, attrs)
+        blame(error, put, (x, value, *indices), {"key": view, "axes": axes})
         raise
 
 

@@ -159,7 +159,8 @@ def normal(
 ) -> Tensor:
     """Normal draws. The mean and the standard deviation are numbers, or tensors of them."""
     tensors = [x for x in (mean, std) if isinstance(x, Tensor)]
-    if not (isinstance(std, Tensor) and std.is_symbolic) and not np.all(np.asarray(std) >= 0):
+    spread = std._array if isinstance(std, Tensor) else std  # None while symbolic
+    if spread is not None and not np.all(spread >= 0):
         raise ArgumentError("normal: the standard deviation must be at least 0.")
     if size is None:
         if not tensors:

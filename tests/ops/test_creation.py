@@ -124,11 +124,32 @@ def test_mistakes_are_named(mistake, message):
 
 @pytest.mark.parametrize(
     "use",
-    [md.tensor, md.exp, md.flatten, md.zeros_like, md.tril, md.unique, md.t, md.real, md.nonzero, md.diag, md.bernoulli,
-     lambda t: md.stack([t]), lambda t: md.cat([t]), lambda t: md.ones(2) + t, lambda t: md.ones(2).to(t.dtype),
-     lambda t: md.ones(2)[t.long()], lambda t: md.ones(2, 2).copy_(t), lambda t: md.split(t, 1), lambda t: md.flip(t, [0]),
-     lambda t: md.unbind(t), lambda t: md.select(t, 0, 0), lambda t: md.nan_to_num(t), lambda t: md.lerp(t, t, 0.5)],
-)  # fmt: skip
+    [
+        md.tensor,
+        md.exp,
+        md.flatten,
+        md.zeros_like,
+        md.tril,
+        md.unique,
+        md.t,
+        md.real,
+        md.nonzero,
+        md.diag,
+        md.bernoulli,
+        lambda t: md.stack([t]),
+        lambda t: md.cat([t]),
+        lambda t: md.ones(2) + t,
+        lambda t: md.ones(2).to(t.dtype),
+        lambda t: md.ones(2)[t.long()],
+        lambda t: md.ones(2, 2).copy_(t),
+        lambda t: md.split(t, 1),
+        lambda t: md.flip(t, [0]),
+        lambda t: md.unbind(t),
+        lambda t: md.select(t, 0, 0),
+        lambda t: md.nan_to_num(t),
+        lambda t: md.lerp(t, t, 0.5),
+    ],
+)
 def test_a_pytorch_tensor_is_named_as_such(torch, use):
     with pytest.raises(md.DTypeError, match="PyTorch's"):
         use(torch.ones(2, 2))
@@ -177,3 +198,12 @@ def test_print_options():
     finally:
         print_options.clear()
         print_options.update(before)
+
+
+def test_a_shallow_copy_shares_memory_and_its_edits_are_noticed():
+    k, w = md.ones(2), md.ones(2, requires_grad=True)
+    loss = copy.copy((k * w).sum())
+    copy.copy(k).zero_()
+    assert k.tolist() == [0, 0]
+    with pytest.raises(md.GradientError, match="edited in place"):
+        loss.backward()

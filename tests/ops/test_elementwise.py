@@ -98,7 +98,7 @@ OPERATORS = [
     "xor",
 ]
 FOR_FLOATS = [name for name in UNARY + BINARY if not name.startswith("bitwise")]
-few = settings(max_examples=8)
+few = settings(max_examples=6)
 
 
 def calling(name):

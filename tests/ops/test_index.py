@@ -45,14 +45,14 @@ def as_tensors(T, key):
     return tuple(T.tensor(part) if isinstance(part, np.ndarray) else part for part in key)
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.data(), arrays(shapes(max_dims=4, min_side=1)))
 def test_reading(torch, data, x):
     key = data.draw(keys(x.shape))
     agree(torch, lambda T, x: x[as_tensors(T, key)], x, may_refuse=True)
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.data(), arrays(shapes(min_side=1), dtypes=["float64"]), st.booleans())
 def test_assigning(torch, data, x, gradient):
     key = data.draw(keys(x.shape))

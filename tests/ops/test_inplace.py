@@ -113,9 +113,23 @@ def test_common_patterns_work(torch, pattern, how):
     agree(torch, run, X, W)
 
 
-EDITS = "add_(w, alpha=2) sub_(w) mul_(w) div_(w) pow_(w) remainder_(w) lerp_(w,.3) addcmul_(w,w) addcdiv_(w,w) copy_(w[0]) fill_(w[0,0]) clamp_(max=1) clip_(0,1) clamp_min_(1) clamp_max_(1)".replace(
-    ", a", ",a"
-).split()
+EDITS = [
+    "add_(w,alpha=2)",
+    "sub_(w)",
+    "mul_(w)",
+    "div_(w)",
+    "pow_(w)",
+    "remainder_(w)",
+    "lerp_(w,.3)",
+    "addcmul_(w,w)",
+    "addcdiv_(w,w)",
+    "copy_(w[0])",
+    "fill_(w[0,0])",
+    "clamp_(max=1)",
+    "clip_(0,1)",
+    "clamp_min_(1)",
+    "clamp_max_(1)",
+]
 EDITS += [
     f"{name}_()"
     for name in [

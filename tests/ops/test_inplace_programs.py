@@ -102,5 +102,5 @@ def verdict(torch, seed, how):
 
 @pytest.mark.parametrize("how", ["eager", "recorded", "traced"])
 def test_random_programs_give_pytorchs_result_or_an_error(torch, how):
-    verdicts = [verdict(torch, seed, how) for seed in range(250)]
-    assert verdicts.count("agreed") > 4 * verdicts.count("refused")
+    verdicts = [verdict(torch, seed, how) for seed in range(150)]
+    assert verdicts.count("agreed") > 20 * verdicts.count("refused")

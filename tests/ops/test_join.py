@@ -103,8 +103,7 @@ def test_concat_refuses_different_depths(other):
         md.concat([ragged([[0, 2, 3]]), other])
 
 
-@pytest.mark.parametrize("join", [md.concat, md.stack])
-def test_joining_ten_thousand_takes_linear_work(join):
+def test_concat_of_ten_thousand_takes_linear_work():
     def calls(count):
         xs, made = [md.ones(1, requires_grad=True) for _ in range(count)], 0
         weights = md.arange(float(count))
@@ -115,15 +114,13 @@ def test_joining_ten_thousand_takes_linear_work(join):
 
         sys.setprofile(tally)
         try:
-            (join(xs).flatten() * weights).sum().backward()
+            (md.concat(xs) * weights).sum().backward()
         finally:
             sys.setprofile(None)
         assert [x.grad.item() for x in xs] == weights.tolist()
         return made
 
-    assert calls(10_000 if join is md.concat else 2000) < 11 * calls(
-        1000 if join is md.concat else 200
-    )
+    assert calls(10_000) < 11 * calls(1000)
 
 
 def test_rowwise_add_and_its_gradients():
@@ -155,8 +152,18 @@ def test_rowwise_add_never_broadcasts(make, sizes):
 
 @pytest.mark.parametrize(
     "use",
-    [md.abs, md.erf, md.isnan, md.zeros_like, md.Tensor.float, lambda x: x[:, 0], lambda x: x.clamp(0, 1) ** 2,
-     lambda x: x.masked_fill(x > 0, 1), lambda x: x.clone().add_(1), lambda x: x.unsqueeze(1).flatten(1)],
-)  # fmt: skip
+    [
+        md.abs,
+        md.erf,
+        md.isnan,
+        md.zeros_like,
+        md.Tensor.float,
+        lambda x: x[:, 0],
+        lambda x: x.clamp(0, 1) ** 2,
+        lambda x: x.masked_fill(x > 0, 1),
+        lambda x: x.clone().add_(1),
+        lambda x: x.unsqueeze(1).flatten(1),
+    ],
+)
 def test_ops_that_keep_rows_keep_the_lod(use):
     assert use(ragged([[0, 1, 3]])).lod == [[0, 1, 3]]

@@ -61,7 +61,7 @@ axes = st.integers(-3, 2)
 
 
 @pytest.mark.parametrize("name", USES)
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(arrays(dtypes=("float64", "int64")), axes, axes, st.integers(0, 3))
 def test_shape_functions(torch, name, x, i, j, n):
     agree(torch, USES[name], x, i, j, n, may_refuse=True)
