@@ -80,7 +80,7 @@ def _promoted(op: Op, inputs: Sequence[Any]) -> tuple[list[Spec | None], dict[in
         common = dt.result_type(
             [specs[i].dtype for i in tensors if specs[i].shape],
             [specs[i].dtype for i in tensors if not specs[i].shape],
-            [specs[i].dtype for i in data if i not in tensors],
+            [specs[i].dtype for i in data if not isinstance(inputs[i], Tensor)],
         )
         if op.promote == "float" and common not in dt.INEXACT:
             common = dt.float32
