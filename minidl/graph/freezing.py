@@ -35,7 +35,7 @@ class Part(NamedTuple):
 
 
 def freeze(graph: Graph, names: tuple[str, ...], frozen: bool) -> None:
-    chosen = [] if names else list(graph.parameters())
+    chosen: list[Tensor] = [] if names else list(graph.parameters())
     for name in names:  # every name is checked before anything changes
         if not (found := part_named(graph, name).parameters):
             learners = ", ".join(key for key, _ in list(graph.named_parameters())[:8]) or "none"

@@ -76,19 +76,19 @@ def _chosen(graph: Graph, wrt: Any, inputs: list[Input], names: dict[int, str]) 
         by_id |= {
             id(example): x for example in (node, *(ref() for ref in refs)) if example is not None
         }
-    chosen = []
+    chosen: list[Tensor] = []
     for item in [wrt] if isinstance(wrt, str | Tensor | Node) else wrt:
         if isinstance(item, str) and item not in by_name:
             item = graph[item]  # raises if the name is unknown
-        x = by_name[item] if isinstance(item, str) else by_id.get(id(item))
-        if x is None:
+        found = by_name[item] if isinstance(item, str) else by_id.get(id(item))
+        if found is None:
             shown = getattr(item, "name", None) or f"this {type(item).__name__}"
             raise ArgumentError(
                 f"wrt takes this graph's Inputs and parameters. {shown} is neither."
             )
-        if x.dtype not in dt.INEXACT:
-            raise GradientError(f"{names[id(x)]!r} is {x.dtype}, so it has no gradient.")
-        chosen.append(x)
+        if found.dtype not in dt.INEXACT:
+            raise GradientError(f"{names[id(found)]!r} is {found.dtype}, so it has no gradient.")
+        chosen.append(found)
     if not chosen:
         raise ArgumentError("wrt is empty. Leave it out to mean every trainable parameter.")
     return chosen

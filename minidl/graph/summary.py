@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import html
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -109,6 +112,10 @@ def _spec_of(source: Any) -> Spec | None:
     return None if source is None else Spec((), dt.OF_SCALAR[type(source)])
 
 
+def _total(counts: Iterable[Size]) -> Size:
+    return sum(count * times for count, times in Counter(counts).items())
+
+
 def summarize(graph: Graph, given: dict[str, int]) -> Summary:
     nodes = [*graph.inputs, *graph.nodes]
     names = unknown_names([node.shape for node in nodes])
@@ -121,13 +128,17 @@ def summarize(graph: Graph, given: dict[str, int]) -> Summary:
     parameters = list(graph.parameters())
     uncounted = {id(x): x.spec.numel for x in parameters}
 
+    # Arithmetic on unknown sizes is slow, and a long graph has few different ones.
+    filled_in = functools.cache(lambda value: resolve(value, sizes))
+    bytes_of = functools.cache(lambda spec: spec.numel * spec.dtype.itemsize)
+
     def row(node: Node) -> Row:
         read = (id(source.tensor) for source in node.parents if isinstance(source, Leaf))
         count = sum(uncounted.pop(key, 0) for key in read)
         op, flops = ("Input", 0) if isinstance(node, Leaf) else (node.op.name, flops_of(node))
         is_view = not isinstance(node, Leaf) and node.op.view
-        size = 0 if is_view else node.spec.numel * node.dtype.itemsize
-        shape, flops, size = resolve((node.shape, flops, size), sizes)
+        size = 0 if is_view else bytes_of(node.spec)
+        shape, flops, size = filled_in((node.shape, flops, size))
         return Row(str(node.name), op, shape, node.dtype.name, count, flops, size)
 
     rows = tuple(map(row, nodes))
@@ -136,6 +147,6 @@ def summarize(graph: Graph, given: dict[str, int]) -> Summary:
         parameters=sum(x.spec.numel for x in parameters),
         trainable=sum(x.spec.numel for x in parameters if x.requires_grad),
         parameter_bytes=sum(x.spec.numel * x.dtype.itemsize for x in parameters),
-        flops=sum(row.flops for row in rows),
-        bytes=sum(row.bytes for row in rows),
+        flops=_total(row.flops for row in rows),
+        bytes=_total(row.bytes for row in rows),
     )

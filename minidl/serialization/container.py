@@ -89,10 +89,10 @@ def read(file: IO[bytes], name: str) -> Contents:
             "Was a copy or a download cut short?"
         )
     try:
-        arrays = {key: _array(key, entry, name) for key, entry in safetensors.deserialize(data)}
+        entries = safetensors.deserialize(data)  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError as error:
         raise FileError(f"{name} is damaged: its header and data disagree ({error}).") from None
-    text = metadata.get(CONTENT)
+    arrays, text = {key: _array(key, entry, name) for key, entry in entries}, metadata.get(CONTENT)
     return Contents(arrays, text, text is None or metadata[CHECKSUM] == _checksum(arrays, text))
 
 

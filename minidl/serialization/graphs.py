@@ -220,6 +220,8 @@ class GraphReader:
     def _repeat(self, saved: dict[str, Any], run: Run) -> None:
         name, op, read = saved["name"], _op(saved), self.values.read
         inputs = tuple(self._node(x) if isinstance(x, str) else read(x) for x in saved["inputs"])
+        # The op may have gained optional inputs since the file was saved.
+        inputs += tuple(None for slot in op.inputs[len(inputs) :] if slot.kind == "optional")
         if len(inputs) != len(op.inputs) and not op.takes_list:
             raise ValueError(f"{op.signature} cannot take the {len(inputs)} inputs of {name!r}")
         attrs = {key: read(value) for key, value in saved.get("attributes", {}).items()}

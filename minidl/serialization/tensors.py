@@ -24,19 +24,24 @@ class TensorWriter:
         self.arrays: dict[str, Array] = {}
         self.notes: dict[str, dict[str, Any]] = {}
         self._unique = Unique(["__metadata__"])
-        self._first: dict[Any, tuple[str, Any]] = {}  # by where its memory is: key and tensor
+        self._first: dict[
+            Any, str
+        ] = {}  # the first key of each tensor, and of each piece of memory
+        self._held: list[Tensor] = []  # so that no id or address is used again meanwhile
 
     def add(self, x: Tensor | Array, wish: str) -> str:
         """Store x, and return its key. A tied weight is stored each time, as PyTorch expects."""
-        key, array = self._unique(wish), x._values() if isinstance(x, Tensor) else x
+        key, array = self._unique(wish or "tensor"), x._values() if isinstance(x, Tensor) else x
         note: dict[str, Any] = {"numpy": not isinstance(x, Tensor)}
         if isinstance(x, Tensor):
             note |= {"lod": x.lod, "requires_grad": x.requires_grad}
             note["parameter"] = isinstance(x, Parameter)
             place = (array.ctypes.data, array.shape, array.strides, array.dtype)
-            first_key, first = self._first.setdefault(place if array.size else id(x), (key, x))
-            if first_key != key:
-                note["is" if first is x else "shares"] = first_key
+            self._held.append(x)
+            if self._first.setdefault(id(x), key) != key:
+                note["is"] = self._first[id(x)]
+            elif array.size and self._first.setdefault(place, key) != key:
+                note["shares"] = self._first[place]
         array = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
         if array.dtype == dt.complex128:  # safetensors has no such dtype
             array, note["pairs"] = array[..., None].view(dt.float64), True

@@ -81,9 +81,9 @@ class Writer:
                 ]
                 return {"ordered_dict" if isinstance(value, OrderedDict) else "dict": pairs}
             case Tensor() if not value.is_symbolic:
-                return {"tensor": self.tensors.add(value, path or "tensor")}
+                return {"tensor": self.tensors.add(value, path)}
             case np.ndarray() if is_storable(value):
-                return {"tensor": self.tensors.add(value, path or "tensor")}
+                return {"tensor": self.tensors.add(value, path)}
             case Graph():
                 return {"graph": GraphWriter(self, value, path).write()}
             case Generator():

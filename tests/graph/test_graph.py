@@ -300,7 +300,7 @@ def test_a_run_frees_values_that_it_no_longer_needs():
         alive.append(sum(ref() is not None for ref in made))
 
     with using(observers=(count,)):
-        graph(md.ones(3))
+        graph([1, 2, 3])
     assert max(alive) == 2
 
 

@@ -115,7 +115,7 @@ def test_an_edited_file(graph_file, change, message):
         (lambda g: g["nodes"][0].update(op="os.system"), "not been defined.*'os.system'"),
         (lambda g: g["nodes"][0].update(name="x"), "name of two nodes"),
         (lambda g: g["nodes"][0].update(shape=[1, 9]), r"was saved as \(1, 9\)"),
-        (lambda g: g["nodes"][0].update(inputs=[]), "cannot take the 0 inputs"),
+        (lambda g: g["nodes"][0].update(inputs=["x"] * 4), "cannot take the 4 inputs"),
         (lambda g: g["nodes"][0].update(own_op=True), "now the name of a built-in"),
         (lambda g: g["nodes"][1].update(attributes={"axis": 7}), "no axis 7"),
         (

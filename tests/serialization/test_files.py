@@ -64,7 +64,7 @@ def test_a_tensor_keeps_its_kind_and_lod():
 
 def test_tied_tensors_stay_tied():
     x = md.zeros(2)
-    a, b, alias, copy = reloaded([x, x, x.detach(), x.clone()])
+    alias, a, b, copy = reloaded([x.detach(), x, x, x.clone()])
     a += 1
     assert a is b and alias.tolist() == [1, 1] and copy.tolist() == [0, 0]
 
