@@ -60,8 +60,14 @@ def box_label(box: Box, recording: Recording) -> Label:
     detail = detail or ("ragged" if node.spec.lod_level else "")
     if box.role != "forward":
         return Label(printable(name), "", shape, detail)
+    if node.op.name == "fused":
+        detail = printable(f"{node.attrs['form']}: {_chain(node.attrs['parts'])}")
     call = printable(_call(node, recording))
     return Label(*((printable(name), f" = {call}") if is_own else ("", call)), shape, detail)
+
+
+def _chain(ops: tuple[str, ...]) -> str:
+    return " → ".join(ops if len(ops) <= 4 else [*ops[:2], f"{len(ops) - 3} more", ops[-1]])
 
 
 def _call(node: Node, recording: Recording) -> str:

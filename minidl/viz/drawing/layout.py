@@ -91,10 +91,13 @@ def lay_out(diagram: Diagram, sizes: dict[Part, Point], sideways: bool) -> Layou
 def _beside(diagram: Diagram) -> tuple[set[Edge], set[Edge]]:
     """Top to bottom, a weight goes left of its only reader and a bias right: these edges."""
     readers = Counter(edge.source for edge in diagram.edges)
+    downstream = {edge.target for edge in diagram.edges if edge.source.role == "forward"}
     own: dict[Box, list[Edge]] = defaultdict(list)
     for edge in diagram.edges:
         source, target = edge.source, edge.target
-        if source.role == "parameter" and readers[source] == 1 and source.frames == target.frames:
+        # Data enters from the top, unless it joins on the way, as labels do.
+        joins = source.role == "parameter" or (source.role == "input" and target in downstream)
+        if joins and readers[source] == 1 and source.frames == target.frames:
             own[target].append(edge)
     return {edges[0] for edges in own.values()}, {edge for es in own.values() for edge in es[1:2]}
 

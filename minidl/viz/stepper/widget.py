@@ -37,7 +37,7 @@ class Stepper(anywidget.AnyWidget):
     def __init__(self, recording: Recording) -> None:
         self._tour = Tour(recording)
         super().__init__(_opening={key: answer(self._tour, key) for key in opening_keys("", 0)})
-        self.on_msg(lambda widget, message, buffers: self._send(message["key"]))
+        self.on_msg(lambda widget, message, buffers: self._reply(message["key"]))
 
     @property
     def steps(self) -> list[Step]:
@@ -58,7 +58,7 @@ class Stepper(anywidget.AnyWidget):
             raise BoundsError(f"There is no step {given}: this stepper has {count}, from 0 up.")
         return operator.index(given) % count
 
-    def _send(self, key: str) -> None:
+    def _reply(self, key: str) -> None:
         try:
             is_page = key.startswith("page|")
             value = to_page(self._tour, self.index) if is_page else answer(self._tour, key)
