@@ -99,10 +99,8 @@ def transformer_model(T, letters=65, time=64, width=64, heads=4, depth=2):
     class Transformer(nn.Module):
         def __init__(self):
             super().__init__()
-            self.places, self.letters = (
-                nn.Parameter(T.zeros(time, width)),
-                nn.Embedding(letters, width),
-            )
+            self.places = nn.Parameter(T.zeros(time, width))
+            self.letters = nn.Embedding(letters, width)
             self.blocks = nn.Sequential(*(Block() for _ in range(depth)))
             self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, letters)
 

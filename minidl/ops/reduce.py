@@ -1,4 +1,4 @@
-"""Reductions that add or multiply: many elements into one.
+"""Reductions that add: many elements into one.
 
 Each op has its accumulation beside it, which is the same reduction in steps that can run block by
 block. Going backward, a reduction spreads its gradient over the elements that went into it.
@@ -19,12 +19,10 @@ from minidl.core.op import Family, Op, op
 from minidl.core.registry import function
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
-from minidl.ops.arithmetic import conj
-from minidl.ops.compare import keep_where, where
 from minidl.ops.identity import cast, clone
 from minidl.ops.summation import add_up
 
-__all__ = ["Accumulation", "all", "any", "logsumexp", "mean", "prod", "sum"]
+__all__ = ["Accumulation", "all", "any", "logsumexp", "mean", "sum"]
 
 _axes = functools.lru_cache(rules.axes)  # working them out takes as long as a small sum
 
@@ -75,14 +73,14 @@ def total_dtype(dtype: dt.DType) -> dt.DType:
     return dtype if dtype.kind in "fc" else dt.int64
 
 
-def _total_spec(x: Spec, axis: Axes, keepdims: bool) -> Spec:
+def total_spec(x: Spec, axis: Axes, keepdims: bool) -> Spec:
     return rules.reduction(x, axis, keepdims)._replace(dtype=total_dtype(x.dtype))
 
 
 SUM = Accumulation(start=lambda dtype: total_dtype(dtype).type(0), update=np.add, shortcut=add_up)
 
 
-@reduction(SUM, name="sum", infer=_total_spec)
+@reduction(SUM, name="sum", infer=total_spec)
 def _sum(x: Array, /, axis: Axes = None, keepdims: bool = False) -> Any:
     """Add up the elements along some axes, or all of them.
 
@@ -131,46 +129,6 @@ def _(grad: Tensor, x_shape: Shape, axis: Axes) -> Tensor:
 def mean(x: Tensor, axis: Axes = None, keepdims: bool = False, *, dtype: Any = None) -> Tensor:
     """The average along some axes, or of all elements."""
     return _mean(as_tensor_of(x, dtype), axis=axis, keepdims=keepdims)
-
-
-PROD = Accumulation(
-    start=lambda dtype: total_dtype(dtype).type(1),
-    update=np.multiply,
-    shortcut=lambda x, axes: np.multiply.reduce(x, axes, total_dtype(x.dtype), keepdims=True),
-)
-
-
-@reduction(PROD, name="prod", infer=_total_spec)
-def _prod(x: Array, /, axis: Axes = None, keepdims: bool = False) -> Array:
-    """Multiply the elements along some axes, or all of them.
-
-    >>> md.tensor([2, 3, 4]).prod()
-    tensor(24)
-    """
-    return PROD.whole(x, axis=axis, keepdims=keepdims)
-
-
-@_prod.gradient("x")
-def _(grad: Tensor, x: Tensor, axis: Axes) -> Tensor:
-    """The slope for one factor is the product of all the others."""
-
-    def of_the_others(values: Tensor) -> Tensor:
-        return sum(values, axis, keepdims=True) - values
-
-    # Dividing a factor out of the product fails for a zero, so zeros are dealt with apart.
-    is_zero = x == 0
-    nonzero = where(is_zero, 1, x)
-    others = prod(nonzero, axis, keepdims=True) / nonzero
-    zeros = of_the_others(cast(is_zero, dt.int64))
-    # Where just one other factor is 0, multiply by that very element: it has a slope too.
-    lone_zero = keep_where(others * of_the_others(keep_where(x, is_zero)), zeros == 1)
-    return lined_up(grad, x.shape, axis) * conj(where(zeros == 0, others, lone_zero))
-
-
-@function
-def prod(x: Tensor, axis: Axes = None, keepdims: bool = False, *, dtype: Any = None) -> Tensor:
-    """Multiply the elements along some axes, or all of them."""
-    return in_dtype(_prod, x, dtype, axis=axis, keepdims=keepdims)
 
 
 def _log_of_summed_exps(x: Array, axes: tuple[int, ...]) -> Any:
