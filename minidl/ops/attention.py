@@ -26,6 +26,8 @@ from minidl.ops.softmax import softmax, softmax_grad
 
 __all__: list[str] = []
 
+_TAME = 60  # exp of plus or minus this is far inside float32's range
+
 
 def _weights_spec(scores: Spec, mask: Spec | None, is_causal: bool) -> Spec:
     if scores.ndim < 2:
@@ -52,6 +54,12 @@ def attention_weights(scores: Array, mask: Array | None = None, /, is_causal: bo
     tensor([[1. , 0. ],
             [0.5, 0.5]])
     """
+    if mask is None and scores.size and scores.min() > -_TAME and scores.max() < _TAME:
+        out = np.exp(scores)  # it cannot overflow, so skip the slow search for each row's maximum
+        if is_causal:
+            out *= np.tri(*scores.shape[-2:], dtype=out.dtype)
+        out /= row_sum(out)
+        return out
     if is_causal:
         later = np.triu(np.full(scores.shape[-2:], -np.inf, scores.dtype), 1)
         mask = later if mask is None else mask + later

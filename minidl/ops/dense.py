@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from minidl.core import dtypes as dt
 from minidl.core import rules
 from minidl.core.dtypes import Array
@@ -57,14 +59,17 @@ def _as_rows(x: Any) -> Any:
     return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
-@op(infer=_linear_spec, dtypes=dt.NUMBERS, lod=lambda x_lod: x_lod, flops=_linear_flops)
+@op(infer=_linear_spec, dtypes=dt.NUMBERS, flops=_linear_flops)
 def linear(x: Array, weight: Array, bias: Array | None = None, /) -> Any:
     """Each output is a weighted sum of the input's features, plus a bias: x @ weight.T + bias.
 
     >>> F.linear(md.tensor([[1.0, 2.0]]), md.tensor([[10.0, 1.0]]), md.tensor([0.5]))
     tensor([[12.5]])
     """
-    out = _as_rows(x) @ weight.T  # one tall product is faster than many short ones
+    rows = _as_rows(x)  # one tall product is faster than many short ones
+    # For a small batch, BLAS is a third faster with the large matrix first.
+    is_small_batch = 4 * len(rows) <= len(weight)
+    out = np.ascontiguousarray((weight @ rows.T).T) if is_small_batch else rows @ weight.T
     if bias is not None:
         out += bias
     return out if x.ndim == 2 else out.reshape(*x.shape[:-1], len(weight))
@@ -85,10 +90,31 @@ def _(grad: Tensor, weight: Tensor) -> Tensor:
 @linear.gradient("weight")
 def _(grad: Tensor, x: Tensor) -> Tensor:
     """A weight joins one feature to one output: multiply the two, and sum over the batch."""
-    return mmul(_as_rows(grad), _as_rows(conj(x)), transpose_a=True)
+    if x.ndim == 2:
+        return mmul(grad, conj(x), transpose_a=True)
+    return linear_weight_grad(grad, conj(x))
 
 
 @linear.gradient("bias")
 def _(grad: Tensor) -> Tensor:
     """The bias was added to every example, so its gradient is the sum over the batch."""
     return grad.sum(tuple(range(grad.ndim - 1))) if grad.ndim > 1 else grad
+
+
+@op(
+    infer=lambda incoming, x: Spec((incoming.shape[-1], x.shape[-1]), x.dtype),
+    dtypes=dt.INEXACT,
+    flops=lambda out, incoming, x: 2 * incoming.numel * x.shape[-1],
+)
+def linear_weight_grad(incoming: Array, x: Array, /) -> Any:
+    """incoming.T @ x, for a batch with any number of axes, such as (batch, time).
+
+    >>> md.registry["linear_weight_grad"](md.ones(2, 3, 1), md.ones(2, 3, 2))
+    tensor([[6., 6.]])
+    """
+    return _as_rows(incoming).T @ _as_rows(x)
+
+
+@linear_weight_grad.definition
+def _(incoming: Tensor, x: Tensor) -> Tensor:
+    return mmul(_as_rows(incoming), _as_rows(x), transpose_a=True)

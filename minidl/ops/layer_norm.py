@@ -48,6 +48,10 @@ def _standardised(x: Tensor, axes: Shape, eps: float) -> tuple[Tensor, Tensor]:
     return centred / deviation, deviation
 
 
+def _over_rows(x: Tensor, shape: Shape) -> Tensor:
+    return x.sum(tuple(range(x.ndim - len(shape)))) if x.ndim > len(shape) else x
+
+
 @op(name="layer_norm", infer=_spec, dtypes=dt.FLOATS, flops=lambda out, *_, **__: 7 * out.numel)
 def _layer_norm(
     x: Array,
@@ -82,29 +86,32 @@ def _(x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Shape, eps: 
 @_layer_norm.gradient("x")
 def _(grad: Tensor, x: Tensor, weight: Tensor | None, shape: Shape, eps: float) -> Tensor:
     """Shifting or stretching a whole row changes nothing, so those parts of the gradient go."""
-    return layer_norm_grad(grad if weight is None else grad * weight, x, shape=shape, eps=eps)
+    return layer_norm_grad(grad, x, weight, shape=shape, eps=eps)
 
 
 @_layer_norm.gradient("weight")
 def _(grad: Tensor, x: Tensor, shape: Shape, eps: float) -> Tensor:
     """Each weight multiplied one normalised feature, in every row."""
-    return grad * _layer_norm(x, None, None, shape=shape, eps=eps)
+    return layer_norm_weight_grad(grad, x, shape=shape, eps=eps)
 
 
 @_layer_norm.gradient("bias")
-def _(grad: Tensor) -> Tensor:
+def _(grad: Tensor, shape: Shape) -> Tensor:
     """The bias was added to every row, so its gradient is the sum over the rows."""
-    return grad
+    return _over_rows(grad, shape)
 
 
 @op(infer=rules.same_as_input, dtypes=dt.FLOATS, flops=lambda out, *_, **__: 11 * out.numel)
-def layer_norm_grad(incoming: Array, x: Array, /, shape: tuple[int, ...], eps: float) -> Array:
+def layer_norm_grad(
+    incoming: Array, x: Array, weight: Array | None = None, /, *, shape: tuple[int, ...], eps: float
+) -> Array:
     """Layer norm's gradient: the incoming one, less its mean and its part along the result.
 
     >>> md.registry["layer_norm_grad"](md.ones(2), md.tensor([1.0, 3.0]), shape=(2,), eps=0)
     tensor([0., 0.])
     """
     slopes, width = _rows(incoming, shape), math.prod(shape)
+    slopes = slopes if weight is None else slopes * weight.reshape(-1)
     centred, scale = _centred(_rows(x, shape), eps)
     centred *= row_dot(slopes, centred) * scale * scale / width
     out = np.subtract(slopes, centred, out=centred)
@@ -114,12 +121,35 @@ def layer_norm_grad(incoming: Array, x: Array, /, shape: tuple[int, ...], eps: f
 
 
 @layer_norm_grad.definition
-def _(incoming: Tensor, x: Tensor, shape: Shape, eps: float) -> Tensor:
+def _(incoming: Tensor, x: Tensor, weight: Tensor | None, shape: Shape, eps: float) -> Tensor:
+    incoming = incoming if weight is None else incoming * weight
     axes = tuple(range(-len(shape), 0))
     standard, deviation = _standardised(x, axes, eps)
     shift = incoming.mean(axes, keepdims=True)
     stretch = standard * (incoming * standard).mean(axes, keepdims=True)
     return (incoming - shift - stretch) / deviation
+
+
+@op(
+    infer=lambda incoming, x, shape, eps: Spec(shape, x.dtype),
+    dtypes=dt.FLOATS,
+    flops=lambda out, incoming, x, **_: 7 * x.numel,
+)
+def layer_norm_weight_grad(incoming: Array, x: Array, /, shape: tuple[int, ...], eps: float) -> Any:
+    """The gradient of layer norm's weight: the incoming one times normalised x, over all rows.
+
+    >>> md.registry["layer_norm_weight_grad"](md.ones(2), md.tensor([1.0, 3.0]), (2,), eps=0)
+    tensor([-1.,  1.])
+    """
+    centred, scale = _centred(_rows(x, shape), eps)
+    centred *= _rows(incoming, shape)
+    return (scale.T @ centred).reshape(shape)  # one product scales the rows and adds them up
+
+
+@layer_norm_weight_grad.definition
+def _(incoming: Tensor, x: Tensor, shape: Shape, eps: float) -> Tensor:
+    standard, _ = _standardised(x, tuple(range(-len(shape), 0)), eps)
+    return _over_rows(incoming * standard, shape)
 
 
 def as_last_axes(normalized_shape: Any) -> Shape:

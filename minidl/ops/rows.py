@@ -6,12 +6,13 @@ Each function here keeps the axis, with size 1, so that its result broadcasts ba
 
 import numpy as np
 
-from minidl.core.dtypes import Array
+from minidl.core.dtypes import FLOATS, Array
 from minidl.ops.summation import add_up
 
 __all__: list[str] = []
 
 _SHORT = 1024  # beyond this, NumPy's own loop is as fast, and its pairwise sums are more exact
+_ONES = {dtype: np.ones(_SHORT, dtype) for dtype in FLOATS}
 
 
 def _has_short_rows(x: Array, axis: int) -> bool:
@@ -19,13 +20,16 @@ def _has_short_rows(x: Array, axis: int) -> bool:
 
 
 def row_sum(x: Array, axis: int = -1) -> Array:
+    if _has_short_rows(x, axis) and x.flags.c_contiguous and x.dtype in _ONES:
+        width = x.shape[-1]  # as a product with ones, all the rows take one call to BLAS
+        return (x.reshape(-1, width) @ _ONES[x.dtype][:width]).reshape(*x.shape[:-1], 1)
     return np.asarray(add_up(x, (axis % x.ndim,) if x.ndim else ()))
 
 
 def row_dot(a: Array, b: Array, axis: int = -1) -> Array:
     """The sum of a * b, without making that product."""
     if _has_short_rows(a, axis):
-        return np.asarray(np.einsum("...i,...i->...", a, b))[..., None]
+        return np.asarray(np.vecdot(a, b))[..., None]
     return row_sum(a * b, axis)
 
 

@@ -92,7 +92,8 @@ class Window(NamedTuple):
         self, shape: Shape, dtype: dt.DType, counts: Shape, fill: float = 0
     ) -> tuple[Array, Array]:
         """Two views of new, padded images: what the taps see, and the part inside the padding."""
-        padded = np.full(self._padded_size(shape, counts), fill, dtype)
+        size = self._padded_size(shape, counts)
+        padded = np.full(size, fill, dtype) if fill else np.zeros(size, dtype)  # zeros is faster
         (top, left), (height, width) = self.padding, shape[1:3]
         return self._view(padded, counts), padded[:, top : top + height, left : left + width]
 

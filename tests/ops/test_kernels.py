@@ -203,6 +203,14 @@ def test_attention(torch, data, kind):
     agree(torch, calling("scaled_dot_product_attention", **options), *qkv, mask)
 
 
+@pytest.mark.parametrize("size", [1, 59, 61, 900])
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_attention_with_large_scores(torch, size, is_causal):
+    q, k = np.array([[1], [-1], [0.01]], "float32"), np.array([[1], [0.99], [-1]], "float32")
+    call = calling("scaled_dot_product_attention", is_causal=is_causal, scale=size)
+    agree(torch, call, q, k, normal(3, 2).astype("float32"), tolerance=2e-3)
+
+
 def test_attention_with_shared_heads(torch):
     q, k, v = normal(2, 4, 3, 5), normal(2, 2, 6, 5), normal(2, 2, 6, 3)
     agree(torch, calling("scaled_dot_product_attention", enable_gqa=True), q, k, v)
