@@ -105,7 +105,7 @@ class TensorType:
     dtype: dt.DType
 
     def __call__(self, *data: Any) -> Tensor:
-        if all(isinstance(size, int) for size in data):
+        if all(isinstance(size, int | np.integer) for size in data):
             return Tensor._of(np.zeros(data or 0, self.dtype))
         (values,) = data
         return Tensor._of(to_array(values, self.dtype))

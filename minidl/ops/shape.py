@@ -129,7 +129,8 @@ def unflatten(x: Tensor, axis: int, sizes: Shape) -> Tensor:
 @function
 def squeeze(x: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
     """Drop the axes of size 1, or those of them that are named. An unknown size stays."""
-    named = () if axis in ((), []) else rules.axes(axis, x.ndim)
+    listed = range(x.ndim) if axis is None else as_shape((axis,))
+    named = rules.axes(listed, x.ndim) if listed else ()
     return _reshape(x, shape=[n for i, n in enumerate(x.shape) if n != 1 or i not in named])
 
 

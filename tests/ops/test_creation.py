@@ -29,6 +29,7 @@ T.arange(0, 1, 0.1), T.arange(-8.0, 8.0, 0.1), T.arange(3, dtype=T.double), T.ar
 T.arange(start=1, end=3), T.arange(0, 2**62 + 1, 2**61), T.arange(np.float64(2))
 T.linspace(-1, 1, 5), T.linspace(0, T.pi, steps=7, dtype=T.double), T.linspace(2, 3, 1), T.linspace(0, 1, 0)
 T.linspace(0, 10, 11, dtype=T.long), T.linspace(1, 50, 50).long(), T.logspace(-3, 0, 4), T.logspace(0, 3, 4, base=2)
+x[None].squeeze(np.int64(0)), T.FloatTensor(np.int64(2)).zero_(), x[None].squeeze(())
 T.eye(3), T.eye(2, 3, dtype=T.bool), T.eye(0)
 x.float(), x.double(), x.int(), x.long(), x.bool(), x.byte(), x.cfloat(), x.cdouble(), x.cpu()
 x.to("cpu"), x.to(T.float), x.to(T.device("cpu"), T.double), x.to(dtype=T.int, device=x.device)

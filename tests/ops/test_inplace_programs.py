@@ -44,6 +44,8 @@ def random_program(torch, seed):
             y += ".clone()"  # in PyTorch, an edit that reads what it writes is undefined
         new, is_edit = f"v{len(names)}", rng.random() < 0.5
         form = rng.choice(EDITS) if is_edit else f"{new} = {rng.choice(VIEWS * 2 + COPIES)}"
+        if ".data = " in form and scope[x]._is_view():
+            continue  # PyTorch would send the gradient by the strides of the new memory
         line = "with T.no_grad(): " * (rng.random() < 0.2) + form.format(x=x, y=y)
         try:
             exec(line, scope)
