@@ -12,8 +12,23 @@ if TYPE_CHECKING:
     from minidl.viz.shape_view import shapes
     from minidl.viz.stepper import step
     from minidl.viz.tensor_view import show
+    from minidl.viz.training.distributions import histograms
+    from minidl.viz.training.layers import gradient_flow, update_ratios
+    from minidl.viz.training.live import monitor
+    from minidl.viz.training.widget import playground
 
-__all__ = ["accumulation", "draw", "shapes", "show", "step"]
+__all__ = [
+    "accumulation",
+    "draw",
+    "gradient_flow",
+    "histograms",
+    "monitor",
+    "playground",
+    "shapes",
+    "show",
+    "step",
+    "update_ratios",
+]
 
 _HOMES = {
     "draw": "drawing",
@@ -21,6 +36,11 @@ _HOMES = {
     "accumulation": "blocks",
     "shapes": "shape_view",
     "show": "tensor_view",
+    "monitor": "training.live",
+    "gradient_flow": "training.layers",
+    "update_ratios": "training.layers",
+    "histograms": "training.distributions",
+    "playground": "training.widget",
 }
 
 

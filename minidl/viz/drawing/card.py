@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from minidl.core.node import Node
 from minidl.graph.recording import Recording
 from minidl.viz import theme
@@ -12,8 +14,8 @@ from minidl.viz.drawing.marks import Cluster, Mark, Rectangle, Text, text_width
 from minidl.viz.drawing.thumbnail import Thumbnail, thumbnail
 from minidl.viz.drawing.timing import Timing
 
-PADDING, GAP, LINE, TITLE_SIZE = 7, 4, 15, 13
-TINT, STRONGEST_TINT = theme.hex_of(theme.scale([1.0])[0]), 0.75  # type: ignore[arg-type]
+PADDING, GAP, LINE, TITLE_SIZE, WIDEST_TITLE = 7, 4, 15, 13, 100
+TINT, STRONGEST_TINT = theme.hex_of(theme.scale(np.ones(1))[0]), 0.75
 MOST_RUNNING_SUMS = 64  # a tensor with more uses shows its gradient once that is complete
 
 
@@ -67,10 +69,17 @@ class Card:
     def notes(self) -> list[str]:
         return [note for note in (self.label.detail, self.shade and self.shade.text) if note]
 
-    def _text_size(self) -> Point:
-        lines = [line for line in (self.label.shape, *self.notes) if line]
-        title = text_width(self.label.rest, TITLE_SIZE, self.label.name)
-        return max([title, *map(text_width, lines)]), LINE * (1 + len(lines))
+    def _title(self, tall: bool) -> list[tuple[str, str]]:
+        """Its lines, each a bold and a plain part. In a row of cards, width is what is scarce."""
+        name, rest = self.label.name, self.label.rest
+        if tall and name and rest and text_width(rest, TITLE_SIZE, name) > WIDEST_TITLE:
+            return [(name, ""), ("", rest.lstrip(": "))]
+        return [(name, rest)]
+
+    def _text_size(self, tall: bool) -> Point:
+        widths = [text_width(rest, TITLE_SIZE, name) for name, rest in self._title(tall)]
+        widths += [text_width(line) for line in (self.label.shape, *self.notes) if line]
+        return max(widths), LINE * len(widths)
 
     def _slot_sizes(self) -> list[Point]:
         sizes = [[v.thumbnail.size for v in versions] for versions in self.slots.values()]
@@ -82,14 +91,14 @@ class Card:
 
     def size(self, tall: bool) -> Point:
         """A tall card has its thumbnails under its text, and a wide one beside it."""
-        (text_w, text_h), (thumbs_w, thumbs_h) = self._text_size(), self._thumbnails_size()
+        (text_w, text_h), (thumbs_w, thumbs_h) = self._text_size(tall), self._thumbnails_size()
         around = 2 * PADDING + self._stack
         if tall:
             return max(text_w, thumbs_w, 30) + around, text_h + thumbs_h + around - 2
         return text_w + thumbs_w + around + 6, max(text_h, thumbs_h - GAP) + around - 4
 
     def mark(self, area: Area, tall: bool) -> Cluster:
-        (text_w, text_h), (thumbs_w, thumbs_h) = self._text_size(), self._thumbnails_size()
+        (text_w, text_h), (thumbs_w, thumbs_h) = self._text_size(tall), self._thumbnails_size()
         width, height = area.width - self._stack, area.height - self._stack
         if tall:
             text_at: Point = (width / 2, PADDING - 2)
@@ -97,7 +106,11 @@ class Card:
         else:
             text_at = (PADDING + text_w / 2, (height - text_h) / 2)
             thumbs_at = (width - PADDING - thumbs_w + GAP - 2, height / 2)
-        marks = [*self._body(width, height), *self._lines(*text_at), *self._thumbnails(*thumbs_at)]
+        marks = [
+            *self._body(width, height),
+            *self._lines(*text_at, tall),
+            *self._thumbnails(*thumbs_at),
+        ]
         marks += self._badges(width)
         data: dict[str, object] = {"name": self.name}
         if self.timing:
@@ -119,9 +132,12 @@ class Card:
             marks.append(Rectangle(whole, None, TINT, 10, STRONGEST_TINT * self.shade.share))
         return marks
 
-    def _lines(self, x: float, top: float) -> list[Mark]:
-        label, y = self.label, top + LINE / 2
-        marks: list[Mark] = [Text((x, y), label.rest, "text", TITLE_SIZE, True, label.name)]
+    def _lines(self, x: float, top: float, tall: bool) -> list[Mark]:
+        label, y = self.label, top - LINE / 2
+        marks: list[Mark] = []
+        for name, rest in self._title(tall):
+            y += LINE
+            marks.append(Text((x, y), rest, "text", TITLE_SIZE, True, name))
         colour = "text" if self.shade else "muted"
         if label.shape:
             y += LINE

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from minidl.viz.drawing.outline import Group, Item, Outline, ops_of
 ROOM_FOR_BOXES, ROOM_FOR_EDGES, ROOM_FOR_RANKS = 32, 64, 12
 # More leaves than this that feed the same boxes share a box: 10,000 inputs of a concat, say.
 MOST_LEAVES_OF_AN_OP, MOST_LEAVES_OF_A_FOLD = 8, 4
+# A leaf with more readers is drawn again beside each, as the weights of an opened loop are.
+MOST_READERS = 5
 
 
 @dataclass(eq=False)
@@ -40,9 +43,8 @@ class Diagram:
         self.outline, self.root, self.opened = outline, root, opened
         computed = list(self._computed())
         self.box_of = {node: box for box in computed for node in box.nodes}
-        sources = list(self._sources())
-        self.box_of |= {node: box for box in sources for node in box.nodes}
-        self.boxes = sources + computed  # in running order
+        self._source_box: dict[tuple[Node, Box], Box] = {}  # by source and reader
+        self.boxes = [*self._sources(), *computed]  # in running order
         self.frames = list(dict.fromkeys(frame for box in computed for frame in box.frames))
         self.edges = self._edges()
 
@@ -75,20 +77,24 @@ class Diagram:
             if owner is None or source not in self.outline.state:  # a fold hides its own weights
                 alike[frozenset(boxes), source in recording.parameters].append(source)
         for (users, is_parameter), nodes in alike.items():
-            levels = zip(*(box.frames for box in users), strict=False)
-            shared = tuple(level[0] for level in levels if len(set(level)) == 1)
             most = MOST_LEAVES_OF_A_FOLD if any(b.fold for b in users) else MOST_LEAVES_OF_AN_OP
-            for bundle in [nodes] if len(nodes) > most else [[node] for node in nodes]:
-                frames = shared if bundle[0] in self.outline.state else ()
-                yield Box("parameter" if is_parameter else "input", bundle, frames)
+            bundles = [nodes] if len(nodes) > most else [[node] for node in nodes]
+            ordered = sorted(users, key=lambda box: box.nodes[0].order)
+            audiences = [[box] for box in ordered] if len(users) > MOST_READERS else [ordered]
+            for bundle, audience in itertools.product(bundles, audiences):
+                is_inside = len(audiences) > 1 or bundle[0] in self.outline.state
+                frames = _shared_frames(audience) if is_inside else ()
+                box = Box("parameter" if is_parameter else "input", bundle, frames)
+                self._source_box |= dict.fromkeys(itertools.product(bundle, audience), box)
+                yield box
 
     def _edges(self) -> list[Edge]:
         edges: dict[tuple[Box, Box, int], Edge] = {}
         for op in self.root.ops:
             target = self.box_of[op]
             for position, source in enumerate(op.inputs):
-                box = self.box_of.get(source, target) if isinstance(source, Node) else target
-                if box is not target:
+                box = self.box_of.get(source) or self._source_box.get((source, target))
+                if box and box is not target:
                     # x * x has two edges. To or from a box of many nodes, one stands for all.
                     is_single = not target.fold and len(box.nodes) == 1 and len(op.inputs) <= 8
                     key = (box, target, position if is_single else -1)
@@ -98,10 +104,25 @@ class Diagram:
     @property
     def ranks(self) -> int:
         """The number of boxes on the longest path."""
+        return max(self._rank_of().values())
+
+    @property
+    def detours(self) -> int:
+        """How often an edge passes a rank without stopping. This is what makes a layout slow."""
+        rank = self._rank_of()
+        inner = (edge for edge in self.edges if rank[edge.source] > 1)
+        return sum(rank[edge.target] - rank[edge.source] - 1 for edge in inner)
+
+    def _rank_of(self) -> dict[Box, int]:
         rank = dict.fromkeys(self.boxes, 1)
         for edge in self.edges:  # they come in the running order of their targets
             rank[edge.target] = max(rank[edge.target], rank[edge.source] + 1)
-        return max(rank.values())
+        return rank
+
+
+def _shared_frames(boxes: list[Box]) -> tuple[Group, ...]:
+    levels = zip(*(box.frames for box in boxes), strict=False)
+    return tuple(level[0] for level in levels if len(set(level)) == 1)
 
 
 def opened_to_depth(outline: Outline, depth: int) -> set[Group]:

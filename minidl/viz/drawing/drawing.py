@@ -19,7 +19,7 @@ from minidl.viz.picture import as_image
 if TYPE_CHECKING:
     from minidl.viz.drawing.widget import FoldingWidget
 
-MOST_OPS, MOST_BOXES, MOST_EDGES = 20_000, 600, 1_000
+MOST_OPS, MOST_BOXES, MOST_DETOURS = 20_000, 600, 5_000
 
 
 def draw(
@@ -55,19 +55,24 @@ class Drawing:
     def __init__(self, recording: Recording, depth: int | None, tint: Tint | None) -> None:
         self._outline, self._tint = Outline(recording), tint
         self._widget: FoldingWidget | None = None
+        top = self._outline.top
         if depth is None:
-            self._open(opened_to_fit(self._outline, self._outline.top))
+            self._paint(Diagram(self._outline, top, opened_to_fit(self._outline, top)))
         else:
             self._open(opened_to_depth(self._outline, depth))
 
     def _open(self, groups: set[Group]) -> None:
         diagram = Diagram(self._outline, self._outline.top, groups)
-        if len(diagram.boxes) > MOST_BOXES or len(diagram.edges) > MOST_EDGES:
+        advice = "Use a smaller depth, and click only the parts that you want to see."
+        if (count := len(diagram.boxes)) > MOST_BOXES:
             raise ArgumentError(
-                f"That makes {len(diagram.boxes):,} boxes and {len(diagram.edges):,} edges, and a "
-                f"drawing takes up to {MOST_BOXES:,} and {MOST_EDGES:,}. Use a smaller depth, and "
-                "click only the parts that you want to see."
+                f"That makes {count:,} boxes, and a drawing takes up to {MOST_BOXES}. {advice}"
             )
+        if diagram.detours > MOST_DETOURS:
+            raise ArgumentError(f"That makes too many long edges to lay out. {advice}")
+        self._paint(diagram)
+
+    def _paint(self, diagram: Diagram) -> None:
         self._painter = Painter(diagram, tint=self._tint)
         self._scene = self._painter.page()
         if self._widget is not None:
@@ -78,9 +83,9 @@ class Drawing:
         if group in opened:
             self._open({g for g in opened - {group} if group not in self._outline.around(g)})
             return
-        first = group.children[0]
-        is_first_turn = isinstance(first, Group) and group.kind == "loop" and first.kind == "turn"
-        self._open(opened | {group} | ({first} if is_first_turn else set()))  # type: ignore[arg-type]
+        # A loop opens together with its first turn.
+        firsts = {g for g in group.children[:1] if isinstance(g, Group) and g.kind == "turn"}
+        self._open(opened | {group} | (firsts if group.kind == "loop" else set()))
 
     @property
     def svg(self) -> str:

@@ -119,12 +119,13 @@ class Painter:
         return {"used": " ".join(map(str, used)), "returned": " ".join(map(str, returned))}
 
     def legend(self) -> Scene:
-        """One line that says what the colours mean. It is empty if there are only shapes."""
+        """One line that says what the colours and the numbers on edges mean."""
         if self.tint:
             shades = np.linspace(0, STRONGEST_TINT, 32)
             return _in_a_row(["0", _bar(shades), labels.printable(self.tint.text(self.largest))])
         slots = {kind for card in self.cards.values() for kind in card.slots}
-        items: list[str | Rectangle | Pixels] = []
+        is_numbered = any(map(labels.operand_mark, self.diagram.edges))
+        items: list[str | Rectangle | Pixels] = ["1, 2: operand order  "] if is_numbered else []
         for kind, role, side in (("value", "forward", "left"), ("gradient", "backward", "right")):
             if kind in slots:
                 words = f"{kind} ({side})" if len(slots) > 1 else kind
