@@ -150,6 +150,8 @@ def _traced(
     if not used:
         present = [name for name, x in zip(names, given, strict=True) if x is not None]
         return {}, cell_name(f"{op.name}({', '.join(present[:_MOST_NAMED])})", index)
+    if not any("[" in text for _, text in used):
+        return masks, f"{op.name}({', '.join(text for _, text in used[:_MOST_NAMED])})"
     listed = [text + f" from {names[k]}" * (len(used) > 1) for k, text in used[:_MOST_NAMED]]
     return masks, f"{op.name} of {', '.join(listed)}"
 

@@ -60,7 +60,10 @@ def run_rule(node: Node, position: int, operands: Sequence[Any]) -> Tensor:
     stub.saved, stub.wanted = saved, ()
     if saved[-1] is not None:
         saved[-1]._node = stub  # the engine hands a rule its output as the node's own result
-    ((_, raw),) = run_rules(stub, grad, [position])
+    if saved[position] is not None:
+        saved[position]._requires_grad = True  # a rule may itself ask autodiff
+    with using(differentiating=stub):
+        ((_, raw),) = run_rules(stub, grad, [position])
     return raw
 
 

@@ -84,11 +84,12 @@ class Explainer:
         names = [self.name(x) for x in (*node.inputs, node)]
         answer = gradient_cell(use, operands, names, index)
         answer.nudged = cell_name(self.name(source), index)
-        if len(self.received[source]) > 1:
+        is_share = len(self.received[source]) > 1
+        if is_share:
             answer.cell = f"this {node.op.name}'s share of {answer.cell}"
             answer.nudged += f", only where this {node.op.name} uses it,"
         if check:
-            answer.check = self.nudger.check(source, index, use)
+            answer.check = self.nudger.check(source, index, use if is_share else None)
         return answer
 
     def gradient(

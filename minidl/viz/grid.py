@@ -37,7 +37,8 @@ def cell_text(value: Any, style: Style, limit: float) -> str:
     if style == "short" and is_fraction and 0.001 <= limit < 100:
         decimals = 1 - math.floor(math.log10(limit)) + (1 <= limit < 10 and abs(value) < 1)
         return re.sub(r"^(-?)0\.", r"\1.", f"{value:.{max(decimals, 1)}f}")
-    return number(value, 4 if style == "full" else 2 if abs(value) < 1 else 3)
+    text = number(value, 4 if style == "full" else 2 if abs(value) < 1 else 3)
+    return text + ".0" * (is_fraction and len(text) <= 2 and abs(value) < 10)  # 0.9997 is not 1
 
 
 @dataclass
@@ -133,7 +134,7 @@ class Grid:
         return rows, columns
 
     def _matrix(self, array: Array, leading: Index) -> Array:
-        return array[(*leading, ...)].reshape(self.plane)
+        return np.reshape(array[leading], self.plane)
 
     def _index(self, leading: Index, row: int, column: int) -> Index:
         return (*leading, *(row, column)[2 - min(self.values.ndim, 2) :])
@@ -194,9 +195,7 @@ class Grid:
         ]
 
     def _cell_width(self, leading: Index) -> float:
-        return max(
-            28, max(map(text_width, self._texts(leading))) + (2 if self.style == "short" else 5)
-        )
+        return max(28, max(map(text_width, self._texts(leading))) + 5)
 
     def _digits(self, leading: Index) -> Drawing:
         matrix = self._matrix(self.values, leading)

@@ -1,14 +1,18 @@
 """Operands and result as labelled boxes, with lines between the sizes that must match."""
 
+import inspect
 import math
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from minidl.core.apply import apply
-from minidl.core.convert import refuse_pytorch, to_array
+import numpy as np
+
+from minidl.core.apply import apply, as_operands
+from minidl.core.convert import refuse_pytorch
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.node import Leaf, Node, ancestors
 from minidl.core.op import Op
+from minidl.core.source import is_ours
 from minidl.core.spec import Spec
 from minidl.core.state import Tape
 from minidl.core.tensor import Tensor
@@ -102,60 +106,58 @@ def _of_result(result: Tensor) -> Picture:
     return _with_result(node.op.name, boxes, Box(own or names[node].text, node.spec), run)
 
 
-def _of_call(f: Any, operands: Sequence[Any], attributes: dict[str, Any]) -> Picture:
-    variables = variable_names()
-    is_listed = (
-        bool(operands) and isinstance(operands[-1], list) and getattr(f, "takes_list", False)
-    )
-    flat = [*operands[:-1], *operands[-1]] if is_listed else list(operands)
-    if isinstance(f, Op):
-        slots = [f.inputs[f.slot_of(k)] for k in range(len(flat)) if f.inputs]
-        wishes = [f"{s.name}[{k}]" if s.kind == "list" else s.name for k, s in enumerate(slots)]
-    else:
-        wishes = list(argument_names(f, flat))
-    places, boxes, given = [], [], []
-    for k, x in enumerate(flat):
-        is_attribute = isinstance(f, Op) and not f.takes_list and k >= len(f.inputs)
-        if not is_attribute and (isinstance(x, tuple) or hasattr(x, "shape")):
-            spec = (
-                x.spec
-                if isinstance(x, Tensor)
-                else x
-                if isinstance(x, Spec)
-                else Input(x).spec
-                if isinstance(x, tuple)
-                else Tensor._of(to_array(x)).spec
-            )
-            name = getattr(x, "name", None) or variables.get(id(x)) or wishes[k]
-            places.append(k)
-            boxes.append(Box(name, spec, _role(x)))
-            given.append(Input.like(spec, name))
+def _of_call(f: Any, arguments: Sequence[Any], attributes: dict[str, Any]) -> Picture:
+    variables, found = (
+        variable_names(),
+        list[tuple[int, int | None]](),
+    )  # (argument, place in a list)
+    boxes, given = [], []
+    for k, (argument, (wish, takes_tensors)) in enumerate(
+        zip(arguments, _parameters(f, arguments), strict=True)
+    ):
+        is_list = isinstance(argument, list)
+        for place, x in enumerate(argument if is_list else [argument]):
+            if isinstance(x, Tensor | np.ndarray) or (isinstance(x, tuple) and takes_tensors):
+                name = (
+                    getattr(x, "name", None)
+                    or variables.get(id(x))
+                    or wish + f"[{place}]" * is_list
+                )
+                x = Input(x) if type(x) is tuple else Input.like(x) if isinstance(x, Spec) else x
+                x = x if isinstance(x, Tensor) else as_operands([x])[0]
+                found.append((k, place if is_list else None))
+                boxes.append(Box(name, x.spec, _role(x)))
+                # An op without a shape rule can only be asked with data.
+                given.append(x if getattr(f, "infer", True) is None else Input.like(x.spec, name))
 
     def run(tensors: Sequence[Any]) -> Tensor:
-        arguments = list(flat)
-        for k, x in zip(places, tensors, strict=True):
-            arguments[k] = x
-        result = f(
-            *(f.grouped(arguments) if getattr(f, "takes_list", False) else arguments), **attributes
-        )
+        filled: list[Any] = [list(x) if isinstance(x, list) else x for x in arguments]
+        for (k, place), x in zip(found, tensors, strict=True):
+            holder, key = (filled, k) if place is None else (filled[k], place)
+            holder[key] = x
+        result = f(*filled, **attributes)
         result = result[0] if isinstance(result, tuple | list) and result else result
         if not isinstance(result, Tensor):
             raise ArgumentError(f"The function must return a tensor, not {type(result).__name__}.")
         return result
 
-    # An op without a shape rule can only be asked with data.
-    needs_data = isinstance(f, Op) and f.infer is None
-    with aside(tape=Tape(symbolic=not needs_data), grad_enabled=False):
-        spec = run(
-            [
-                flat[k] if needs_data and isinstance(flat[k], Tensor) else x
-                for k, x in zip(places, given, strict=True)
-            ]
-        ).spec
-    title = (
-        getattr(f, "name", None) if isinstance(f, Op) else getattr(f, "__name__", type(f).__name__)
-    )
-    return _with_result(str(title), boxes, Box("result", spec), run)
+    with aside(tape=Tape(symbolic=all(x.is_symbolic for x in given)), grad_enabled=False):
+        spec = run(given).spec
+    title = f.name if isinstance(f, Op) else getattr(f, "__name__", type(f).__name__)
+    return _with_result(title, boxes, Box("result", spec), run)
+
+
+def _parameters(f: Any, arguments: Sequence[Any]) -> list[tuple[str, bool]]:
+    """Each argument's name, and whether a tuple there stands for a tensor, unlike reshape's."""
+    names = list(argument_names(f, arguments))
+    if isinstance(f, Op):
+        return [(name, k < len(f.inputs)) for k, name in enumerate(names)]
+    if not inspect.isfunction(f) or not is_ours(f.__code__):
+        return [(name, True) for name in names]
+    hints = [str(p.annotation) for p in inspect.signature(f).parameters.values()]
+    return [
+        (name, k == 0 or "Tensor" in hints[min(k, len(hints) - 1)]) for k, name in enumerate(names)
+    ]
 
 
 def _role(x: Any) -> str:

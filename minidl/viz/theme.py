@@ -83,7 +83,7 @@ def scale(values: Array, limit: float | None = None) -> Array:
     limit = limit or limit_of(values)
     share = np.clip(np.nan_to_num(values), -limit, limit)[..., None] / limit
     end = np.where(share < 0, _NEGATIVE, _POSITIVE)
-    colours = np.rint(_ZERO + np.abs(share) * (end - _ZERO)).astype(np.uint8)
+    colours: Array = np.rint(_ZERO + np.abs(share) * (end - _ZERO)).astype(np.uint8)
     colours[np.isnan(values)] = NAN
     colours[np.isinf(values)] = INFINITE
     return colours

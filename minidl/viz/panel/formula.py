@@ -19,7 +19,7 @@ from minidl.graph.recording import Recording
 from minidl.ops.fit import sum_to
 
 NEGATION, GRADIENT, ATOM = 4, 6, 7  # how tightly they bind, on the scale of INFIX
-_LONGEST_NAME, _LONGEST_DEFINITION, _LONGEST_PART = 24, 60, 120  # characters
+_LONGEST_NAME, _LONGEST_DEFINITION, _LONGEST_PART = 20, 60, 120  # characters
 _MOST_LISTED = 4
 _PLUMBING = ("seed", "seeds", "wiring", "program")  # attributes that mean nothing to a reader
 
@@ -57,6 +57,8 @@ def spell(node: Node, inputs: Sequence[Text | None]) -> Text:
         return Text(f"{given[0].within(ATOM)}[{', '.join(x.words for x in given[1:])}]")
     if name == "transpose" and tuple(attrs["axes"]) == _last_two_swapped(len(node.shape)):
         return _transposed(given[0], len(node.shape))
+    if name == "expand" and node.gradient_of and node.shape == node.inputs[0].shape:
+        return given[0]  # a rule's, that changes nothing
     if name in ("reshape", "expand") and attrs["shape"]:
         return Text(f"{given[0].within(ATOM)}.{name}({', '.join(map(str, attrs['shape']))})")
     arguments: list[Any] = list(node.op.grouped([x.words if x else "None" for x in inputs]))
@@ -119,18 +121,24 @@ class Names:
         self.loss = root.text if root.is_own or is_taken else "loss"
         self.root = recording.outputs[0] if recording.grads else None
 
-    def of(self, x: Any, depth: int = 2) -> Any:
-        """Its own name, or else the expression that made it if that is short."""
+    def of(self, node: Node) -> Text:
+        """Its own name, or else a short expression in the learner's names, or else the op's."""
+        return self._in_own_names(node, depth=2) or Text(self.names[node].text)
+
+    def _in_own_names(self, x: Any, depth: int) -> Text | None:
         if not isinstance(x, Node):
             return constant(x)
         if x is self.root:
             return Text(self.loss)
-        name = self.names[x]
-        if not name.is_own and not isinstance(x, Leaf) and depth and len(x.inputs) <= _MOST_LISTED:
-            text = spell(x, [self.of(source, depth - 1) for source in x.inputs])
-            if len(text.words) <= _LONGEST_NAME:
-                return text
-        return Text(name.text)
+        if self.names[x].is_own or isinstance(x, Leaf):
+            return Text(self.names[x].text)
+        if not depth or not 0 < len(x.inputs) <= _MOST_LISTED:
+            return None
+        inputs = [self._in_own_names(source, depth - 1) for source in x.inputs]
+        if inputs.count(None) > sum(source is None for source in x.inputs):
+            return None
+        text = spell(x, inputs)
+        return text if len(text.words) <= _LONGEST_NAME else None
 
     def gradient(self, node: Node) -> Text:
         name = self.of(node)

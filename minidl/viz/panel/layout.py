@@ -44,7 +44,7 @@ def _fit(scene: Scene) -> None:
             figure.style = style
         if sum(map(width, scene.figures)) <= _BESIDE_WHY:
             return
-    for figure in sorted(scene.figures, key=width, reverse=True):
+    for figure in sorted(scene.figures, key=lambda f: (f is scene.result, -width(f))):
         if sum(map(width, scene.figures)) > _WIDTH and width(figure) > 200:
             figure.style = "heat"
 

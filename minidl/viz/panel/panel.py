@@ -26,7 +26,8 @@ from minidl.viz.panel.scene import Scene, Stage
 # small, so that stepping stays quick.
 _STEP_CELLS, _RUN_CELLS, _RUN_NODES = 1_000_000, 200_000, 300
 _MOST_SAVED_CELLS = 200  # of one tensor
-_TOKEN = re.compile(r"(\d{1,2}):((?:\d{1,12},?)*)(?:@([-+.\de]+),([-+.\de]+))?")
+_FRACTION = r"(-?\d+(?:\.\d+)?(?:e-\d+)?)"
+_TOKEN = re.compile(rf"(\d+):([\d,]*)(?:@{_FRACTION},{_FRACTION})?")
 
 
 class Panel:
@@ -71,7 +72,7 @@ class Panel:
             )
         is_checked = bool(clicked) or self._checks_unasked
         why = chosen.figure.explain(chosen.cell, is_checked)
-        box = self._why_box(scene, chosen, why, is_checked)
+        box = self._why_box(scene, chosen, why, bool(clicked))
         return layout.page(scene, layout.figures(scene, scene.marks(*chosen, why), chosen) + box)
 
     def picks(self, step: Step) -> list[str]:
@@ -135,7 +136,7 @@ class Panel:
             illustrate(latest, lambda node: self._stage.names.of(node).words)
         return latest
 
-    def _why_box(self, scene: Scene, pick: Pick, why: Why, is_checked: bool) -> str:
+    def _why_box(self, scene: Scene, pick: Pick, why: Why, was_clicked: bool) -> str:
         is_result, text = pick.figure is scene.result, why.arithmetic
         asides, blocks, room = [scene.note] * (is_result and bool(scene.note)), "", ""
         if why.nudged and why.terms is not None and len(why.terms):
@@ -160,8 +161,9 @@ class Panel:
         if why.check:
             wrong = " md-wrong" * (why.check.verdict == "differs")
             lines.append(f'<div class="md-check{wrong}">{escape(why.check_text)}</div>')
-        elif why.nudged and not is_checked:
-            asides.append("Click a number to check it by nudging.")
+        if not was_clicked:
+            is_unchecked = why.nudged and not why.check
+            asides.append("Click a number to check it." if is_unchecked else "Click any number.")
         lines += [blocks, layout.aside(" ".join(asides))]
         return f'<div class="md-why"{room}>{"".join(lines)}</div>'
 
@@ -180,7 +182,7 @@ def _telling_cell(scene: Scene) -> Pick | None:
     if scene.first_pick is not None:
         return Pick(scene.result, scene.first_pick)
     leading = (0,) * (values.ndim - 2)
-    first = np.abs(heatmap.real(values[(*leading, ...)]).astype(float))
+    first = np.abs(heatmap.real(np.asarray(values[leading])).astype(float))
     return Pick(scene.result, (*leading, *map(int, np.unravel_index(first.argmax(), first.shape))))
 
 

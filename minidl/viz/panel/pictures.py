@@ -143,7 +143,10 @@ def _linear(scene: Scene, name: Namer) -> None:
 
 def _window(scene: Scene, name: Namer) -> None:
     if scene.step.handoff is None:
-        scene.note = "The outlined window makes the outlined result. Click another, and it slides."
+        rows, columns = scene.result.tensor.shape[-2:]
+        if scene.step.node.op.name == "conv2d":  # in the middle, no padding hides part of it
+            scene.first_pick = (0, 0, rows // 2, columns // 2)
+        scene.note = "The outlined window makes the outlined result, and slides along for the next."
 
 
 def _attention(scene: Scene, name: Namer) -> None:

@@ -211,7 +211,7 @@ class Stage:
         between = (
             INFIX[formula.raw.op.name][0].replace("**", "^").replace("*", "×") if is_infix else ","
         )
-        figures, pending = [], list[str]()
+        figures, pending = list[Figure](), list[str]()
         for place, part in enumerate(x for x in parts if x is not None):
             pending += [between] * (place > 0)
             if not isinstance(part, Node):
