@@ -1,7 +1,7 @@
 """How a compiled call joins autodiff: each result gets one node, whose rule is `backward()`.
 
-That function gives first derivatives as bare arrays. When more is asked (a higher derivative, or a
-replay for a picture), the rule runs the program's graph again op by op, and the engine does the rest.
+That function gives first derivatives as bare arrays. For more (a higher derivative, or a replay
+for a picture), the rule runs the program's graph again op by op, and the engine does the rest.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ def run(program: Program, xs: list[Tensor]) -> list[Tensor]:
     for place in code.changing:  # backward may need the values that the update will replace
         xs[place] = Tensor._of(xs[place]._array.copy(), xs[place].spec, xs[place]._lod)
     seeds = _seeds(program.random)
-    arrays = [x if x._lod else x._array for x in xs]
+    arrays = list(map(_value, xs))
     try:
         values = code.forward(*arrays, *seeds)
     except MinidlError:
@@ -59,6 +59,11 @@ def run(program: Program, xs: list[Tensor]) -> list[Tensor]:
 
 def _seeds(random: list[Node]) -> tuple[int, ...]:
     return tuple([draw_seed(node.attrs["seed"]) for node in random]) if random else ()
+
+
+def _value(x: Tensor) -> Any:
+    """What generated code works on: a bare array, unless there is an LoD to carry."""
+    return x if x._lod else x._array
 
 
 def _tensor(value: Any, spec: Spec | None = None) -> Tensor:
@@ -97,22 +102,24 @@ def _backward(call: Call, grads: dict[int, Tensor], wanted: list[bool]) -> list[
     """The gradient of each argument, from those that arrived at the outputs."""
     program, tensors, values, seeds = call
     code, count = program.code, len(wanted)
-    backward = None
-    if not state.grad_enabled and state.tape is None:
-        backward = code.backward(tuple(sorted(grads)))
+    outputs = tuple(sorted(grads))
+    backward = None if state.grad_enabled or state.tape else code.backward(outputs)
     node: Any = state.differentiating
-    for place in code.watched if backward else range(count):
+    for place in range(count) if backward is None else code.watched:
         x = tensors[place]
         if x._version is not None and x._version.edited > node.order:
             raise _edited(node, place if place < count else -1, x)
     if backward is None:
         return _op_by_op(program, tensors[:count], seeds, grads, wanted)
-    given = [grads[index] for index in sorted(grads)]
-    arrays = [x if x._lod else x._array for x in given] + [values[p] for p in backward.reads]
-    results = backward.function(*arrays, *_seeds(backward.random))
+    results = backward.function(
+        *map(_value, map(grads.__getitem__, outputs)),
+        *map(values.__getitem__, backward.reads),
+        *map(_value, backward.leaves),
+        *_seeds(backward.random),
+    )
     pieces: list[Tensor | None] = [None] * count
-    for position, value in zip(backward.positions, results, strict=True):
-        pieces[position] = _tensor(value, tensors[position].spec)
+    for (position, spec), value in zip(backward.targets, results, strict=True):
+        pieces[position] = _tensor(value, spec)
     return pieces
 
 

@@ -1,7 +1,9 @@
 """Capturing a call: run the function once without data, and keep its graph and its assumptions."""
 
 import enum
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -18,7 +20,7 @@ from minidl.core.tensor import Tensor, refresh
 from minidl.graph.graph import Graph, Traced
 from minidl.graph.input import Input
 from minidl.graph.naming import Unique
-from minidl.graph.trace import argument_names
+from minidl.graph.trace import _attributes_kept, argument_names
 from minidl.nn.module import Module
 
 _PLAIN = (Number, str, bytes, type(None), np.generic, np.dtype, enum.Enum)
@@ -77,31 +79,48 @@ def capture(
     args, keywords = arrays_as_tensors(fn, (args, keywords))
     args = [stand_in(name, x) for name, x in zip(argument_names(fn, args), args, strict=True)]
     keywords = {name: stand_in(name, x) for name, x in keywords.items()}
-    declared = [x.node for x in inputs]
     tape, root = Tape(symbolic=True, fixes_modes=True), Scope(None, None)
+    with ExitStack() as stack:
+        for model in _models_in_reach(fn, args):
+            stack.enter_context(_attributes_kept(model, tape))
+        stack.enter_context(_only_ops(tape))
+        with using(tape=tape, layer=root, expanding=True, repeating=None, differentiating=None):
+            outputs, result = _outputs(fn(*args, **keywords))
+    for x, real in zip(inputs, tensors, strict=True):
+        x._requires_grad = real.requires_grad  # the function may have switched it on for itself
+    ends = _seal(tape, outputs, inputs, tensors)
+    model = fn if isinstance(fn, Module) else None
+    traced = Traced(model, tape.nodes, tape.updates, root.pins, keeps_unused=True)
+    graph = Graph(inputs, ends[0] if isinstance(result, Place) else ends, _traced=traced)
+    return Capture(_reading_new_state(graph), tensors, result)
+
+
+def _models_in_reach(fn: Any, args: Sequence[Any]) -> list[Module]:
+    """The Modules that `fn` is, is given, or names."""
+    found = [fn, getattr(fn, "__self__", None), *args]
+    if inspect.isfunction(fn):
+        found += [fn.__globals__.get(name) for name in fn.__code__.co_names]
+        with suppress(ValueError):  # a variable that has no value yet
+            found += [cell.cell_contents for cell in fn.__closure__ or ()]
+    return list(dict.fromkeys(x for x in found if isinstance(x, Module)))
+
+
+@contextmanager
+def _only_ops(tape: Tape) -> Iterator[None]:
+    """Undo and refuse any change of state that is not an op: no later call would repeat it."""
     undo: list[Callable[[], object]] = []
     try:
-        with using(tape=tape, layer=root, undo=undo, repeating=None, differentiating=None):
-            with using(grad_enabled=state.grad_enabled, expanding=True):
-                returned = fn(*args, **keywords)
-            outputs, result = _outputs(returned)
+        with using(undo=undo, grad_enabled=state.grad_enabled):
+            yield
     finally:
         with using(undo=None):
             for revert in reversed(undo):
                 revert()
-    if undo:
+    if len(undo) > len(tape.updates):  # each edit that the tape recorded logs one entry too
         raise ArgumentError(
             "This function seeds a generator, sets a .grad or replaces a tensor's .data. Only ops "
             "are compiled, so that would happen once and never again. Do it outside the function."
         )
-    for x, real in zip(inputs, tensors, strict=True):
-        x._requires_grad = real.requires_grad  # the function may have switched it on for itself
-    traced = Traced(fn if isinstance(fn, Module) else None)
-    traced.nodes, traced.updates, traced.pins = tape.nodes, tape.updates, root.pins
-    traced.keeps_unused = True
-    ends = _seal(tape, declared, outputs)
-    graph = Graph(inputs, ends[0] if isinstance(result, Place) else ends, _traced=traced)
-    return Capture(_reading_new_state(graph), tensors, result)
 
 
 def _checked_argument(name: str, value: Any) -> Any:
@@ -141,26 +160,29 @@ def _outputs(returned: Any) -> tuple[list[Tensor], Any]:
     return outputs, result
 
 
-def _seal(tape: Tape, declared: list[Node], outputs: list[Tensor]) -> list[Tensor]:
+def _seal(
+    tape: Tape, outputs: list[Tensor], inputs: list[Tensor], tensors: list[Tensor]
+) -> list[Tensor]:
     """Make a leaf of everything that was computed before the trace, and return the outputs.
 
     A tensor that the function closes over is read afresh on each call, and its history is not
-    ours to repeat. One that the function made from Python numbers is a constant.
+    ours to repeat. One that the function made from Python numbers is a constant. One from a graph
+    that is being built around this call has no data to read, so it joins the `inputs`.
     """
     earlier = tape.captured | {x.node: x for x in outputs if x.node.order < tape.started}
-    leaves = {node: node for node in declared}
+    leaves = {x.node: x.node for x in inputs}
 
     def sealed(node: Any) -> Any:
         if not isinstance(node, Node) or not (isinstance(node, Leaf) or node in earlier):
             return node
         if node not in leaves:
             x: Any = node.tensor if isinstance(node, Leaf) else earlier[node]
-            if x.is_symbolic:  # from a graph that is being built around this call
-                x = handle(node)
+            if x is None or x.is_symbolic:
+                tensors.append(handle(node))
+                inputs.append(x := Input.like(node.spec, None, tensors[-1].requires_grad))
             elif x._born > tape.started and not x.requires_grad:
                 x = Constant._of(x._array.copy(), x.spec, x._lod)
-            leaves[node] = Leaf(x)
-            leaves[node].order = node.order
+            leaves[node] = x.node if isinstance(x, Input) else Leaf(x)
         return leaves[node]
 
     for node in tape.nodes:

@@ -19,7 +19,6 @@ from minidl.core.state import state
 from minidl.core.tensor import Tensor, refresh
 from minidl.graph.graph import Graph
 from minidl.nn.module import Module
-from minidl.ops.inplace import update_state
 
 MOST_PROGRAMS = 64  # for each compiled function; the one that was used longest ago makes way
 
@@ -39,7 +38,7 @@ class Compiled:
         except HoldsArrays:
             args, keywords = arrays_as_tensors(self._fn, (args, keywords))
             return self(*args, **keywords)
-        program = self._cached(key) or self._compile(key, args, keywords)
+        program = self._cached(key) or self._compile(key, args, keywords, xs)
         xs += program.leaves
         is_watched = state.tape is not None or state.observers
         for x in xs:
@@ -47,7 +46,11 @@ class Compiled:
                 refresh(x)
             if x._array is None:
                 is_watched = True
-        outputs = _node_by_node(program, xs) if is_watched else call.run(program, xs)
+        if is_watched:  # a trace, a picture or a profile needs to see each op
+            packed = program.graph.run(xs[: len(program.graph.inputs)])
+            outputs = [packed] if isinstance(packed, Tensor) else list(packed)
+        else:
+            outputs = call.run(program, xs)
         if type(program.result) is Place:
             return outputs[0]
         return map_leaves(lambda x: outputs[x.index] if type(x) is Place else x, program.result)
@@ -60,10 +63,14 @@ class Compiled:
                 return program
         return None
 
-    def _compile(self, key: Any, args: Any, keywords: dict[str, Any]) -> Program:
-        program = Program(capture(self._fn, args, keywords), self._passes, self._fn)
-        # A tensor of an enclosing trace means nothing to the next call, so no key may find it.
-        self._programs.insert(0, (None if program.closes_over_a_trace else key, program))
+    def _compile(self, key: Any, args: Any, keywords: dict[str, Any], xs: list[Tensor]) -> Program:
+        trace = capture(self._fn, args, keywords)
+        program = Program(trace, self._passes, self._fn)
+        if len(trace.tensors) > len(
+            xs
+        ):  # it closes over an enclosing trace, so it serves only once
+            xs[:], key = trace.tensors, None
+        self._programs.insert(0, (key, program))
         del self._programs[MOST_PROGRAMS:]
         return program
 
@@ -97,17 +104,6 @@ class Compiled:
 
     def __repr__(self) -> str:
         return f"<compiled {getattr(self._fn, '__name__', type(self._fn).__name__)}>"
-
-
-def _node_by_node(program: Program, xs: list[Tensor]) -> list[Tensor]:
-    """For a trace, a picture or a profile, which need to see each op."""
-    for mode in program.graph.pins:
-        bool(mode)  # a graph that is being built around this call holds only this branch, too
-    values = program.run_nodes(xs).values
-    outputs = [values[node] for node in program.graph.outputs]
-    for buffer, node in program.graph.updates:
-        update_state(buffer, values[node], outputs[0])
-    return outputs
 
 
 class CompiledModule(Module):

@@ -6,7 +6,7 @@ escaped, and any other value of theirs is handed over as an object, never as tex
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -30,8 +30,12 @@ from minidl.graph.graph import Graph
 from minidl.graph.input import Input
 from minidl.graph.trace import trace
 
+Role = Literal["whole", "block to store", "block to reduce"]
+
 # On a single number, a ufunc's call costs twenty times what the operator does.
 _OPERATORS = {np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/"}
+# These two are three times faster between two arrays than between an array and a number.
+_SLOW_WITH_A_NUMBER = (np.maximum, np.minimum)
 _WORTH_FREEING = 1 << 14  # bytes
 
 
@@ -49,9 +53,9 @@ class Writer:
     def source(self) -> str:
         return "\n\n\n".join(self.texts) + "\n"
 
-    def function(self, name: str, graph: Graph, into_out: bool = False) -> Callable[..., Any]:
+    def function(self, name: str, graph: Graph, role: Role = "whole") -> Callable[..., Any]:
         """Write `name(*arguments, *seeds)`, which returns the graph's results as a tuple."""
-        text = _Function(self, graph, into_out).text(name)
+        text = _Function(self, graph, role).text(name)
         self.texts.append(text)
         exec(compile(text, f"<minidl {name}>", "exec"), self.scope)
         made: Callable[..., Any] = self.scope[name]
@@ -86,8 +90,9 @@ class Writer:
 class _Function:
     """The text of one function. Arguments are x1, x2, ... and computed values v1, v2, ..."""
 
-    def __init__(self, writer: Writer, graph: Graph, into_out: bool) -> None:
-        self.writer, self.graph, self.into_out = writer, graph, into_out
+    def __init__(self, writer: Writer, graph: Graph, role: Role) -> None:
+        self.writer, self.graph = writer, graph
+        self.is_block, self.into_out = role != "whole", role == "block to store"
         self.names = {node: f"x{i}" for i, node in enumerate(arguments(graph), 1)}
         for leaf in filter(is_constant, graph.leaves):
             x: Any = leaf.tensor
@@ -148,7 +153,7 @@ class _Function:
         for pair in node.assumes:
             sizes = ", ".join(f"evaluate({refer('size', size)}, sizes)" for size in pair)
             lines.append(f"expect_equal({sizes})")
-        if not node.op.builtin and not self.into_out and not getattr(self.graph, "is_block", False):
+        if not node.op.builtin and not self.is_block:
             lines.append(f"expect({self.names[node]}, {refer('spec', node.spec)})")
         return lines
 
@@ -181,7 +186,15 @@ class _Function:
         is_number = not node.shape and node.dtype.kind == "f"
         if is_number and call.ufunc in _OPERATORS and any(isinstance(x, Node) for x in values):
             return f" {_OPERATORS[call.ufunc]} ".join(operands)
+        if call.ufunc in _SLOW_WITH_A_NUMBER and len(node.parents) == 1 and self._fits_cache(node):
+            like = self.names[node.parents[0]]
+            operands = [x if x == like else f"np.full_like({like}, {x})" for x in operands]
         return f"np.{call.ufunc.__name__}({', '.join(operands + self._out(node))})"
+
+    def _fits_cache(self, node: Node) -> bool:
+        """Whether the line works on a float array that is neither tiny nor too large to copy."""
+        size = node.spec.numel if node.spec.is_known and node.dtype.kind == "f" else 0
+        return size >= 1 << 14 and (self.is_block or size <= blocks.BLOCK)
 
     def _kernel(self, node: Node) -> str:
         op, writer = node.op, self.writer
@@ -198,7 +211,11 @@ class _Function:
             pairs = writer.refer("settings", tuple(attrs.items()))
             words.append(f"**dict(resolve({pairs}, {'sizes' if self.tells else '{}'}))")
         elif op.builtin and op is not fused:
-            words += [f"{key}={writer.literal(value)}" for key, value in attrs.items()]
+            words += [
+                f"{key}={writer.literal(value)}"
+                for key, value in attrs.items()
+                if value is not op.attributes[key].default
+            ]
         elif attrs:
             words.append(f"**{writer.refer('settings', attrs)}")
         words += [f"seed={self.seeds[node]}"] if op.random else []
@@ -213,12 +230,11 @@ class _Function:
         body = buffer_reuse(altered(body, body.nodes[:-1], last.parents) if reduces else body)
         if not reduces:
             body.overwrites.pop(last, None)  # it writes straight into the result
-        body.is_block = True
         name = writer.refer("block", None)
-        writer.function(name, body, into_out=not reduces)
+        writer.function(name, body, "block to reduce" if reduces else "block to store")
         shape = last.inputs[0].shape if reduces else last.shape
         words = [name, f"[{', '.join(map(self._array, node.inputs))}]", writer.literal(shape)]
-        words += [writer.literal(node.dtype), f"block={_block_size(body)}"]
+        words += [writer.literal(node.dtype), f"block={_block_size(body, node)}"]
         if not reduces:
             return f"map_blocks({', '.join(words + self._out(node))})"
         word = f"{last.op.name}_op" if last.op.builtin else "your_op"
@@ -235,7 +251,7 @@ def _inlined(node: Node) -> kernels.UfuncCall | None:
     return None if _is_ragged(node) or node.is_late else kernels.ufunc_call(node.op)
 
 
-def _block_size(body: Graph) -> int:
+def _block_size(body: Graph, group: Node) -> int:
     """As many elements as fit, given how many of the group's values are alive at once."""
     last, alive, peak = last_readers(body), 0, 1
     computed = set(body.nodes)
@@ -244,6 +260,8 @@ def _block_size(body: Graph) -> int:
         hidden = 0 if _inlined(node) else 2  # a guess at the values inside a longer kernel
         peak = max(peak, alive + hidden * node.dtype.itemsize)
         alive -= sum(x.dtype.itemsize for x in set(node.parents) & computed if last.get(x) is node)
+    if body.outputs[0].shape != group.shape and group.spec.numel > 1024:
+        peak += 6 * body.outputs[0].dtype.itemsize  # partial results can be as large as a block
     fitting = max(blocks.BYTES_A_THREAD // peak, 1024)
     return min(1 << (fitting.bit_length() - 1), blocks.BLOCK)
 

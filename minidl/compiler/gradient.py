@@ -75,7 +75,7 @@ def _ready_to_walk(graph: Graph) -> dict[Node, Node]:
 
 
 def with_inputs_that_it_reads(gradient: Gradient, graph: Graph) -> Gradient:
-    """`graph`, which is the gradient's graph after some passes, less the inputs it has no use for."""
+    """`graph`, which is the gradient's after some passes, less the inputs that it never reads."""
     seeds = graph.inputs[: len(graph.inputs) - len(gradient.reads)]
     reads = dict(zip(graph.inputs[len(seeds) :], gradient.reads.values(), strict=True))
     used = {*graph.outputs, *(x for node in graph.nodes for x in node.parents)}

@@ -1,5 +1,6 @@
 """Small tools for reading a Graph and making an altered copy. No pass edits a graph in place."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -87,8 +88,8 @@ def altered(
     updates: Sequence[Update] | None = None,
 ) -> Graph:
     """A graph with the same inputs and layers, but other nodes."""
-    new = object.__new__(Graph)
-    vars(new).update(vars(graph), nodes=list(nodes))
+    new = copy.copy(graph)
+    new.nodes = list(nodes)
     vars(new).pop("overwrites", None)  # a buffer plan holds only for the nodes that it was made for
     new.outputs = list(graph.outputs if outputs is None else outputs)
     new.updates = list(graph.updates if updates is None else updates)

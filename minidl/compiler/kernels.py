@@ -63,14 +63,14 @@ def owning(op: Op) -> Callable[..., Any]:
     kernel, takes_list = op.kernel, op.takes_list
 
     def call(*inputs: Any, **attrs: Any) -> Any:
-        result = kernel(*inputs, **attrs)
+        result = kernel(*inputs, **attrs) if attrs else kernel(*inputs)
         if type(result) is not np.ndarray:
             return np.asarray(result)
         is_view = result.base is not None
         for x in (*inputs[:-1], *inputs[-1]) if takes_list else inputs:
             if result is x or (is_view and np.may_share_memory(result, x)):
                 return result.copy()
-        return result if result.flags.writeable else result.copy()
+        return result.copy() if is_view and not result.flags.writeable else result
 
     return kernel if op.view else call
 

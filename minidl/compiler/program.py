@@ -24,6 +24,7 @@ from minidl.compiler.pipeline import Pass
 from minidl.compiler.report import Report, Stage, bytes_allocated
 from minidl.core.errors import ArgumentError, GradientError, NoValueError
 from minidl.core.node import Leaf, Node
+from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor
 from minidl.graph.graph import Graph
 from minidl.graph.run import Run
@@ -33,10 +34,11 @@ _MOST_BACKWARDS = 16  # one is written for each set of outputs that gradients ar
 
 
 class Backward(NamedTuple):
-    function: Callable[..., Any]  # (*gradients, *saved values, *seeds) -> gradients
+    function: Callable[..., Any]  # (*gradients, *saved values, *leaves, *seeds) -> gradients
     reads: list[int]  # its saved values, by their place in (*arguments, *what forward returned)
-    positions: list[int]  # the argument that each gradient is for
+    targets: list[tuple[int, Spec]]  # for each gradient, its argument's position and spec
     random: list[Node]
+    leaves: list[Tensor]  # tensors that the rules brought along
 
 
 class Program:
@@ -45,6 +47,7 @@ class Program:
         self._traced = trace.graph
         self.graph = self._improve("forward", trace.graph, self.report)
         self.leaves = _tensors(arguments(self.graph)[len(self.graph.inputs) :])
+        self._leaf_nodes = [x.node for x in self.leaves]  # kept alive, so that no call remakes them
         self.buffers = [buffer for buffer, _ in self.graph.updates]
         self.random = [node for node in self.graph.nodes if node.op.random]
         flags = [x.requires_grad for x in (*trace.tensors, *self.leaves)]
@@ -60,6 +63,7 @@ class Program:
         modules = [call.module for scope in scopes for call in scope.chain()]
         modules += model.modules() if isinstance(model, Module) else []
         tables = ((m._parameters, m._buffers, m._modules) for m in dict.fromkeys(modules))
+        self._graphs = [(m, m.nodes) for m in dict.fromkeys(modules) if isinstance(m, Graph)]
         self._tables = [table.values() for table in chain(*tables) if table]
         self._members = list(chain(*self._tables))  # held, so that their ids stay their own
         self._member_ids = list(map(id, self._members))
@@ -72,11 +76,10 @@ class Program:
         for x, spec, requires_grad in self._kinds:
             if x._requires_grad != requires_grad or x.spec != spec:
                 return False
+        for graph, nodes in self._graphs:
+            if graph.nodes is not nodes:  # stop_gradient has rewritten it
+                return False
         return list(map(id, chain(*self._tables))) == self._member_ids
-
-    @property
-    def closes_over_a_trace(self) -> bool:
-        return any(x.is_symbolic for x, _, _ in self._kinds)
 
     def _improve(self, program: str, graph: Graph, report: Report) -> Graph:
         for each in self.passes:
@@ -168,8 +171,9 @@ class Code:
         return Backward(
             np.errstate(all="ignore")(function),
             [self._places[node] for node in gradient.reads.values()],
-            [self._places[node] for node in gradient.targets],
+            [(self._places[node], node.spec) for node in gradient.targets],
             [node for node in graph.nodes if node.op.random],
+            _tensors(arguments(graph)[len(graph.inputs) :]),
         )
 
     def backward(self, outputs: tuple[int, ...]) -> Backward | None:
