@@ -54,6 +54,8 @@ def walk(
             heappush(newest_first, (-node.order, node))
         pending[node] = pending[node] + seed if node in pending else seed
 
+    may_edit = not (create_graph or watch or state.tape)  # nobody else sees the running totals
+    own: dict[Node, int] = {}
     before = state.grad_enabled, state.differentiating, state.repeating
     state.grad_enabled, state.repeating = create_graph, None
     try:
@@ -70,6 +72,8 @@ def walk(
             if not positions:
                 continue
             state.differentiating = node
+            if node.op.add_back and may_edit and _added_back(node, grad, pending, own):
+                positions = ()
             for position, raw in run_rules(node, grad, positions):
                 source = node.inputs[position]
                 fits = raw.spec == source.spec and not raw.spec.lod_level
@@ -87,6 +91,24 @@ def walk(
     finally:
         state.grad_enabled, state.differentiating, state.repeating = before
     return found
+
+
+def _added_back(
+    node: Node, grad: Tensor, pending: dict[Node, Tensor], own: dict[Node, int]
+) -> bool:
+    """Add a slice's gradient straight into its input's total, if that has been started.
+
+    By the rule, each of n slices would make a gradient as large as all n together.
+    """
+    source = node.inputs[0]
+    total = pending.get(source)
+    if total is None or total._array is None or grad._array is None or not node.op.add_back:
+        return False
+    if own.get(source) != total._born:  # others may share its memory, so copy it the first time
+        total = pending[source] = total.clone()
+        own[source] = total._born
+    node.op.add_back(total._array, grad._array, **node.attrs)
+    return True
 
 
 def _leading_to(targets: set[Node], roots: list[Node]) -> set[Node]:

@@ -92,6 +92,8 @@ class Op(Displayable):
         self.rules: dict[int, Rule] = {}  # by the position of the input's slot
         self.plain: Callable[..., Tensor] | None = None
         self.accumulation: Any = None  # for a reduction: how to compute it block by block
+        # For an op that takes a part: add its gradient into (whole, part, **attributes), in place.
+        self.add_back: Callable[..., None] | None = None
         self.suspicions: list[Callable[..., Any]] = []
         self.plans: dict[Any, Any] = {}  # what `apply` has worked out, by input specs
         self._read_signature(kernel)
@@ -114,7 +116,7 @@ class Op(Displayable):
 
     def __call__(self, *args: Any, **keywords: Any) -> Tensor:
         count = len(self.inputs)
-        if len(args) != count or keywords:
+        if len(args) != count or (keywords and not keywords.keys() <= self.attributes.keys()):
             if "out" in keywords:
                 return cast(Tensor, functions["compute_into"](self, *args, **keywords))
             args, keywords = self._bind(args, keywords)

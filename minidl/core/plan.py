@@ -57,7 +57,7 @@ def make_plan(op: Op, inputs: Sequence[Any], given: dict[str, Any]) -> Plan:
         spec=spec,
         casts=casts,
         late=bool(list(late_parts(tuple(attrs.values())))),
-        ragged=bool(op.lod_rule or op.reads_lod or any(s and s.lod_level for s in specs)),
+        ragged=bool(op.reads_lod or any(s and s.lod_level for s in (spec, *specs))),
         assumes=tuple(assumed),
         wanted=wanted,
         saves=_needed(op, slots, len(inputs)),

@@ -89,6 +89,14 @@ def _(grad: Tensor, x_shape: Shape, key: Key) -> Tensor:
     return unslice(grad, shape=x_shape, key=key)
 
 
+@np.errstate(all="ignore")
+def _add_to_slice(whole: Array, part: Array, key: Key) -> None:
+    whole[key] += part
+
+
+take_slice.add_back = _add_to_slice
+
+
 @op(infer=lambda part, shape, key: Spec(shape, part.dtype))
 def unslice(part: Array, /, shape: tuple[int, ...], key: Key) -> Array:
     """Zeros, with `part` in the place that `key` names.

@@ -9,6 +9,8 @@ from minidl.optim.optimizer import Group, Memory, Optimizer, remembered
 
 __all__ = ["SGD"]
 
+_BLOCK = 32_768
+
 
 class SGD(Optimizer):
     """Step against the gradient. With `momentum`, step against a fading sum of past gradients."""
@@ -41,4 +43,10 @@ class SGD(Optimizer):
             velocity *= momentum
             velocity += grad if is_first_step else (1 - group["dampening"]) * grad
             grad = grad + momentum * velocity if group["nesterov"] else velocity
-        value -= float(group["lr"]) * grad  # float(): a NumPy float64 would widen the product
+        lr = float(group["lr"])  # a NumPy float64 would widen the product
+        if value.size <= _BLOCK:
+            value -= lr * grad
+        else:  # a few rows at a time, so that `lr * grad` stays in the cache
+            rows = max(1, _BLOCK * len(value) // value.size)
+            for start in range(0, len(value), rows):
+                value[start : start + rows] -= lr * grad[start : start + rows]

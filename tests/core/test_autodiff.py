@@ -195,3 +195,13 @@ def test_keeping_every_loss_keeps_neither_activations_nor_batches(no_cycle_colle
     step, history = training_step(batch=2048), []
     one_column = 2048 * np.dtype("float32").itemsize
     assert growth(lambda: history.append(step()), 50) / 50 < one_column
+
+
+def test_backward_through_many_slices_makes_memory_in_proportion():
+    x = md.ones(500, 8, requires_grad=True)
+    shared = x + 0
+    loss = md.stack([row * i for i, row in enumerate(shared)]).sum() + (shared + x).sum()
+    with md.profile() as costs:
+        loss.backward()
+    assert x.grad[:, 0].tolist() == [i + 2 for i in range(500)]
+    assert sum(row.backward_bytes for row in costs.by_op) < 20 * x.numpy().nbytes

@@ -125,3 +125,11 @@ def test_a_schedule_resumes(name, settings):
     rates(*first, 3)
     second[1].load_state_dict(first[1].state_dict())
     assert rates(*second, 6) == rates(*first, 6)
+
+
+@pytest.mark.parametrize("shape", [(70_001,), (301, 299), (2, 40_000)])
+def test_sgd_updates_every_element_of_a_large_weight(shape):
+    w = md.zeros(shape, requires_grad=True)
+    w.grad = md.randn(shape)
+    optim.SGD([w], lr=0.5).step()
+    assert md.equal(w, -0.5 * w.grad)
