@@ -12,6 +12,7 @@ from minidl.core.convert import refuse_pytorch
 from minidl.core.errors import ArgumentError
 from minidl.core.late import Mode
 from minidl.core.node import Leaf, Node, Update, ancestors
+from minidl.core.sizes import Unknown
 from minidl.core.tensor import Tensor
 from minidl.graph.input import Input
 from minidl.graph.naming import Unique, name_nodes
@@ -158,6 +159,15 @@ def copy_nodes(nodes: Iterable[Node], updates: list[Update]) -> dict[Node, Node]
         if node in written:
             latest = latest | dict.fromkeys(written[node], twin)
     return copies
+
+
+def drop_idle_checks(nodes: list[Node]) -> None:
+    """A nested graph may compare a size with that of an argument which nothing here reads."""
+    sizes = {size for node in nodes for size in node.shape if isinstance(size, Unknown)}
+    given = {size.name for size in sizes}
+    for node in nodes:
+        if node.assumes:
+            node.assumes = tuple(pair for pair in node.assumes if unknown_names(pair) <= given)
 
 
 class Index(NamedTuple):

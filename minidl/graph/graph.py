@@ -60,6 +60,7 @@ class Graph(Module):
         building.check_leaves(leaves, names)
 
         copies = building.copy_nodes(originals, updates)
+        building.drop_idle_checks(list(copies.values()))
         for node, twin in copies.items():
             twin.name = names[node]
         self.inputs: list[Node] = [copies[node] for node in arguments]
@@ -119,6 +120,7 @@ class Graph(Module):
             with using(tape=Tape(symbolic=True)):
                 return self.run(given, None, visit)
         symbolic = any(x.is_symbolic for x in given) or bool(state.tape and state.tape.symbolic)
+        unchecked = tuple(run.postponed)  # sizes of symbolic arguments that must prove to fit
         self._give_leaves(run, symbolic)
         last_uses = {} if visit or symbolic else self._index.last_uses
         for node in self.nodes:
@@ -130,7 +132,7 @@ class Graph(Module):
                 run.repeat(node)
                 for unneeded in last_uses.get(node, ()):
                     del run.values[unneeded]
-        return self.pack(self._finish(run, symbolic))
+        return self.pack(self._finish(run, symbolic, unchecked))
 
     def _give_leaves(self, run: Run, symbolic: bool) -> None:
         changing = set() if symbolic else {id(update.buffer) for update in self.updates}
@@ -149,15 +151,18 @@ class Graph(Module):
         if node.gradient_of in run.values:
             made.gradient_of = run.values[node.gradient_of].node
 
-    def _finish(self, run: Run, symbolic: bool) -> list[Tensor]:
+    def _finish(self, run: Run, symbolic: bool, unchecked: tuple[Any, ...]) -> list[Tensor]:
         """Store the state, and return the outputs' values."""
         changing = {id(buffer): node for buffer, node in self.updates}
         results = []
         for node in self.outputs:
-            if not isinstance(node, Leaf) or not changing:
-                results.append(run.values[node])
-            else:  # an outer graph learns of our updates from the outputs, so each is a new node
-                results.append(run.values[changing.get(id(node.tensor), node)].clone())
+            value = run.values[node]
+            # An outer graph finds our updates and checks on the outputs, so each is a new node.
+            if isinstance(node, Leaf) and (changing or unchecked):
+                value = run.values[changing.get(id(node.tensor), node)].clone()
+            if unchecked:
+                value.node.assumes = tuple(dict.fromkeys([*value.node.assumes, *unchecked]))
+            results.append(value)
         for buffer, node in self.updates:
             for alongside in results if symbolic else results[:1]:
                 update_state(buffer, run.values[node], alongside)

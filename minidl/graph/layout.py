@@ -18,7 +18,7 @@ def flatten(result: Any, tensors: list[Tensor]) -> Any:
         tensors.append(result)
         return len(tensors) - 1
     if isinstance(result, list | tuple):
-        return tuple(flatten(item, tensors) for item in result)
+        return _tuple_like(result, [flatten(item, tensors) for item in result])
     if isinstance(result, dict):
         return {key: flatten(item, tensors) for key, item in result.items()}
     if result is not None:
@@ -30,7 +30,11 @@ def flatten(result: Any, tensors: list[Tensor]) -> Any:
 def pack(layout: Any, values: Sequence[Any]) -> Any:
     """Undo `flatten`."""
     if isinstance(layout, tuple):
-        return tuple(pack(part, values) for part in layout)
+        return _tuple_like(layout, [pack(part, values) for part in layout])
     if isinstance(layout, dict):
         return {key: pack(part, values) for key, part in layout.items()}
     return None if layout is None else values[layout]
+
+
+def _tuple_like(model: Any, items: list[Any]) -> Any:
+    return getattr(model, "_make", tuple)(items)  # a named tuple, as from max(), keeps its names

@@ -9,6 +9,8 @@ from minidl.core import dtypes as dt
 from minidl.core.convert import refuse_pytorch, to_array
 from minidl.core.errors import ArgumentError, NoValueError
 from minidl.core.node import Leaf, Scope
+from minidl.core.sizes import Unknown
+from minidl.core.spec import Spec
 from minidl.core.state import Tape, using
 from minidl.core.tensor import Tensor
 from minidl.graph.building import Traced
@@ -29,8 +31,8 @@ def trace(fn: Callable[..., Any], *examples: Any) -> Graph:
         raise ArgumentError(f"trace takes a function or a Module, not a {type(fn).__name__}.")
     tensors, unique = [_example(x) for x in examples], Unique()
     inputs = [
-        Input.like(x.spec, unique(x.name or name), x.requires_grad)
-        for x, name in zip(tensors, argument_names(fn, tensors), strict=True)
+        Input.like(spec, unique(x.name or name), x.requires_grad)
+        for x, spec, name in zip(tensors, _specs(tensors), argument_names(fn, tensors), strict=True)
     ]
     model = fn if isinstance(fn, Module) else None
     tape, root = Tape(symbolic=True), Scope(None, None)
@@ -47,6 +49,14 @@ def _example(x: Any) -> Tensor:
         return x
     array = to_array(x)
     return Tensor._of(array.astype(dt.float32) if array.dtype.kind == "f" else array)
+
+
+def _specs(examples: list[Tensor]) -> list[Spec]:
+    """A size such as `2*n` becomes an unknown of its own, unless some example gives n."""
+    unknown = dict.fromkeys(size for x in examples for size in x.shape if isinstance(size, Unknown))
+    given = {size.name for size in unknown}
+    own = {size: Unknown.fresh() for size in unknown if not given.issuperset(size.names())}
+    return [x.spec._replace(shape=tuple(own.get(n, n) for n in x.shape)) for x in examples]
 
 
 @contextmanager

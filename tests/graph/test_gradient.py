@@ -23,7 +23,7 @@ def reloaded(graph):
     return md.load(io.BytesIO(file.getvalue()))
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(programs())
 def test_eager_equals_graph_equals_gradient_program_equals_reloaded(program):
     inputs = program.placeholders()

@@ -48,6 +48,7 @@ def test_the_result_has_the_declared_form():
     assert md.Graph(x, [-x])(1.0) == (-1,)
     nested = md.trace(lambda x: (x, None, {"more": (x + 1, x + 2)}), x)
     assert nested(1.0) == (1, None, {"more": (2, 3)})
+    assert md.trace(lambda x: x.max(0), md.ones(2))([1, 5]).indices.item() == 1
 
 
 def test_alike_inputs_are_different_nodes():
@@ -172,6 +173,20 @@ def test_nests_and_shares_weights():
         md.autograd.grad(y.sum(), model[0].weight)[0] for y in (outer(data), model(model(data)))
     )
     same(got, expected)
+
+
+def test_a_nested_graph_checks_its_arguments_whichever_output_is_used():
+    a, b = md.Input(("n",)), md.Input(("n",))
+    inner, p, q = md.Graph([a, b], [-a, -b, b]), md.Input((None,)), md.Input((None,))
+    for output in inner(p, q):
+        with pytest.raises(md.ShapeError, match="they are 2 and 3"):
+            md.Graph([p, q], output)(md.ones(2), md.ones(3))
+    assert md.Graph(q, inner(p, q)[1])([1]).item() == -1
+
+
+def test_an_example_may_have_a_computed_size():
+    x = md.Input(("n",))
+    assert md.trace(lambda y: y.sum() * y.shape[0], md.concat([x, x]))([1, 2]).item() == 6
 
 
 def test_a_models_members_may_have_the_names_of_a_graphs():
