@@ -8,10 +8,12 @@ from minidl.core.tensor import Tensor
 from minidl.nn import init
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
-from minidl.ops.batch_norm import batch_norm, is_training
+from minidl.ops.batch_norm import batch_norm
+from minidl.ops.batch_statistics import is_training
 from minidl.ops.creation import ones, tensor, zeros
 from minidl.ops.inplace import update_state
 from minidl.ops.layer_norm import as_last_axes, layer_norm
+from minidl.ops.weights import as_data
 
 __all__ = ["BatchNorm1d", "BatchNorm2d", "LayerNorm"]
 
@@ -99,6 +101,7 @@ class _BatchNorm(_Norm):
         super().reset_parameters()
 
     def forward(self, x: Tensor) -> Tensor:
+        x = as_data(x, self.weight, self.running_mean)
         if x.ndim not in self._ranks:
             raise ShapeError(
                 f"{type(self).__name__} takes {self._layout}, not {x.shape}.{self._advice(x)}"

@@ -22,6 +22,7 @@ from minidl.ops.window import (
     add_windows,
     batch_first,
     batch_last,
+    packed,
     require_images,
     taps,
     windows,
@@ -88,7 +89,7 @@ def avg_pool2d(
     counts, images = window.counts(x.shape[2:], ceil_mode), batch_last(x)
     totals = np.zeros((len(images), *counts, len(x)), x.dtype)
     for values in taps(window.over(images, counts)):
-        totals += values
+        totals += packed(values)
     out = batch_first(totals)
     out /= _divisors(window_areas.kernel, x, counts, window, count_include_pad, divisor)
     return out

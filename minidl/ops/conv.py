@@ -14,6 +14,7 @@ from minidl.ops import conv_kernels as kernels
 from minidl.ops.conv_shapes import conv_spec
 from minidl.ops.index import unslice
 from minidl.ops.shape import unsqueeze
+from minidl.ops.weights import as_data
 from minidl.ops.window import per_axis
 
 __all__: list[str] = []
@@ -89,7 +90,7 @@ def _convolve(
     dilation: Any,
     groups: int,
 ) -> Tensor:
-    convolve = _conv1d if axes == 1 else kernels.conv2d
+    x, convolve = as_data(x, weight), _conv1d if axes == 1 else kernels.conv2d
     stride, dilation = per_axis("stride", stride, axes), per_axis("dilation", dilation, axes)
     kernel = weight.shape[2:] if weight.ndim == axes + 2 else (1,) * axes
     before, after = zip(*padding_on_each_side(padding, kernel, stride, dilation), strict=True)
@@ -144,7 +145,8 @@ def conv_transpose2d(
     extra = per_axis("output_padding", output_padding, least=0)
     if any(n >= max(step, gap) for n, step, gap in zip(extra, stride, dilation, strict=True)):
         raise ArgumentError(f"output_padding {extra} must be less than the stride or the dilation.")
-    alone = weight.ndim > 0 and _is_one_example(input, 2, weight.shape[0])
-    x = unsqueeze(input, 0) if alone else input
+    x = as_data(input, weight)
+    alone = weight.ndim > 0 and _is_one_example(x, 2, weight.shape[0])
+    x = unsqueeze(x, 0) if alone else x
     out = kernels.conv_transpose2d(x, weight, bias, stride, padding, dilation, groups, extra)
     return out.reshape(out.shape[1:]) if alone else out

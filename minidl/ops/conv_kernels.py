@@ -34,6 +34,7 @@ from minidl.ops.window import (
     add_windows,
     batch_first,
     batch_last,
+    packed,
     windows,
 )
 
@@ -98,7 +99,7 @@ def conv2d(
     out = np.empty((len(weight), *counts, len(x)), x.dtype)
     filters, results = _matrices(weight, groups), _matrices(out, groups)
     for tile, part in _tiles(window.over(batch_last(x), counts), len(weight)):
-        np.matmul(filters, _matrices(tile.copy(), groups, row_axes=3), out=results[..., part])
+        np.matmul(filters, _matrices(packed(tile), groups, row_axes=3), out=results[..., part])
     if bias is not None:
         out += bias[:, None, None, None]
     return batch_first(out)
@@ -268,7 +269,7 @@ def conv2d_weight_grad(
     total = np.zeros((groups, math.prod(shape[1:]), shape[0] // groups), x.dtype)
     for tile, part in _tiles(window.over(batch_last(x), incoming.shape[2:]), shape[0]):
         # The transposed product: BLAS is faster with the longer side first.
-        total += _matrices(tile.copy(), groups, row_axes=3) @ slopes[..., part].mT
+        total += _matrices(packed(tile), groups, row_axes=3) @ slopes[..., part].mT
     return np.ascontiguousarray(total.mT).reshape(shape)
 
 

@@ -23,7 +23,7 @@ Form = Literal["none", "tanh"]
 _ROOT_HALF, _BELL_HEIGHT = math.sqrt(0.5), 1 / math.sqrt(2 * math.pi)
 _LINEAR = math.sqrt(2 / math.pi)  # the tanh form is tanh(_LINEAR * x + _CUBIC * x**3)
 _CUBIC = 0.044715 * _LINEAR
-_BLOCK = 1 << 16
+_BLOCK = 1 << 15
 
 
 def _in_blocks(compute: Callable[..., Any], *arrays: Array) -> Any:
@@ -43,11 +43,11 @@ def _chance(x: Array, approximate: Form) -> Any:
     if approximate == "none":
         curve = erf.kernel(x * _ROOT_HALF)
     else:
-        inner = x * x  # x**3 would take 30 times as long
+        inner = np.asarray(np.square(x))  # x**3 would take 30 times as long
         inner *= _CUBIC
         inner += _LINEAR
         inner *= x
-        curve = np.tanh(inner)
+        curve = np.tanh(inner, out=inner)
     curve *= 0.5
     curve += 0.5
     return curve
@@ -55,7 +55,7 @@ def _chance(x: Array, approximate: Form) -> Any:
 
 def _slope(x: Array, approximate: Form) -> Any:
     """By the product rule: the chance, plus x times the chance's own slope."""
-    chance, rise = _chance(x, approximate), x * x
+    chance, rise = _chance(x, approximate), np.square(x)
     if approximate == "none":
         rise *= -0.5
         rise = np.exp(rise)

@@ -21,9 +21,11 @@ from minidl.ops.window import (
     Window,
     batch_first,
     batch_last,
+    packed,
     require_images,
     taps,
     windows,
+    write_into,
 )
 
 __all__: list[str] = []
@@ -67,12 +69,11 @@ def max_pool2d(
     tensor([[[[5.]]]])
     """
     window = Window(kernel, stride, padding, dilation)
-    first, *others = taps(
-        window.over(batch_last(x), window.counts(x.shape[2:], ceil_mode), -np.inf)
-    )
-    largest = first.copy()
+    counts = window.counts(x.shape[2:], ceil_mode)
+    first, *others = taps(window.over(batch_last(x), counts, -np.inf))
+    largest = packed(first)
     for values in others:
-        np.maximum(largest, values, out=largest)
+        np.maximum(largest, packed(values), out=largest)
     return batch_first(largest)
 
 
@@ -99,7 +100,7 @@ def _winners(window: Window, images: Array, largest: Array) -> list[Array]:
     """
     counts, undecided = largest.shape[1:3], np.ones(largest.shape, bool)
     # Padding must never win, not even against -inf, and NaN equals nothing.
-    wins = [values == largest for values in taps(window.over(images, counts, np.nan))]
+    wins = [packed(values) == largest for values in taps(window.over(images, counts, np.nan))]
     if np.isnan(largest).any():
         nans = taps(window.over(np.isnan(images), counts))
         for won, is_nan in zip(reversed(wins), reversed(nans), strict=True):
@@ -144,7 +145,7 @@ def max_pool2d_grad(
         wins = _winners(window, images[some], largest[some])
         for pixels, won in zip(taps(seen[some]), wins, strict=True):
             share = keep_where.kernel(slopes[some], won)
-            pixels[...] = pixels + share if overlaps else share
+            write_into(pixels, packed(pixels) + share if overlaps else share)
     return batch_first(np.ascontiguousarray(out))
 
 

@@ -6,6 +6,7 @@ from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.tensor import Tensor
 from minidl.ops import avg_pool, max_pool
 from minidl.ops.shape import unsqueeze
+from minidl.ops.weights import as_data
 from minidl.ops.window import per_axis
 
 __all__: list[str] = []
@@ -36,6 +37,7 @@ def max_pool2d(
     return_indices: bool = False,
 ) -> Any:
     """Keep the largest value in each window of (batch, channels, height, width) images."""
+    input = as_data(input)
     x = _batched(input)
     window = *_window(kernel_size, stride, padding), per_axis("dilation", dilation)
     largest = max_pool.max_pool2d(x, *window, ceil_mode)
@@ -55,6 +57,7 @@ def max_pool1d(
     return_indices: bool = False,
 ) -> Any:
     """Keep the largest value in each window of (batch, channels, length) signals."""
+    input = as_data(input)
     if input.ndim not in (2, 3):
         raise ShapeError(f"max_pool1d takes (batch, channels, length), not {input.shape}.")
     kernel, stride, padding = _window(kernel_size, stride, padding, axes=1)
@@ -75,6 +78,7 @@ def avg_pool2d(
     divisor_override: int | None = None,
 ) -> Tensor:
     """Take the average of each window of (batch, channels, height, width) images."""
+    input = as_data(input)
     if divisor_override == 0:
         raise ArgumentError("divisor_override cannot be 0.")
     settings = *_window(kernel_size, stride, padding), ceil_mode, count_include_pad
@@ -83,6 +87,7 @@ def avg_pool2d(
 
 def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
     """Average images of any size down to this one. A size of None stays as it is."""
+    input = as_data(input)
     asked = output_size if isinstance(output_size, tuple | list) else (output_size, output_size)
     size = per_axis("output_size", [1 if n is None else n for n in asked])
     if None in asked and input.ndim > 2:

@@ -1,13 +1,22 @@
 """The checks that the shape rules of layers share: do these weights fit this data?"""
 
+from typing import Any
+
 from minidl.core import dtypes as dt
 from minidl.core import rules
+from minidl.core.apply import as_operands
 from minidl.core.errors import DTypeError, ShapeError
 from minidl.core.spec import Shape, Spec
+from minidl.core.tensor import Tensor
 
 __all__: list[str] = []
 
 _CONVERTERS = {dt.float32: ".float()", dt.float64: ".double()"}
+
+
+def as_data(x: Any, *weights: Tensor | None) -> Any:
+    """An array or a list as the tensor that an op would make of it, to read its shape first."""
+    return x if isinstance(x, Tensor) else as_operands([x, *weights])[0]
 
 
 def require_one_dtype(x: Spec, *weights: Spec | None) -> None:

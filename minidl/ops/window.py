@@ -116,12 +116,32 @@ def taps(seen: Array) -> list[Array]:
     return [seen[:, row, column] for row in range(seen.shape[1]) for column in range(seen.shape[2])]
 
 
+def _as_items(x: Array) -> Array:
+    """Each pixel's whole batch as one opaque item. NumPy pays for every run of memory that it
+    starts, and under a strided window a small batch would make each run only a few numbers."""
+    return x.view(f"V{x.shape[-1] * x.itemsize}")
+
+
+def packed(seen: Array) -> Array:
+    """A contiguous copy of what a window sees."""
+    return _as_items(seen).copy().view(seen.dtype) if seen.size else seen.copy()
+
+
+def write_into(pixels: Array, values: Array) -> None:
+    if pixels.size:
+        _as_items(pixels)[...] = _as_items(np.ascontiguousarray(values))
+
+
 def add_into(seen: Array, values: Array) -> None:
     """`seen += values`, a tap at a time: windows overlap, but one tap never meets a pixel twice."""
+    has_short_runs = seen.strides[4] != seen.shape[5] * seen.itemsize and seen.shape[5] < 16
     with np.errstate():  # restores the buffer size
         np.setbufsize(1024)  # NumPy would copy runs much shorter than its buffer in and out again
         for pixels, added in zip(taps(seen), taps(values), strict=True):
-            pixels += added
+            if has_short_runs:
+                write_into(pixels, packed(pixels) + added)
+            else:
+                pixels += added
 
 
 def require_images(x: Spec) -> None:
@@ -154,7 +174,7 @@ def windows(
             [2, 3]])
     """
     seen = Window(kernel, stride, padding, dilation).over(batch_last(x), counts, fill)
-    return np.moveaxis(seen.copy(), -1, 0)
+    return np.moveaxis(packed(seen), -1, 0)
 
 
 @windows.gradient("x")

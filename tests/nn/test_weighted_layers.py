@@ -96,6 +96,12 @@ def test_batch_norm_used_twice_in_a_graph_updates_twice():
         assert md.allclose(ours, theirs)
 
 
+@every_layer
+def test_a_numpy_array_works_like_a_tensor(name, args, options, shape):
+    x, layer = normal(*shape).astype("float32"), getattr(nn, name)(*args, **options)
+    assert md.equal(layer(x), layer(md.tensor(x)))
+
+
 def test_a_refused_batch_leaves_the_statistics_alone():
     layer = nn.BatchNorm1d(3)
     with pytest.raises(md.ShapeError):
