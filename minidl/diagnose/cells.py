@@ -58,6 +58,8 @@ class Why:
 
     @property
     def check_text(self) -> str:
+        if self.check and self.check.verdict in ("not finite", "no float64"):
+            return f"No check: {self.check}"
         return f"Check: nudge {self.nudged} up and down a little, and the loss {self.check}"
 
     def __repr__(self) -> str:
@@ -98,7 +100,8 @@ def _elementwise(node: Node, operands: Sequence[Any], index: Index) -> tuple[ByO
         sign = arithmetic.INFIX[name][0]
         text = f" {'×' if sign == '*' else sign} ".join(map(factor, values))
         return masks, f"({text})" if node.dtype.kind == "b" else text
-    return masks, f"{node.op.name}({', '.join(map(number, values))})"
+    written = dict(zip(arrays, map(number, values), strict=True))
+    return masks, f"{name}({', '.join(written.get(k, 'None') for k in range(max(written) + 1))})"
 
 
 def _traced(
@@ -123,13 +126,14 @@ def _traced(
     masks: ByOperand = {}
     if op.family in (Family.REDUCTION, Family.INDEX_REDUCTION) and "axis" in node.attrs and data:
         masks = {data[0]: _reduced_cells(node, given[data[0]].shape, index)}
-    # An op may have no gradient rule, or refuse random operands. What was found until then stands.
-    with suppress(Exception):
-        slopes = probe.slopes(f, operands, wrt, index)
+    with suppress(Exception):  # an op may have no gradient rule. What was found until then stands.
         is_known = bool(masks)
-        masks = masks or {k: np.asarray(slope != 0) for k, slope in slopes.items()}
-        if not is_known:
-            masks = probe.taking_part(f, operands, wrt, index)
+        masks = masks or _taking_part(f, operands, wrt, index)
+        operands = probe.without_strays(operands, masks)
+        slopes = probe.slopes(f, operands, wrt, index)
+        slopes = {
+            k: np.where(np.isnan(s) & ~masks.get(k, np.False_), 0, s) for k, s in slopes.items()
+        }
         live = [k for k in slopes if k in masks and masks[k].any()]
         if linear := _linear_in(f, operands, {k: slopes[k] for k in live}, index):
             groups = [_terms(np.asarray(given[k]), slopes[k], masks[k]) for k in linear]
@@ -154,6 +158,13 @@ def _traced(
         return masks, f"{op.name}({', '.join(text for _, text in used[:_MOST_NAMED])})"
     listed = [text + f" from {names[k]}" * (len(used) > 1) for k, text in used[:_MOST_NAMED]]
     return masks, f"{op.name} of {', '.join(listed)}"
+
+
+def _taking_part(f: Function, operands: Sequence[Any], wrt: list[int], index: Index) -> ByOperand:
+    try:
+        return probe.taking_part(f, operands, wrt, index)
+    except Exception:  # it refuses random operands, so the real ones must do
+        return {k: np.asarray(s != 0) for k, s in probe.slopes(f, operands, wrt, index).items()}
 
 
 def _by_definition(node: Node, operands: Sequence[Any], index: Index) -> str | None:
@@ -270,12 +281,12 @@ def _slopes_by_rule(use: Handoff, operands: list[Any], index: Index) -> tuple[By
     def f(others: Sequence[Any]) -> Tensor:
         return fit_gradient(probe.run_rule(node, use.position, others), node, use.position)
 
-    slopes = probe.slopes(f, operands, [last], index)[last]
     masks: ByOperand = {}
     with suppress(Exception):  # without a second derivative, only the gradient's cells are known
         masks = probe.taking_part(
             f, operands, [k for k in tensors if operands[k].dtype.kind in "fc"], index
         )
+    slopes = probe.slopes(f, probe.without_strays(operands, masks), [last], index)[last]
     masks[last] = masks.get(last, False) | (np.nan_to_num(slopes) != 0)
     return masks, slopes
 

@@ -11,13 +11,14 @@ import numpy as np
 
 from minidl.core.apply import apply
 from minidl.core.autodiff import Handoff
+from minidl.core.errors import DTypeError
 from minidl.core.node import Node
 from minidl.core.tensor import Tensor
 from minidl.diagnose.arithmetic import number
 from minidl.diagnose.probe import Index, aside, holding
 from minidl.graph.recording import Recording
 
-Verdict = Literal["agrees", "kink", "too small", "not finite", "cut", "differs"]
+Verdict = Literal["agrees", "kink", "too small", "not finite", "no float64", "cut", "differs"]
 
 
 class Check(NamedTuple):
@@ -36,7 +37,8 @@ class Check(NamedTuple):
             "kink": f"has a kink or a jump here: its slope is {number(self.below)} below and "
             f"{number(self.above)} above. No one slope is right, so a nudge cannot check this.",
             "too small": "moves too little for even float64 to measure, so this is not checked.",
-            "not finite": "cannot check this: it, or the gradient, is not a finite number here.",
+            "not finite": "the loss or its gradient is not a finite number here.",
+            "no float64": "an op here does not run in float64, and float32 is too coarse.",
             "cut": f"{slope}, not {number(self.gradient, 4)}. The nudge also passes through a "
             "detach or no_grad, which the gradient leaves out.",
             "differs": f"{slope}, not {number(self.gradient, 4)} ✗. A gradient rule on the way "
@@ -52,12 +54,17 @@ class Nudger:
 
     @functools.cached_property
     def _base(self) -> dict[Node, Tensor]:
-        return self.recording.replay(double=True)
+        try:
+            return self.recording.replay(double=True)
+        except DTypeError:
+            return {}
 
     def check(self, node: Node, index: Index, use: Handoff | None = None) -> Check:
         """Check the gradient of `node[index]`: all of it, or only what came from one `use`."""
         grads = (use.piece if use else self.recording.grads[node])._values()
         with aside(grad_enabled=False):
+            if not self._base:
+                return Check("no float64", grads[index].item(), np.nan, np.nan, np.nan)
             moved = self._downstream(use.node if use else node)
             step = 1e-6 * max(1.0, abs(self._base[node]._values()[index]))
             below, above = self._slopes(node, index, use, moved, step)

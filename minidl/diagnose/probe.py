@@ -98,6 +98,16 @@ def taking_part(
     return {k: np.asarray(np.abs(slope) > 0) for k, slope in found.items()}  # NaN proves nothing
 
 
+def without_strays(operands: Sequence[Any], masks: ByOperand) -> list[Any]:
+    """0 × NaN is NaN, so a NaN that took no part would still spoil the slopes. Take those out."""
+    result = list(operands)
+    for k, mask in masks.items():
+        values = operands[k]._values()
+        if not (finite := np.isfinite(values)).all():
+            result[k] = holding(np.where(finite | mask, values, 0.5), operands[k])
+    return result
+
+
 def rivals(f: Function, operands: Sequence[Any], k: int, index: Index) -> Array:
     """All the cells that an op such as max chose among. Only the winner has a slope, so knock
     each winner out, downwards or upwards, and see who wins next."""

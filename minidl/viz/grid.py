@@ -53,6 +53,7 @@ class Grid:
     hidden: bool = False  # question marks in place of the numbers
     style: Style = "digits"  # if it is small enough for digits at all
     limit: float | None = None  # of the colour scale, if it is shared with other grids
+    saturates: bool = False  # let the largest cells run off the scale, so that the rest show
     room: tuple[float, float] = (320, 320)
 
     @property
@@ -68,6 +69,17 @@ class Grid:
     @functools.cached_property
     def summary(self) -> heatmap.Summary:
         return heatmap.summary(self.values)
+
+    @functools.cached_property
+    def scale_end(self) -> float:
+        """One weight of 1 would turn all the rest of an attention map white."""
+        if self.saturates and not self.shows_digits:
+            first = self._matrix(self.values, (0,) * (self.values.ndim - 2))
+            sizes = np.abs(heatmap.shrunk(heatmap.real(first), *self._blocks()))
+            sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+            if sizes.size and (typical := float(np.quantile(sizes, 0.97))) < self.summary.limit / 3:
+                return typical
+        return self.limit or self.summary.limit
 
     def slice_width(self) -> float:
         """About how wide one slice is drawn, with its title."""
@@ -118,7 +130,8 @@ class Grid:
         """The colour scale, and a count of what is not finite."""
         parts = []
         if self.values.size > 1 and self.values.dtype.kind != "b" and not self.hidden:
-            parts.append(scale_bar(self.summary.limit, magnitude=self.values.dtype.kind == "c"))
+            is_open, is_complex = self.scale_end < self.summary.limit, self.values.dtype.kind == "c"
+            parts.append(scale_bar(self.scale_end, is_open, magnitude=is_complex))
         if self.values.size > 1 and not self.hidden:
             counts = {"NaN": self.summary.nans, "inf": self.summary.infinities}
             if words := ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count):
@@ -235,4 +248,4 @@ class Grid:
         if self.faded is not None:
             faded = heatmap.shrunk(~self._matrix(self.faded, leading), *blocks.shape) == 0
             shown = np.where(faded, shown * 0.3, shown)
-        return theme.scale(shown, self.limit or self.summary.limit)
+        return theme.scale(shown, self.scale_end)

@@ -64,6 +64,23 @@ def test_arithmetic(fn, at, expected):
     assert md.why(fn, md.tensor([[1.0, -2, 4], [3, 5, 0]]), at=at).arithmetic == expected
 
 
+def test_only_a_nan_that_took_part_shows_in_the_arithmetic():
+    x, W = leaf([[1, 2]]), leaf([[3, np.nan], [4, np.inf]])
+    assert md.why(x @ W, at=(0, 0)).arithmetic == "1×3 + 2×4 = 11"
+    assert md.why(x @ W, at=(0, 1)).arithmetic == "1×NaN + 2×inf = NaN"
+    answer = md.why((x @ W).sum(), of=x, at=(0, 1), grad=True)
+    assert (answer.arithmetic, answer.check.verdict) == ("1×4 + 1×inf = inf", "not finite")
+
+
+def test_an_op_without_float64_is_explained_but_not_checked():
+    @md.op(dtypes=[md.float32])
+    def narrow_double(x):
+        return 2 * x
+
+    narrow_double.gradient("x")(lambda grad: 2 * grad)
+    assert verdict(narrow_double, 1.0).verdict == "no float64"
+
+
 def test_windows_are_found_without_knowing_the_op():
     x, w = md.arange(36.0).reshape(1, 1, 6, 6), md.zeros(1, 1, 2, 2)
     conv = md.why(lambda x, w: F.conv2d(x, w, dilation=2), x, w, at=(0, 0, 1, 2))

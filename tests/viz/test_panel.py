@@ -13,7 +13,7 @@ from minidl import nn
 from minidl.core.node import Leaf
 from minidl.graph.recording import record
 from minidl.viz.panel import Panel
-from tests.cases import all_cases, normal
+from tests.cases import Case, all_cases, normal
 from tests.viz.reading import AWKWARD_NAMES, Page
 
 
@@ -120,6 +120,12 @@ def test_a_heat_map_can_be_clicked():
     panel, (step,) = Panel(recording), recording.steps
     assert 'data-pick-at="2:"' in panel.body(step) and panel.picks(step) == []
     assert "[5, 39] = 18570?" in Page(panel.body(step, "2:@1,0.27"))["why"]
+
+
+def test_one_large_cell_does_not_bleach_a_heat_map():
+    values = np.full((30, 30), 0.02, "f")
+    values[0, 0] = 1
+    assert "≥0.02" in pages(lambda x: x.clone(), md.tensor(values))[0].words
 
 
 def test_pictures_show_without_a_click():
@@ -252,12 +258,13 @@ def test_every_op_renders_forward_and_backward():
             if is_smooth and "c" not in {node.dtype.kind for node in recording.nodes}:
                 assert "✗" not in page["table"] and "chain rule gives" not in page["table"], key
 
-    for case in all_cases():
+    rows = (normal(3), [[0, 2, 3]])  # elsewhere lod_like is only made, and never differentiated
+    for case in [*all_cases(), Case("lod_like", md.registry["lod_like"], [normal(3), rows])]:
 
         def loss(*xs, case=case):
             y = case(*xs)
             weights = md.tensor(normal(*y.shape))
-            return md.registry["cast"]((y * weights).sum(), md.float64)
+            return md.registry["cast"](((y * y + y) * weights).sum(), md.float64)
 
         def program(*xs, loss=loss, again=True):
             total, wanted = loss(*xs), [x for x in xs if x.requires_grad]
@@ -275,4 +282,4 @@ def test_every_op_renders_forward_and_backward():
     forward = {name for name, slot, _ in shown if slot is None}
     backward = {name for name, slot, _ in shown if slot is not None}
     assert [op.name for op in ops if op.name not in forward] == []
-    assert [op.name for op in ops if op.rules and op.name not in backward] == []
+    assert " ".join(op.name for op in ops if op.rules and op.name not in backward) == ""

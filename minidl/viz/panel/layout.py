@@ -1,5 +1,6 @@
 """A scene as HTML: the heading, the sentence, the rule's source and the row of figures."""
 
+import re
 from html import escape
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from minidl.diagnose.probe import Index, one_cell
 from minidl.viz.grid import Grid
 from minidl.viz.panel import sizes
 from minidl.viz.panel.scene import Figure, Scene
+from minidl.viz.picture import text_width
 
 _WIDTH, _BESIDE_WHY, _HEIGHT = 910, 690, 140  # pixels for all of a step's grids
 
@@ -29,6 +31,7 @@ def grid_of(scene: Scene, figure: Figure) -> Grid:
         faded=figure.faded,
         key=str(scene.figures.index(figure)),
         style=figure.style or "digits",
+        saturates=True,
         room=(min(share, 300), _HEIGHT),
     )
 
@@ -71,12 +74,18 @@ def figures(
             words += f" {str(grid.values.shape).replace(' ', chr(0xA0))}"
         sign = f'<div class="md-sign">{escape(figure.sign)}</div>' * bool(figure.sign)
         drawing = grid.draw()
-        room = f'style="max-width:{max(drawing.width, 140):g}px"'
+        longest_word = min(max(map(text_width, words.split(" "))), 240)
+        room = f'style="max-width:{max(drawing.width, longest_word, 140):g}px"'
         parts.append(
             f'<div class="md-term">{sign}<div class="md-figure">{drawing.svg}'
             f'<div class="md-caption" {room}>{escape(words)}</div>{grid.legend().svg}</div></div>'
         )
     return "".join(parts)
+
+
+def unbroken(words: str) -> str:
+    """Text whose numbers stay whole. A browser would break 1e-4 after its minus sign."""
+    return re.sub(r"\S*\de-\d\S*", r'<span style="white-space:nowrap">\g<0></span>', escape(words))
 
 
 def aside(words: str) -> str:

@@ -155,12 +155,12 @@ class Panel:
                 blocks += f'<div class="md-blocks">{drawing.svg}</div>'
                 room = f' style="flex-basis:{drawing.width + 24:g}px"'
         lines = [
-            f"<div><b>{escape(why.question)}</b></div>",
-            f'<div class="md-arithmetic">{escape(text)}</div>',
+            f"<div><b>{layout.unbroken(why.question)}</b></div>",
+            f'<div class="md-arithmetic">{layout.unbroken(text)}</div>',
         ]
         if why.check:
             wrong = " md-wrong" * (why.check.verdict == "differs")
-            lines.append(f'<div class="md-check{wrong}">{escape(why.check_text)}</div>')
+            lines.append(f'<div class="md-check{wrong}">{layout.unbroken(why.check_text)}</div>')
         if not was_clicked:
             is_unchecked = why.nudged and not why.check
             asides.append("Click a number to check it." if is_unchecked else "Click any number.")

@@ -53,7 +53,8 @@ def shows_its_slopes(scene: Scene) -> bool:
     if scene.formula is None or len(scene.operands) == 1:
         return True
     raw = scene.formula.raw
-    return raw.op.plain is None and all(figure.part in raw.inputs for figure in scene.operands)
+    is_plain = bool(raw.inputs) and raw.op.plain is None
+    return is_plain and all(figure.part in raw.inputs for figure in scene.operands)
 
 
 def can_be_predicted(why: Why) -> bool:
