@@ -79,8 +79,8 @@ class Stepper(anywidget.AnyWidget):
         return "\n".join([*lines, "To step outside a notebook: .save('stepper.html')"])
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        live, metadata = super()._repr_mimebundle_(**options) or ({}, {})
+        live, _ = super()._repr_mimebundle_(**options) or ({}, {})
         # What an untrusted notebook and nbconvert show in place of the widget.
         still = Drawing(self._tour.recording, None, None).html
         still += "<p>Run this cell to step through the graph.</p>"
-        return live | {"text/plain": repr(self), "text/html": still}, metadata
+        return live | {"text/plain": repr(self), "text/html": still}

@@ -1,0 +1,61 @@
+"""Take the screenshots in docs/images, in real JupyterLab. It needs Chromium and the `test` extra.
+
+python scripts/pictures.py            the pictures that the docs use
+python scripts/pictures.py FOLDER     a stepper and a drawing of each model, light and dark
+"""
+
+import io
+import sys
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(REPOSITORY))
+
+from tests.browser.lab import chromium, serve  # noqa: E402
+from tests.viz.models import TWO_INPUTS  # noqa: E402
+
+SETUP = TWO_INPUTS + "from tests.viz import models\nmd.manual_seed(0);"
+FOR_THE_DOCS = {
+    "stepper": "stepper = md.step(loss)\nstepper.index = 14\nstepper",
+    "draw-transformer": "md.draw(*models.transformer(blocks=12))",
+    "draw-loop": "md.draw(*models.rnn(50))",
+}
+MODELS = ["two_inputs", "mlp", "cnn", "lstm", "transformer", "ragged"]
+GALLERY = {f"draw-{name}": f"md.draw(*models.{name}())" for name in MODELS} | {
+    f"step-{name}": f"s = md.step(*models.{name}())\ns.index = len(s.steps) * 3 // 4\ns"
+    for name in MODELS
+}
+
+
+def take(cells: dict[str, str], folder: Path, themes: dict[str, str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory() as home,
+        chromium() as browser,
+        serve(browser, Path(home)) as lab,
+        lab.open([SETUP, *cells.values()]) as notebook,
+    ):
+        notebook.run_all()
+        for theme, suffix in themes.items():
+            notebook.set_theme(theme)
+            for cell, name in enumerate(cells, 1):
+                output = notebook.output(cell)
+                output.locator(".md-box, img").first.wait_for()
+                shot = output.locator(".md-stepper, .md-folding > svg, img").first.screenshot()
+                # With 256 colours the file is a third of the size.
+                small = (
+                    Image.open(io.BytesIO(shot))
+                    .convert("RGB")
+                    .quantize(256, Image.Quantize.MAXCOVERAGE)
+                )
+                small.save(folder / f"{name}{suffix}.png", optimize=True)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        take(GALLERY, Path(sys.argv[1]), {"Light": "-light", "Dark": "-dark"})
+    else:
+        take(FOR_THE_DOCS, REPOSITORY / "docs" / "images", {"Light": ""})
