@@ -1,9 +1,9 @@
 """minidl: a deep-learning framework that you can read, and step through in a notebook."""
 
-import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from minidl import nn
+from minidl import autograd, compiler, course, cuda, datasets, func, nn, optim, utils, viz
+from minidl.compiler import compile, fuse
 from minidl.core import rules
 from minidl.core.dtypes import bool_ as bool
 from minidl.core.dtypes import complex64, complex128, float32, float64, int32, int64, uint8
@@ -22,44 +22,65 @@ from minidl.core.random import Generator, manual_seed
 from minidl.core.registry import registry
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor
+from minidl.diagnose import check_op, detect_anomaly, explain, gradcheck, profile, why
 from minidl.graph import Graph, Input, trace
+from minidl.ops import *
+from minidl.serialization import FileError, load, save
 
-# While the package is being assembled: any name in the __all__ of a file in ops/ is md.<name>.
+if TYPE_CHECKING:
+    from minidl.viz import draw, step
 
+__version__ = "0.1.0"
 
-def _load() -> None:
-    import pkgutil
-    import sys
-    import traceback
-
-    import minidl.ops
-
-    for info in pkgutil.iter_modules(minidl.ops.__path__):
-        try:
-            module = importlib.import_module(f"minidl.ops.{info.name}")
-        except Exception:
-            print(
-                f"[assembly] ops/{info.name}.py does not import:",
-                traceback.format_exc(limit=-1),
-                file=sys.stderr,
-            )
-            continue
-        globals().update({name: getattr(module, name) for name in getattr(module, "__all__", ())})
-
-
-_load()
-_LAZY = {
-    "serialization": "save load",
-    "compiler": "compile fuse",
-    "diagnose": "gradcheck check_op explain detect_anomaly profile why",
-    "viz": "draw step",
-}
+__all__ = [
+    # Subpackages.
+    "autograd", "compiler", "course", "cuda", "datasets", "func", "nn", "optim", "rules", "utils",
+    "viz",
+    # Tensors, ops and graphs.
+    "Family", "Generator", "Graph", "Input", "Op", "Spec", "Tensor", "compile", "fuse", "load",
+    "manual_seed", "op", "registry", "save", "trace", "enable_grad", "is_grad_enabled", "no_grad",
+    "set_grad_enabled",
+    # Looking and checking.
+    "check_op", "detect_anomaly", "draw", "explain", "gradcheck", "profile", "step", "why",
+    # Errors and warnings.
+    "ArgumentError", "DTypeError", "FileError", "GradientError", "MinidlError", "MistakeWarning",
+    "NoValueError", "ShapeError",
+    # dtypes.
+    "bool", "complex64", "complex128", "float32", "float64", "int32", "int64", "uint8",
+    # Functions of tensors, and PyTorch's other names, from minidl.ops.
+    "Accumulation", "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor",
+    "LongTensor", "Size", "abs", "acos", "add", "addcdiv", "addcmul", "all", "allclose", "amax",
+    "amin", "any", "arange", "argmax", "argmin", "argsort", "argwhere", "as_tensor", "asin", "atan",
+    "atan2", "bernoulli", "bincount", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor",
+    "bmm", "broadcast_tensors", "broadcast_to", "cat", "cdouble", "ceil", "cfloat", "chunk",
+    "clamp", "clamp_max", "clamp_min", "clip", "clone", "column_stack", "concat", "concatenate",
+    "conj", "cos", "cosh", "count_nonzero", "cumprod", "cumsum", "detach", "device", "diag",
+    "diagonal", "div", "divide", "dot", "double", "dtype", "e", "einsum", "empty", "empty_like",
+    "eq", "equal", "erf", "exp", "expm1", "eye", "finfo", "flatten", "flip", "float", "floor",
+    "floor_divide", "from_numpy", "full", "full_like", "gather", "ge", "get_default_dtype", "gt",
+    "hstack", "iinfo", "imag", "index_add", "index_select", "inf", "int", "is_complex",
+    "is_floating_point", "is_tensor", "isclose", "isfinite", "isinf", "isnan", "le", "lerp",
+    "linspace", "log", "log10", "log1p", "log2", "log_softmax", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "logspace", "logsumexp", "long", "lt", "masked_fill",
+    "masked_select", "matmul", "max", "maximum", "mean", "meshgrid", "min", "minimum", "mm", "mmul",
+    "moveaxis", "movedim", "mul", "multinomial", "multiply", "mv", "nan", "nan_to_num", "narrow",
+    "ne", "neg", "newaxis", "nonzero", "norm", "normal", "numel", "ones", "ones_like", "outer",
+    "permute", "pi", "pow", "prod", "ragged", "rand", "rand_like", "randint", "randint_like",
+    "randn", "randn_like", "randperm", "ravel", "real", "reciprocal", "relu", "remainder",
+    "repeat_interleave", "reshape", "roll", "round", "rowwise_add", "rsqrt", "scatter",
+    "scatter_add", "select", "sequence_expand", "sequence_pad", "sequence_pool", "sequence_softmax",
+    "sequence_unpad", "set_printoptions", "sigmoid", "sign", "sin", "sinh", "softmax", "sort",
+    "split", "sqrt", "square", "squeeze", "stack", "std", "sub", "subtract", "sum", "swapaxes", "t",
+    "tan", "tanh", "tensor", "tile", "topk", "transpose", "tril", "triu", "trunc", "unbind",
+    "unflatten", "unique", "unsqueeze", "var", "vstack", "where", "zeros", "zeros_like",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _LAZY.items():
-        if name in names.split():
-            return getattr(importlib.import_module(f"minidl.{module}"), name)
-    if name in "optim utils autograd func datasets viz course cuda compiler diagnose".split():
-        return importlib.import_module(f"minidl.{name}")
+    if name in ("draw", "step"):  # Graphviz and the widgets load only when a view is asked for
+        return getattr(viz, name)
     raise AttributeError(f"module 'minidl' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -83,7 +83,8 @@ def apply(op: Op, inputs: Sequence[Any], attrs: dict[str, Any]) -> Tensor:
 
     if op.view:
         _link_view(out, op, inputs[0], attrs)
-    if symbolic or tape is not None or (enabled and (plan.wanted or from_parameters)):
+    has_history = enabled and (plan.wanted or from_parameters or op.always_recorded)
+    if symbolic or tape is not None or has_history:
         node = _record(out, op, plan, inputs, attrs, enabled)
         if symbolic or tape is not None:
             _record_for_graph(node, plan, inputs)

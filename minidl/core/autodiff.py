@@ -123,8 +123,9 @@ def _leading_to(targets: set[Node], roots: list[Node]) -> set[Node]:
 def run_rules(node: Node, grad: Tensor, positions: Sequence[int]) -> list[tuple[int, Tensor]]:
     """What the node's rules hand to these inputs. A rule that returns None hands on nothing."""
     op, pieces, listed = node.op, [], None
+    list_slot = len(op.inputs) - 1 if op.takes_list else len(node.inputs)
     for position in positions:
-        slot = op.slot_of(position) if op.takes_list else position
+        slot = position if position < list_slot else list_slot
         rule = op.rules.get(slot)
         if rule is None:
             name = op.inputs[slot].name
@@ -132,7 +133,7 @@ def run_rules(node: Node, grad: Tensor, positions: Sequence[int]) -> list[tuple[
                 f"{describe(node)}\nIt has no gradient rule for {name!r}. Add one with "
                 f"@{op.name}.gradient({name!r}), or .detach() that input."
             )
-        if op.takes_list and slot == len(op.inputs) - 1:  # one call answers for the whole list
+        if slot == list_slot:  # one call answers for the whole list
             listed = listed or rule.body(*_arguments(rule, node, grad, positions))
             piece = listed[position - slot]
         else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -61,13 +61,15 @@ def _accumulate(tensor: Tensor, piece: Tensor, is_spare: bool, create_graph: boo
     elif old is not None:
         tensor.grad = Tensor._of(np.asarray(old._array + piece._array), lod=tensor._lod)
     else:
-        array = piece._array
         # `.grad` must be an ordinary array of its own, laid out like the tensor.
-        if not (is_spare and array.flags.writeable and array.strides == tensor._array.strides):
-            array = np.empty_like(tensor._array)
-            array[...] = piece._array
-        tensor.grad = Tensor._of(array, tensor.spec, tensor._lod)
-    cast(Tensor, tensor._grad)._filled = tick()
+        array = piece._array
+        is_ordinary = array.flags.writeable and array.strides == tensor._array.strides
+        if not (is_spare and is_ordinary and piece._node is None):
+            piece = Tensor._of(np.empty_like(tensor._array), tensor.spec, tensor._lod)
+            piece._array[...] = array
+        tensor._set_grad(piece)
+    if tensor._grad is not None:
+        tensor._grad._filled = tick()
 
 
 def _watch_for_stale_gradient(tensor: Tensor, old: Tensor) -> None:
@@ -88,8 +90,8 @@ def _watch_for_stale_gradient(tensor: Tensor, old: Tensor) -> None:
         if x is not None and x._grad is not None and x._grad._array.any():
             warn(
                 f"This update of {name_of(x) or 'the weights'} uses a gradient that still holds "
-                "the last step's: backward() adds to .grad, and nothing has cleared it. Before each "
-                "backward(), call optimizer.zero_grad(), or set .grad = None."
+                "the last step's: backward() adds to .grad, and nothing has cleared it. Before "
+                "each backward(), call optimizer.zero_grad(), or set .grad = None."
             )
 
     version.on_edit = warn_if_still_there
@@ -157,7 +159,7 @@ def seed(output: Tensor, gradient: Any = None) -> tuple[Node, Tensor]:
         if output.is_symbolic or state.tape:
             gradient = functions["full"](output.shape, 1, dtype=output.dtype)
         else:
-            gradient = Tensor._of(np.ones(output.shape, output.dtype))
+            gradient = Tensor._of(np.array(1, output.dtype, ndmin=output.ndim))
     elif not isinstance(gradient, Tensor):
         gradient = as_operands([output, np.asarray(gradient)])[1]
     if gradient.spec != output.spec or output.spec.lod_level:

@@ -94,6 +94,7 @@ class Op(Displayable):
         self.accumulation: Any = None  # for a reduction: how to compute it block by block
         # For an op that takes a part: add its gradient into (whole, part, **attributes), in place.
         self.add_back: Callable[..., None] | None = None
+        self.always_recorded = False  # even in eager code, and with no input that wants a gradient
         self.suspicions: list[Callable[..., Any]] = []
         self.plans: dict[Any, Any] = {}  # what `apply` has worked out, by input specs
         self._read_signature(kernel)

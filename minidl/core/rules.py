@@ -8,14 +8,18 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from minidl.core.attribute import Check, at_least, between
 from minidl.core.dtypes import bool_
 from minidl.core.errors import BoundsError, ShapeError
 from minidl.core.sizes import Size, Unknown
 from minidl.core.spec import Shape, Spec
 
 __all__ = [
+    "Check",
+    "at_least",
     "axes",
     "axis",
+    "between",
     "broadcast",
     "broadcast_shapes",
     "comparison",

@@ -7,6 +7,7 @@ line and the expression are looked up when somebody asks.
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import itertools
 import linecache
@@ -16,12 +17,15 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 Site: TypeAlias = tuple[CodeType, int]
 
-# contextlib runs our decorators, such as no_grad, so it is not the learner's code either.
+# Our decorators, such as no_grad, run through contextlib and NumPy: not the learner's code either.
 _OURS = (
     os.path.dirname(os.path.dirname(__file__)) + os.sep,
-    sys.modules["contextlib"].contextmanager.__code__.co_filename,
+    contextlib.contextmanager.__code__.co_filename,
+    np.errstate.__call__.__code__.co_filename,
 )
 
 
@@ -48,7 +52,10 @@ def here(skip: int = 0) -> Site:
 def variables() -> Iterator[tuple[str, Any]]:
     """The names that the learner's running code can see, nearest first."""
     frame = user_frame()
-    for name, value in [*frame.f_locals.items(), *frame.f_globals.items()]:
+    visible = [*frame.f_locals.items(), *frame.f_globals.items()]
+    if frame.f_globals.get("__name__", "").startswith("IPython."):  # it is showing a cell's result
+        visible = list(vars(sys.modules["__main__"]).items())
+    for name, value in visible:
         if not name.startswith(("_", ".", "@")):  # IPython keeps old results as _, _1, ...
             yield name, value
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import weakref
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -41,11 +42,11 @@ class Version:
     def __reduce__(self) -> tuple[Any, ...]:
         return Version, ()  # a copy has not been edited yet
 
-    def stamp(self) -> None:
+    def stamp(self, site: Site | None = None) -> None:
         if self.on_edit is not None:
             notify, self.on_edit = self.on_edit, None
             notify()
-        self.edited, self.site = tick(), here()
+        self.edited, self.site = tick(), site or here()
 
 
 class Origin(NamedTuple):
@@ -202,8 +203,11 @@ class Tensor(TensorMethods, Displayable):
                 raise DTypeError(f".grad must be a {self.dtype} tensor or None, not {got}.")
             if value.shape != self.shape:
                 raise ShapeError(f".grad must have the shape {self.shape}, not {value.shape}.")
+        self._set_grad(value)
+
+    def _set_grad(self, value: Tensor | None) -> None:
         if state.undo is not None:
-            state.undo.append(lambda old=self._grad: setattr(self, "_grad", old))  # type: ignore[misc]
+            state.undo.append(partial(setattr, self, "_grad", self._grad))
         self._grad = value
 
     @property
@@ -241,7 +245,7 @@ class Tensor(TensorMethods, Displayable):
             note_cut("a conversion to plain numbers", [self])
         return self._values()
 
-    def _edit(self) -> dt.Array:
+    def _edit(self, site: Site | None = None) -> dt.Array:
         """The array, to write into. Every in-place edit comes through here and leaves a stamp."""
         array, version = self._values(), self._shared_version()
         if not array.flags.writeable:
@@ -250,10 +254,9 @@ class Tensor(TensorMethods, Displayable):
                 f"repeats its elements or had to be copied ({locate(here())}). Edit a .clone()."
             )
         if state.undo is not None:
-            values, stamps = array.copy(), vars(version).copy()
-            state.undo.append(lambda: np.copyto(array, values))
-            state.undo.append(lambda: setattr(version, "__dict__", stamps))
-        version.stamp()
+            state.undo.append(partial(np.copyto, array, array.copy()))
+            state.undo.append(partial(setattr, version, "__dict__", vars(version).copy()))
+        version.stamp(site)
         return array
 
     def numpy(self) -> dt.Array:

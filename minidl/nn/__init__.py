@@ -1,26 +1,47 @@
 """Layers and losses, spelled as in PyTorch."""
 
+from minidl.nn import functional, init, utils
+from minidl.nn.activation import (
+    ELU,
+    GELU,
+    LeakyReLU,
+    LogSoftmax,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Softplus,
+    Tanh,
+)
+from minidl.nn.attention import MultiheadAttention
+from minidl.nn.cells import GRUCell, LSTMCell, RNNCell
+from minidl.nn.containers import ModuleDict, ModuleList, ParameterList, Sequential
+from minidl.nn.conv import Conv1d, Conv2d, ConvTranspose2d
+from minidl.nn.dropout import Dropout, Dropout2d
+from minidl.nn.embedding import Embedding
+from minidl.nn.linear import Linear
+from minidl.nn.loss import (
+    BCELoss,
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    L1Loss,
+    MSELoss,
+    NLLLoss,
+    SmoothL1Loss,
+)
 from minidl.nn.module import Module
+from minidl.nn.normalization import BatchNorm1d, BatchNorm2d, LayerNorm
 from minidl.nn.parameter import Parameter
+from minidl.nn.pooling import AdaptiveAvgPool2d, AvgPool2d, MaxPool1d, MaxPool2d
+from minidl.nn.recurrent import GRU, LSTM, RNN
+from minidl.nn.reshaping import Flatten, Identity, Unflatten
 
-__all__ = ["Module", "Parameter"]
-
-
-def _load() -> None:
-    # While the package is being assembled: any name in the __all__ of a file here is nn.<name>.
-    import importlib
-    import pkgutil
-    import sys
-    import traceback
-
-    for info in pkgutil.iter_modules(__path__):
-        try:
-            module = importlib.import_module(f"minidl.nn.{info.name}")
-        except Exception:
-            print(f"[assembly] nn/{info.name}.py:", traceback.format_exc(limit=-1), file=sys.stderr)
-            continue
-        if info.name not in ("functional", "init", "utils"):
-            globals().update({n: getattr(module, n) for n in getattr(module, "__all__", ())})
-
-
-_load()
+__all__ = [
+    "AdaptiveAvgPool2d", "AvgPool2d", "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d", "BatchNorm2d",
+    "Conv1d", "Conv2d", "ConvTranspose2d", "CrossEntropyLoss", "Dropout", "Dropout2d", "ELU",
+    "Embedding", "Flatten", "GELU", "GRU", "GRUCell", "Identity", "L1Loss", "LSTM", "LSTMCell",
+    "LayerNorm", "LeakyReLU", "Linear", "LogSoftmax", "MSELoss", "MaxPool1d", "MaxPool2d", "Module",
+    "ModuleDict", "ModuleList", "MultiheadAttention", "NLLLoss", "Parameter", "ParameterList",
+    "RNN", "RNNCell", "ReLU", "Sequential", "SiLU", "Sigmoid", "SmoothL1Loss", "Softmax",
+    "Softplus", "Tanh", "Unflatten", "functional", "init", "utils",
+]  # fmt: skip

@@ -290,3 +290,6 @@ def dropout_mask(
         return np.full(shape, not training, dtype)
     kept = _stream(seed).random(shape, np.float32) >= p
     return np.asarray(kept * dtype.type(1 / (1 - p)))
+
+
+dropout_mask.always_recorded = True  # so that a replay draws it from its seed, and need not keep it

@@ -15,6 +15,7 @@ from minidl.core.convert import refuse_pytorch
 from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, ShapeError, did_you_mean
 from minidl.core.grad_mode import enable_grad
+from minidl.core.source import Site, here
 from minidl.core.tensor import Tensor
 
 __all__ = ["Optimizer"]
@@ -84,20 +85,23 @@ class Optimizer:
         for group in self.param_groups:
             for p in group["params"]:
                 if set_to_none:
-                    p.grad = None
+                    p._set_grad(None)
                 elif p.grad is not None:
                     p.grad = p.grad.detach().zero_()
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. A `closure` first computes the loss."""
         loss = None if closure is None else enable_grad()(closure)()
-        with np.errstate(all="ignore"):  # a run that diverges gives inf, as in PyTorch
-            for group in self.param_groups:
-                for p in group["params"]:
-                    if p._grad is not None:
-                        grad = -p._grad._array if group.get("maximize") else p._grad._array
-                        self._update(p._edit(), grad, self.state[p], group)
+        self._update_all(here())
         return loss
+
+    @np.errstate(all="ignore")  # a run that diverges gives inf, as in PyTorch
+    def _update_all(self, site: Site) -> None:
+        for group in self.param_groups:
+            for p in group["params"]:
+                if p._grad is not None:
+                    grad = -p._grad._array if group.get("maximize") else p._grad._array
+                    self._update(p._edit(site), grad, self.state[p], group)
 
     def _update(self, value: Array, grad: Array, memory: Memory, group: Group) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define step().")

@@ -1,5 +1,5 @@
 """Loading data in batches, and trading time for memory."""
 
-from minidl.utils import data
+from minidl.utils import checkpoint, data
 
-__all__ = ["data"]
+__all__ = ["checkpoint", "data"]
