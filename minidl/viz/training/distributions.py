@@ -1,0 +1,175 @@
+"""md.viz.histograms: a row for each layer, of what it puts out and of the gradient that comes back.
+
+All rows share their axes, so a signal that dies or a gradient that vanishes is seen to drift.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from minidl.core.dtypes import Array
+from minidl.core.errors import ArgumentError, did_you_mean
+from minidl.core.node import Leaf, Node
+from minidl.diagnose import health
+from minidl.graph.recording import Recording
+from minidl.viz import theme
+from minidl.viz.heatmap import real
+from minidl.viz.training.figures import as_typed, themed
+from minidl.viz.training.measuring import recording_with_data, root_mean_square
+
+MOST_ROWS, BINS = 40, 48
+_SATURATING = ("tanh", "sigmoid")
+_ACTIVATIONS = (*_SATURATING, "relu", "leaky_relu", "elu", "silu", "gelu", "softplus")
+_BARS = 0.6  # the share of a panel's width that the bars take. The rest is for the notes.
+
+
+class Row(NamedTuple):
+    values: Array  # only those that have a place on the axis
+    note: str
+    is_alarming: bool = False
+
+
+def histograms(
+    target: Any, *inputs: Any, names: Iterable[str] | None = None, ax: Any = None
+) -> Axes:
+    """Histograms of each layer's activations and gradients, with dead and saturated units.
+
+    `target` is a loss, or a function or Module to call on `inputs`. `names` picks the tensors, by
+    what md.draw calls them. `ax` is one Axes to split, or a pair.
+    """
+    if callable(target) and not inputs:
+        raise ArgumentError("Activations need data: histograms(loss), or histograms(model, x).")
+    recording = recording_with_data(target, inputs)
+    found = _layer_results(recording) if names is None else _picked(recording, names)
+    nodes = [
+        found[i] for i in np.unique(np.linspace(0, len(found) - 1, MOST_ROWS).round().astype(int))
+    ]
+    labels = [recording.names[node].text for node in nodes]
+    activations = [_activation_row(recording.values[node]._values(), node) for node in nodes]
+    gradients = [_gradient_row(recording, node) for node in nodes]
+
+    pair = _pair(ax)
+    height = 1.1 + len(nodes) * (0.55 if len(nodes) <= 8 else 0.26)
+    with themed(pair[0] if pair else ax, (9, max(height, 2.2))) as host:
+        left, right = pair or _halves(host)
+        sample = f" ({len(nodes)} of {len(found)} layers)" if len(nodes) < len(found) else ""
+        left.set(title=f"Activations{sample}")
+        right.set(title="Gradients that come back to them")
+        _draw_rows(left, activations, "forward", "value")
+        _draw_rows(right, gradients, "backward", "size (log scale)", in_powers=True)
+        left.set_yticks(np.arange(len(nodes)) - 0.3, labels, **as_typed(labels))
+        if not recording.grads:
+            right.set_xlabel("To see gradients, pass the loss.", x=0.5)
+        if recording.notes and len(recording.nodes) > 1:
+            left.set_title(f"Activations{sample}, from the current weights")
+    return host
+
+
+def _layer_results(recording: Recording) -> list[Node]:
+    """The results of the activation functions; failing that of the layers; failing that of all."""
+    ops = [n for n in recording.nodes if not isinstance(n, Leaf) and n.dtype.kind in "fc"]
+    ops = [node for node in ops if recording.values[node]._values().size > 1]
+    last = {node.layer: node for node in ops if node.layer and node.layer.module is not None}
+    layers = [node for call, node in last.items() if not call.module._modules]
+    found = [node for node in ops if node.op.name in _ACTIVATIONS] or layers or ops
+    if not found:
+        raise ArgumentError(" ".join(["There are no activations to show.", *recording.notes]))
+    return found
+
+
+def _picked(recording: Recording, names: Iterable[str]) -> list[Node]:
+    known = {name.text: node for node, name in recording.names.items()}
+    wanted = [names] if isinstance(names, str) else list(names)
+    if not wanted:
+        raise ArgumentError("names is empty. Leave it out to see every activation function.")
+    for name in wanted:
+        if name not in known:
+            hint = did_you_mean(str(name), known) or " md.draw shows the names."
+            raise ArgumentError(f"No tensor here is named {name!r}.{hint}")
+    return [known[name] for name in wanted]
+
+
+def _percent(share: float) -> str:
+    """Never rounded to none or to all, since those mean something else."""
+    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def _not_finite(values: Array) -> str:
+    share = float(np.mean(~np.isfinite(values)))
+    return f"{_percent(share)} {'NaN' if np.isnan(values).any() else 'infinite'}"
+
+
+def _activation_row(array: Array, node: Node) -> Row:
+    values = real(array).astype(np.float64)
+    finite, kind = values[np.isfinite(values)], "" if isinstance(node, Leaf) else node.op.name
+    if not values.size:
+        return Row(finite, "empty")
+    if finite.size < values.size:
+        return Row(finite, _not_finite(values), True)
+    spread = f"std {root_mean_square([finite - finite.mean()]):.2g}"
+    if kind in _SATURATING:
+        share = health.saturated_share(values, kind)
+        return Row(
+            finite, f"{spread}, {_percent(share)} saturated", share >= health.SATURATED_SHARE
+        )
+    share = health.dead_share(values)
+    if kind == "relu" or share:
+        return Row(finite, f"{spread}, {_percent(share)} dead", share >= health.DEAD_SHARE)
+    return Row(finite, spread)
+
+
+def _gradient_row(recording: Recording, node: Node) -> Row:
+    if node not in recording.grads:
+        return Row(np.zeros(0), "no gradient")
+    sizes = np.abs(recording.grads[node]._values()).astype(np.float64)
+    powers = np.log10(sizes[np.isfinite(sizes) & (sizes > 0)])
+    if not np.isfinite(sizes).all():
+        return Row(powers, _not_finite(sizes), True)
+    if not powers.size:
+        return Row(powers, "all exactly 0", True)
+    zeros = f", {_percent(float(np.mean(sizes == 0)))} are 0" if powers.size < sizes.size else ""
+    return Row(powers, f"rms {root_mean_square([sizes]):.2g}{zeros}")
+
+
+def _pair(ax: Any) -> list[Axes]:
+    if not isinstance(ax, Sequence | np.ndarray):
+        return []
+    if len(ax) != 2 or not all(isinstance(part, Axes) for part in ax):
+        raise ArgumentError("ax must be one matplotlib Axes, or a pair of them.")
+    return list(ax)
+
+
+def _halves(host: Axes) -> list[Axes]:
+    host.set_axis_off()
+    return [host.inset_axes((0, 0, 0.5, 1)), host.inset_axes((0.54, 0, 0.46, 1))]
+
+
+def _draw_rows(ax: Axes, rows: list[Row], role: str, label: str, in_powers: bool = False) -> None:
+    """Row i stands on the line y = i. The y axis runs downwards, so its bars reach to i - 0.85."""
+    ends = [end(row.values) for row in rows if row.values.size for end in (np.min, np.max)]
+    low, high = (float(min(ends)), float(max(ends))) if ends else (0.0, 1.0)
+    if in_powers:
+        low, high = np.floor(low), np.floor(high) + 1
+    elif high - low <= 1e-9 * abs(high):
+        low, high = low - (abs(low) / 2 or 1), high + (abs(high) / 2 or 1)
+    for i, row in enumerate(rows):
+        counts, edges = np.histogram(row.values, BINS, (low, high))
+        tops = i - 0.85 * counts / max(counts.max(), 1)
+        ax.stairs(tops, edges, baseline=i, fill=True, color=theme.LIGHT[role], linewidth=0)
+        ax.hlines(i, low, high, color=theme.LIGHT["line"], linewidth=0.8, zorder=0.9)
+        colour = theme.LIGHT["error" if row.is_alarming else "muted"]
+        words = {"color": colour, "weight": "bold" if row.is_alarming else "normal"}
+        place = ax.get_yaxis_transform()
+        ax.text(_BARS + 0.02, i - 0.3, row.note, transform=place, va="center", size=9, **words)
+    candidates = MaxNLocator(4, integer=in_powers).tick_values(low, high)
+    margin = 0.02 * (high - low)
+    ticks = [tick for tick in candidates if ends and low - margin <= tick <= high + margin]
+    ax.set_xticks(ticks, [f"$10^{{{t:.0f}}}$" if in_powers else f"{t:.4g}" for t in ticks])
+    ax.set(xlim=(low - margin, low + (high - low) / _BARS), ylim=(len(rows) - 0.9, -1), yticks=[])
+    ax.set_xlabel(label, x=_BARS / 2)
+    ax.tick_params(axis="y", length=0)
+    ax.grid(False, axis="y")
+    ax.spines[["left", "top", "right", "bottom"]].set_visible(False)

@@ -1,0 +1,198 @@
+"""One run in the playground: a model, its data and its optimizer, with no drawing."""
+
+import copy
+import math
+import numbers
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from minidl.core.convert import refuse_pytorch
+from minidl.core.dtypes import Array
+from minidl.core.errors import ArgumentError, ShapeError
+from minidl.core.random import default_generator
+from minidl.core.state import using
+from minidl.core.tensor import Tensor
+from minidl.graph.recording import Recording, record
+from minidl.nn.activation import GELU, ReLU, Sigmoid, Tanh
+from minidl.nn.containers import Sequential
+from minidl.nn.linear import Linear
+from minidl.nn.module import Module
+from minidl.ops.binary_loss import binary_cross_entropy_with_logits
+from minidl.ops.cross_entropy import cross_entropy
+from minidl.optim import SGD, Adam, Optimizer, RMSprop
+from minidl.viz.drawing.drawing import MOST_OPS
+from minidl.viz.training.curve import Curve
+from minidl.viz.training.points import DATA_SETS, Points, split
+
+BATCH, MEASURE_EVERY, MOST_MEASURED = 32, 10, 1000
+MOST_DEPTH, MOST_WIDTH = 8, 64
+ACTIVATIONS = {"tanh": Tanh, "relu": ReLU, "sigmoid": Sigmoid, "gelu": GELU, "none": None}
+OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {
+    "SGD": SGD,
+    "momentum": partial(SGD, momentum=0.9),
+    "RMSprop": RMSprop,
+    "Adam": Adam,
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: Any = "moons"
+    depth: int = 2
+    width: int = 8
+    activation: str = "tanh"
+    optimizer: str = "Adam"
+    lr: float = 0.01
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        choices = {"activation": list(ACTIVATIONS), "optimizer": list(OPTIMIZERS)}
+        choices |= {"data": list(DATA_SETS)} if isinstance(self.data, str) else {}
+        for name, known in choices.items():
+            if getattr(self, name) not in known:
+                raise ArgumentError(f"{name} is one of {known}, not {getattr(self, name)!r}.")
+        ranges = {"depth": (0, MOST_DEPTH), "width": (1, MOST_WIDTH), "seed": (0, 2**32 - 1)}
+        for name, (low, high) in ranges.items():
+            value = getattr(self, name)
+            if not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
+                raise ArgumentError(
+                    f"{name} is a whole number from {low} to {high}, not {value!r}."
+                )
+        if not isinstance(self.lr, numbers.Real) or not 0 < self.lr < math.inf:
+            raise ArgumentError(f"lr is a number above 0, not {self.lr!r}.")
+
+
+class Experiment:
+    """Trains a copy of `model`, or with None, the network that the settings describe."""
+
+    def __init__(self, model: Module | None, settings: Settings) -> None:
+        self.settings, self.steps = settings, 0
+        self.data = split(settings.data, settings.seed)
+        with self._own_randomness():
+            self.model = self._network() if model is None else copy.deepcopy(model)
+        self._dtype = next(self.model.parameters()).dtype
+        self.optimizer = self._new_optimizer()
+        self.losses = {"train loss": Curve(), "held-out loss": Curve()}
+        self.accuracies: list[float] = []
+        self.measure()
+
+    def _network(self) -> Module:
+        sizes = [2, *[self.settings.width] * self.settings.depth]
+        bend = ACTIVATIONS[self.settings.activation]
+        layers: list[Module] = []
+        for inputs, outputs in pairwise(sizes):
+            layers += [Linear(inputs, outputs), *([bend()] if bend else [])]
+        return Sequential(*layers, Linear(sizes[-1], len(self.data.classes)))
+
+    def _new_optimizer(self) -> Optimizer:
+        return OPTIMIZERS[self.settings.optimizer](self.model.parameters(), lr=self.settings.lr)
+
+    def retune(self, settings: Settings) -> None:
+        """Carry on with another optimizer or rate. A new rate keeps the optimizer's memory."""
+        before, self.settings = self.settings, settings
+        if settings.optimizer != before.optimizer:
+            self.optimizer = self._new_optimizer()
+        self.optimizer.param_groups[0]["lr"] = settings.lr
+
+    @contextmanager
+    def _own_randomness(self) -> Iterator[None]:
+        """Layers draw from the global stream. Lend it a seed for this step, then put it back."""
+        saved = default_generator.get_state()
+        default_generator.manual_seed(int(self.settings.seed) << 32 | self.steps)
+        try:
+            yield
+        finally:
+            default_generator.set_state(saved)
+
+    def _tensor(self, points: Array) -> Tensor:
+        return Tensor._of(points.astype(self._dtype))
+
+    def _batch(self) -> tuple[Tensor, Tensor]:
+        """It depends only on the step's number, so the stepper shows the very step to come."""
+        x, y = self.data.train
+        rng = np.random.default_rng([self.settings.seed, self.steps])
+        rows = rng.choice(len(x), min(BATCH, len(x)), replace=False)
+        return self._tensor(x[rows]), Tensor._of(y[rows])
+
+    def _loss(self, points: Tensor, labels: Tensor) -> Tensor:
+        scores = self.model(points)
+        if scores.shape[1:] in ((), (1,)):
+            loss = binary_cross_entropy_with_logits(scores.reshape(-1), labels.to(scores.dtype))
+        else:
+            loss = cross_entropy(scores, labels)
+        return loss
+
+    def step(self) -> None:
+        with self._own_randomness(), using(grad_enabled=True):
+            self.optimizer.zero_grad()
+            self._loss(*self._batch()).backward()
+            self.optimizer.step()
+        self.steps += 1
+        if self.steps % MEASURE_EVERY == 0:
+            self.measure()
+
+    def coming_step(self) -> Recording:
+        with self._own_randomness():
+            return record(self._loss, *self._batch(), most_ops=MOST_OPS)
+
+    def log_chances(self, points: Array) -> Array:
+        """The log of each class's probability at each point, with the model in eval mode."""
+        modes = {module: module.training for module in self.model.modules()}
+        try:
+            with self._own_randomness(), using(grad_enabled=False):
+                result = self.model.eval()(self._tensor(points))
+        finally:
+            for module, mode in modes.items():
+                module.training = mode
+        scores = _one_for_each_class(result, len(points), len(self.data.classes))
+        with np.errstate(all="ignore"):  # a run may diverge
+            shifted = scores - scores.max(axis=1, keepdims=True)
+            logs: Array = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+        return logs
+
+    def measure(self) -> None:
+        """Note the loss and accuracy on both parts of the data, once for each step."""
+        if self.losses["train loss"].steps[-1:] == [self.steps]:
+            return
+        results = [self._judged(part) for part in (self.data.train, self.data.held_out)]
+        self.accuracies = [accuracy for _, accuracy in results]
+        for curve, (loss, _) in zip(self.losses.values(), results, strict=True):
+            curve.add(self.steps, loss)
+
+    def _judged(self, part: Points) -> tuple[float, float]:
+        logs, y = self.log_chances(part.x[:MOST_MEASURED]), part.y[:MOST_MEASURED]
+        is_right = (logs.argmax(axis=1) == y) & ~np.isnan(logs).any(axis=1)
+        return float(0 - logs[np.arange(len(y)), y].mean()), float(is_right.mean())
+
+
+def own_copy(model: Any) -> Module:
+    refuse_pytorch(model)
+    if not isinstance(model, Module):
+        raise ArgumentError(
+            f"model must be an nn.Module, not {model!r:.40}. Data goes in data=(points, labels)."
+        )
+    if not any(p.requires_grad for p in model.parameters()):
+        raise ArgumentError(
+            "This model has no parameters that want a gradient, so it cannot learn."
+        )
+    return copy.deepcopy(model).train()
+
+
+def _one_for_each_class(result: Any, count: int, classes: int) -> Array:
+    if not isinstance(result, Tensor):
+        raise ArgumentError(f"The model must return a tensor, not a {type(result).__name__}.")
+    scores = result._values().astype(np.float64)
+    if classes == 2 and scores.shape in ((count,), (count, 1)):  # the second class's lead
+        return np.column_stack([np.zeros(count), scores])
+    if scores.shape != (count, classes):
+        raise ShapeError(
+            f"The data has {classes} classes, so for {count} points the model must return "
+            f"({count}, {classes}) scores, not {scores.shape}."
+        )
+    return scores

@@ -1,0 +1,105 @@
+"""What the matplotlib plots share: the theme, axes that show once, and names shown as typed."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from minidl.core.errors import ArgumentError
+from minidl.viz import theme
+from minidl.viz.training.curve import Curve
+
+# Each run or metric has its own colour, dashes and marker.
+_CYCLE = list(matplotlib.rcsetup.validate_cycler(theme.PLOT_STYLE["axes.prop_cycle"]))
+_MARKERS = "osD^v"
+
+
+class Plot(Axes):
+    """Axes that a notebook shows exactly once when they are a cell's last line."""
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        # A figure that is still open is about to be shown by pyplot, as the cell ends.
+        if not any(plt.figure(n) is self.figure for n in plt.get_fignums()):
+            display(self.figure)
+
+
+@contextmanager
+def themed(ax: Axes | None, size: tuple[float, float]) -> Iterator[Axes]:
+    """The given axes, or new ones of this size in inches, with the theme on for the while."""
+    if ax is not None and not isinstance(ax, Axes):
+        raise ArgumentError(f"ax must be one matplotlib Axes, not {ax!r:.60}.")
+    # The first figure starts the backend, and rc_context would undo what that sets.
+    figure = ax.figure if ax else plt.figure(None, size, facecolor=theme.LIGHT["page"])
+    style: Any = theme.PLOT_STYLE
+    with matplotlib.rc_context(style):
+        if ax is None:
+            figure.set_layout_engine("constrained")  # type: ignore[union-attr]
+            ax = figure.add_subplot(axes_class=Plot)
+        yield ax
+
+
+def series_style(index: int) -> dict[str, Any]:
+    return {**_CYCLE[index % len(_CYCLE)], "marker": _MARKERS[index % len(_MARKERS)]}
+
+
+def as_typed(names: Iterable[str]) -> dict[str, Any]:
+    """Text settings under which `$` is not mathematics, and every letter has a font if any can."""
+    fonts = {_font_with(letter) for name in names for letter in name if not letter.isascii()}
+    return {"parse_math": False, "fontfamily": [*plt.rcParams["font.family"], *sorted(fonts)]}
+
+
+@cache
+def _font_with(letter: str) -> str:
+    default = "DejaVu Sans"
+    for font in sorted(font_manager.fontManager.ttflist, key=lambda font: font.name != default):
+        is_real = not font.name.startswith("Last Resort")  # it has a box for every letter
+        if is_real and font_manager.get_font(font.fname).get_char_index(ord(letter)):
+            return font.name
+    return default
+
+
+def legend(ax: Axes, entries: list[tuple[Artist, str]]) -> None:
+    """A legend beside the plot. Left to itself, matplotlib drops names that start with `_`."""
+    if entries:
+        handles, names = zip(*entries, strict=True)
+        box = ax.legend(handles, [" "] * len(names), loc="upper left", bbox_to_anchor=(1, 1))
+        for text, name in zip(box.get_texts(), names, strict=True):
+            text.set(text=name, **as_typed([name]))
+
+
+def mark_edge(ax: Axes, xs: Any, height: float, **style: Any) -> Artist:
+    """Marks for what has no place on the y axis. `height` is a share of the plot's own."""
+    heights = np.full(len(xs), height)
+    place = {"transform": ax.get_xaxis_transform(), "clip_on": False, "linestyle": "none"}
+    return ax.plot(xs, heights, **place, **style)[0]
+
+
+def plot_curves(curves: dict[str, Curve], ax: Axes | None, log_scale: bool) -> Axes:
+    with themed(ax, (7.5, 3.2)) as ax:
+        entries: list[tuple[Artist, str]] = [(x, x.get_label()) for x in _curves_on(ax)]
+        for name, curve in curves.items():
+            steps, values = np.array(curve.steps), np.array(curve.values)
+            style = series_style(len(_curves_on(ax))) | ({} if len(steps) <= 30 else {"marker": ""})
+            entries += [(ax.plot(steps, values, label=name, gid="curve", ms=4, **style)[0], name)]
+            if curve.trouble():
+                bad = steps[~np.isfinite(values)]
+                crosses = mark_edge(ax, bad, 1, marker="x", color=theme.LIGHT["error"])
+                entries += [(crosses, f"{name}: {curve.trouble()}")]
+        if log_scale and not any(v <= 0 for curve in curves.values() for v in curve.values):
+            ax.set_yscale("log")
+        ax.set_xlabel("step")
+        legend(ax, entries)
+    return ax
+
+
+def _curves_on(ax: Axes) -> list[Any]:
+    return [line for line in ax.lines if line.get_gid() == "curve"]

@@ -1,0 +1,248 @@
+"""One number for each layer, on a log scale: the size of its gradient, or of its next update."""
+
+import copy
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from minidl.core.convert import refuse_pytorch
+from minidl.core.dtypes import Array
+from minidl.core.errors import ArgumentError, GradientError
+from minidl.core.node import Leaf
+from minidl.core.tensor import Tensor
+from minidl.graph.naming import Unique, paths_of, variable_names
+from minidl.graph.recording import leaving_no_trace
+from minidl.nn.module import Module
+from minidl.viz import theme
+from minidl.viz.training.figures import as_typed, legend, mark_edge, series_style, themed
+from minidl.viz.training.measuring import recording_with_data, root_mean_square
+
+USUAL_RATIO = 1e-3
+MOST_LABELS = 40
+Sizes = dict[str, float | None]  # by layer. None: it has no gradient.
+
+
+def gradient_flow(
+    target: Any, *inputs: Any, ax: Axes | None = None, label: str | None = None
+) -> Axes:
+    """Plot the root mean square of each layer's gradient, to see it vanish or explode.
+
+    `target` is a Module, or a list or dict of tensors, after backward(). Or it is a loss, or a
+    function that makes one from `inputs`. Pass the result as `ax=` to add a second run.
+    """
+    if inputs or isinstance(target, Tensor):
+        grads = _recorded_gradients(target, inputs)
+    else:
+        named = _named(target).items()
+        grads = {name: None if p.grad is None else p.grad._values() for name, p in named}
+    sizes: Sizes = {
+        layer: root_mean_square(grads[name] for name in names) if names else None
+        for layer, names in _by_layer(grads).items()
+    }
+    with themed(ax, _figure_size(sizes)) as ax:
+        _add_run(ax, sizes, label)
+        ax.set_title("How large is each layer's gradient?")
+        ax.set_ylabel("gradient (root mean square)")
+    return ax
+
+
+def update_ratios(
+    model: Any, optimizer: Any, *, ax: Axes | None = None, label: str | None = None
+) -> Axes:
+    """Plot how far the next `optimizer.step()` would move each layer, for the size of its weights.
+
+    Call it after backward(). The step is taken on a copy, so nothing moves.
+    """
+    weights = _named(model)
+    updates = _coming_updates(weights, optimizer)
+    sizes: Sizes = {}
+    for layer, names in _by_layer(updates).items():
+        moved = root_mean_square(updates[name] for name in names)
+        size = root_mean_square(weights[name]._values() for name in names)
+        # Weights that are all 0 and then move have changed by an infinite factor.
+        sizes[layer] = (moved / size if size else moved and moved * math.inf) if names else None
+    with themed(ax, _figure_size(sizes)) as ax:
+        if not _shown_on(ax).runs:
+            rule = ax.axhline(USUAL_RATIO, color=theme.LIGHT["muted"], linewidth=1, linestyle=":")
+            rule.set_gid("guide")
+            _shown_on(ax).guides.append((rule, f"rule of thumb: {USUAL_RATIO}"))
+        _add_run(ax, sizes, label)
+        ax.set_title("How far will the next step move each layer?")
+        ax.set_ylabel("size of update / size of weights")
+    return ax
+
+
+# Measuring.
+
+
+def _named(target: Any) -> dict[str, Tensor]:
+    """The parameters, under the names that the other views give them."""
+    refuse_pytorch(target)
+    if isinstance(target, Module):
+        layers: dict[int, tuple[str, Tensor]] = {}
+        for module, path in paths_of([target]).items():
+            for name, p in module.named_parameters(recurse=False):
+                layers.setdefault(id(p), (f"{path}.{name}" if path else name, p))
+        named = dict(layers.values())
+    elif isinstance(target, Mapping):
+        named = {str(name): p for name, p in target.items()}
+    elif isinstance(target, Iterable) and not isinstance(target, Tensor):
+        variables, unique = variable_names(), Unique()
+        named = {
+            unique(getattr(p, "name", None) or variables.get(id(p)) or f"parameter {i}"): p
+            for i, p in enumerate(target)
+        }
+    else:
+        raise ArgumentError(f"Expected a Module, or a list or dict of tensors, not {target!r:.60}.")
+    for name, p in named.items():
+        refuse_pytorch(p)
+        if not isinstance(p, Tensor):
+            raise ArgumentError(f"{name} is a {type(p).__name__}, not a tensor.")
+    if not named:
+        raise ArgumentError("There are no parameters here, so there is nothing to plot.")
+    return named
+
+
+def _recorded_gradients(target: Any, inputs: tuple[Any, ...]) -> dict[str, Array | None]:
+    recording = recording_with_data(target, inputs)
+    if not recording.grads:
+        raise GradientError(
+            "Gradients start from a loss: one number, computed from parameters, outside no_grad. "
+            "Pass the loss, or call loss.backward() and pass the model alone."
+        )
+    # In the order of first use, which is the order of the layers.
+    leaves = [x for node in recording.nodes for x in node.parents if isinstance(x, Leaf)]
+    grads = recording.grads
+    return {
+        recording.names[x].text: grads[x]._values() if x in grads else None
+        for x in leaves
+        if x in recording.parameters or recording.values[x].requires_grad
+    }
+
+
+def _coming_updates(weights: dict[str, Tensor], optimizer: Any) -> dict[str, Array | None]:
+    refuse_pytorch(optimizer)
+    if not callable(getattr(optimizer, "step", None)):
+        raise ArgumentError(f"Expected an optimizer, with a step method, not {optimizer!r:.60}.")
+    reached: dict[int, Any] = {}  # what the copy was made from, so the weights' twins can be found
+    rehearsal = copy.deepcopy(optimizer, reached)
+    twins = {name: reached[id(p)] for name, p in weights.items() if id(p) in reached}
+    if not twins:
+        raise ArgumentError("This optimizer holds none of this model's parameters.")
+    for name, twin in twins.items():
+        twin.grad = None if (grad := weights[name].grad) is None else grad.detach().clone()
+    with leaving_no_trace():
+        rehearsal.step()
+    updates: dict[str, Array | None] = {}
+    with np.errstate(invalid="ignore", over="ignore"):
+        for name, p in weights.items():
+            after = twins.get(name, p)._values()  # one that the optimizer lacks stays where it is
+            updates[name] = None if p.grad is None else after - p._values()
+    return updates
+
+
+def _by_layer(arrays: Mapping[str, Array | None]) -> dict[str, list[str]]:
+    """The names that have arrays, by layer. One that lacks what its siblings have stands alone."""
+    layer_of = {name: name.rpartition(".")[0] or name for name in arrays}
+    measured = {layer_of[name] for name, array in arrays.items() if array is not None}
+    layers: dict[str, list[str]] = {}
+    for name, array in arrays.items():
+        if array is not None:
+            layers.setdefault(layer_of[name], []).append(name)
+        else:
+            layers.setdefault(name if layer_of[name] in measured else layer_of[name], [])
+    return layers
+
+
+# Drawing.
+
+
+@dataclass
+class _Shown:
+    """What is on some axes already, for the next run to line up with."""
+
+    columns: list[list[str]] = field(default_factory=list)  # the names of the layers at each x
+    runs: int = 0
+    keys: list[tuple[Artist, str]] = field(default_factory=list)
+    guides: list[tuple[Artist, str]] = field(default_factory=list)
+
+
+def _shown_on(ax: Axes) -> _Shown:
+    if not ax.lines or "_minidl_shown" not in vars(ax):  # new axes, or ones that were cleared
+        vars(ax)["_minidl_shown"] = _Shown()
+    shown: _Shown = vars(ax)["_minidl_shown"]
+    return shown
+
+
+def _figure_size(sizes: Sizes) -> tuple[float, float]:
+    return 8.5, 3.6 + 0.05 * min(max(map(len, sizes), default=0), 60)  # long names take room
+
+
+def _places(columns: list[list[str]], names: list[str]) -> list[int]:
+    """Where these layers go: under their own names if all are there, or else in order."""
+    known = {column[0]: x for x, column in enumerate(columns)}
+    if all(name in known for name in names):
+        return [known[name] for name in names]
+    columns += [[] for _ in names[len(columns) :]]
+    for column, name in zip(columns, names, strict=False):
+        column += [name] * (name not in column)
+    return list(range(len(names)))
+
+
+def _add_run(ax: Axes, sizes: Sizes, label: str | None) -> None:
+    shown = _shown_on(ax)
+    xs, style = np.array(_places(shown.columns, list(sizes))), series_style(shown.runs)
+    missing = np.array([size is None for size in sizes.values()])
+    values = np.array(list(sizes.values()), np.float64)
+    plottable = np.isfinite(values) & (values > 0)
+    ax.set_ylim(1e-6, 1)  # for now: a log axis cannot find limits if there is no number
+    ax.set_yscale("log")
+    heights = np.where(plottable, values, np.nan)
+    (line,) = ax.plot(xs, heights, label=label, gid="run", markersize=5, **style)
+    shown.keys += [(line, str(label))] * (label is not None)
+
+    lift, error = 0.045 * shown.runs, theme.LIGHT["error"]
+    is_hint = missing.all() and label is None
+    for where, words, height, marker, colour in [
+        (values == 0, "exactly 0", lift, "v", style["color"]),
+        (
+            missing,
+            "no gradient" + ":\ncall backward() first" * int(is_hint),
+            lift,
+            "o",
+            style["color"],
+        ),
+        (np.isnan(values) & ~missing, "NaN", 1 - lift, "X", error),
+        (np.isinf(values), "infinite", 1 - lift, "^", error),
+    ]:
+        if where.any():
+            fill = "white" if marker == "o" else colour
+            marks = mark_edge(ax, xs[where], height, marker=marker, color=colour, mfc=fill, ms=8)
+            marks.set_gid(words)
+            shown.keys.append((marks, words if label is None else f"{label}: {words}"))
+    shown.runs += 1
+    _label_axes(ax, [" / ".join(column) for column in shown.columns])
+    legend(ax, shown.keys + shown.guides)
+
+
+def _label_axes(ax: Axes, names: list[str]) -> None:
+    ticks = range(0, len(names), math.ceil(len(names) / MOST_LABELS))
+    is_crowded = len(names) * max(map(len, names)) > 55
+    slant = {"rotation": 55, "ha": "right", "rotation_mode": "anchor"}
+    turn = slant if is_crowded else {"rotation": 0, "ha": "center"}
+    ax.set_xticks(ticks, [names[x] for x in ticks], **turn, **as_typed(names))
+    ax.set_xlim(-0.5, len(names) - 0.5)
+    ax.set_xlabel("layer, from input to output")
+    # Whole powers of ten, so that a healthy net's small differences do not look like a cliff.
+    heights = np.concatenate(
+        [np.asarray(x.get_ydata(), float) for x in ax.lines if x.get_gid() in ("run", "guide")]
+    )
+    powers = np.log10(heights[np.isfinite(heights)])
+    low, high = (powers.min(), powers.max()) if powers.size else (-5, -1)
+    room = 0.2 + 0.06 * (high - low)
+    ax.set_ylim(10.0 ** max(math.floor(low - room), -320), 10.0 ** min(math.ceil(high + room), 308))

@@ -1,0 +1,201 @@
+"""md.viz.monitor: charts that follow any training loop, and hardly slow it.
+
+It times its own drawing, and waits until the loop has run long enough to pay for the next one.
+"""
+
+import operator
+import re
+import shutil
+import sys
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from minidl.core.convert import refuse_pytorch
+from minidl.core.errors import ArgumentError, DTypeError, ShapeError, did_you_mean
+from minidl.core.tensor import Tensor
+from minidl.viz.picture import Drawing, as_image, beside, caption, on_card, stacked
+from minidl.viz.training.chart import chart
+from minidl.viz.training.curve import Curve, number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+DRAWING_SHARE = 0.02  # of the run's time
+SHORTEST_WAIT = 0.25  # seconds: nobody can follow a faster chart
+MOST_METRICS = 24
+
+
+def monitor(*, log_scale: bool = False) -> "Monitor":
+    """Live charts of whatever a loop logs.
+
+    >>> with md.viz.monitor() as watch:
+    ...     for step in range(3):
+    ...         watch.log(loss=1 / 2**step)
+    step 2 | loss 0.25
+    >>> watch.history
+    {'loss': [1.0, 0.5, 0.25]}
+    """
+    return Monitor(log_scale)
+
+
+class Monitor:
+    """`history[name]` lists a metric's values, and `steps[name]` the steps they were logged at."""
+
+    def __init__(self, log_scale: bool) -> None:
+        self._log_scale = log_scale
+        self._curves: dict[str, Curve] = {}
+        self._step = 0
+        self._screen: _Notebook | _Terminal | None = None
+        self._next_drawing = 0.0
+
+    @property
+    def history(self) -> dict[str, list[float]]:
+        return {name: curve.values for name, curve in self._curves.items()}
+
+    @property
+    def steps(self) -> dict[str, list[int]]:
+        return {name: curve.steps for name, curve in self._curves.items()}
+
+    def log(self, /, *, step: int | None = None, **metrics: Any) -> None:
+        """Note some numbers. Without `step`, a new step begins when a name comes round again."""
+        curves, values, latest = self._curves, [], None
+        for name, value in metrics.items():  # check them all before keeping any
+            values.append((name, value if type(value) is float else _as_float(name, value)))
+            if name in curves and (latest is None or curves[name].steps[-1] > latest):
+                latest = curves[name].steps[-1]
+        if len(curves) + len(metrics) > MOST_METRICS and len(curves | metrics) > MOST_METRICS:
+            raise ArgumentError(f"A monitor shows up to {MOST_METRICS} names. Use fewer.")
+        step = self._step + (latest == self._step) if step is None else _checked_step(step, latest)
+        if step > self._step:
+            self._step = step
+        for name, value in values:
+            if name not in curves:
+                curves[name] = Curve()
+            curves[name].add(step, value)
+        if perf_counter() >= self._next_drawing:
+            self._redraw()
+
+    def _redraw(self) -> None:
+        started = perf_counter()
+        if self._screen is None:  # a quick loop is drawn only once, at its end
+            shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+            self._screen = _Notebook(self, shell) if hasattr(shell, "kernel") else _Terminal(self)
+        else:
+            self._screen.update()
+        cost = perf_counter() - started
+        self._next_drawing = started + max(cost / DRAWING_SHARE, SHORTEST_WAIT)
+
+    def close(self) -> None:
+        """Show the final state. The end of a `with` block does this, as does the end of a cell."""
+        screen, self._screen, self._next_drawing = self._screen, None, 0.0
+        if screen is not None:
+            screen.finish()
+
+    def __enter__(self) -> Self:
+        self._redraw()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def plot(self, *names: str, ax: "Axes | None" = None) -> "Axes":
+        """Draw these metrics, or all of them, with matplotlib."""
+        from minidl.viz.training.figures import plot_curves  # matplotlib is slow to import
+
+        for name in names:
+            if name not in self._curves:
+                hint = did_you_mean(str(name), self._curves)
+                raise ArgumentError(f"Nothing was logged as {name!r}.{hint}")
+        curves = {name: self._curves[name] for name in names or self._curves}
+        return plot_curves(curves, ax, self._log_scale)
+
+    def __repr__(self) -> str:
+        parts = [f"step {self._step:,}"]
+        for name, curve in self._curves.items():
+            trouble = f" ({curve.trouble()})" if curve.trouble() else ""
+            parts.append(f"{name} {number(curve.values[-1])}{trouble}")
+        return " | ".join(parts) if self._curves else "Nothing has been logged yet."
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
+        picture = on_card(self._charts())
+        # The room is reserved, or the page would jump while each new picture loads.
+        image = as_image(picture.svg, repr(self))
+        html = f'<div style="min-height:{picture.height + 6:g}px">{image}</div>'
+        return {"text/html": html, "text/plain": repr(self)}
+
+    def _charts(self) -> Drawing:
+        groups: dict[str, dict[str, Curve]] = {}
+        for name, curve in self._curves.items():
+            last_word = re.split(r"[\s_/]", name.lower())[-1]
+            groups.setdefault(last_word, {})[name] = curve
+        width = 640 if len(groups) == 1 else 420
+        charts = [chart(g, self._step, width, 220, self._log_scale) for g in groups.values()]
+        rows = [_bottoms_in_line(charts[i : i + 2]) for i in range(0, len(charts), 2)]
+        return stacked(rows, gap=12, centred=False) if rows else caption(repr(self))
+
+
+def _bottoms_in_line(charts: list[Drawing]) -> Drawing:
+    height = max(c.height for c in charts)
+    return beside([Drawing(c.at(0, height - c.height), c.width, height) for c in charts])
+
+
+def _as_float(name: str, value: Any) -> float:
+    if not isinstance(value, Tensor):
+        refuse_pytorch(value)
+    array = value._values_for_python() if isinstance(value, Tensor) else np.asarray(value)
+    if array.dtype.kind not in "buif":
+        raise DTypeError(f"A monitor plots real numbers, but {name} is {value!r:.60}.")
+    if array.size != 1:
+        raise ShapeError(
+            f"A monitor plots one number for each name, but {name} has shape {array.shape}. "
+            "Reduce it first, for example with .mean()."
+        )
+    return float(array.item())
+
+
+def _checked_step(step: Any, latest: int | None) -> int:
+    if not hasattr(step, "__index__"):
+        raise ArgumentError(f"step is a whole number, not {step!r}.")
+    if latest is not None and step < latest:
+        raise ArgumentError(
+            f"step went back from {latest} to {step}. Count across epochs, or leave step out."
+        )
+    return operator.index(step)
+
+
+class _Notebook:
+    """One output, which each drawing replaces."""
+
+    def __init__(self, watch: Monitor, shell: Any) -> None:
+        self._watch, self._events = watch, shell.events
+        self._output = sys.modules["IPython"].display.display(watch, display_id=True)
+        self._events.register("post_run_cell", self._cell_ended)
+
+    def _cell_ended(self, result: object) -> None:
+        self._watch.close()
+
+    def update(self) -> None:
+        self._output.update(self._watch)
+
+    def finish(self) -> None:
+        self._events.unregister("post_run_cell", self._cell_ended)
+        self.update()
+
+
+class _Terminal:
+    """One line, which is written over. A file or a pipe gets only the last."""
+
+    def __init__(self, watch: Monitor) -> None:
+        self._watch, self._is_live = watch, sys.stdout.isatty()
+
+    def update(self) -> None:
+        if self._is_live:  # cut to fit, since "\r" cannot go back over a line that has wrapped
+            width = shutil.get_terminal_size().columns - 1
+            print(repr(self._watch)[:width].ljust(width), end="\r", flush=True)
+
+    def finish(self) -> None:
+        print(
+            repr(self._watch).ljust(shutil.get_terminal_size().columns - 1 if self._is_live else 0)
+        )

@@ -1,0 +1,208 @@
+"""md.viz.playground: watch a small network learn to sort points in the plane.
+
+The browser drives. It asks for a few steps, and asks again only when it has their picture, so
+nothing piles up in the kernel, and training ends when the page closes.
+"""
+
+import asyncio
+import dataclasses
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import ipywidgets
+import traitlets
+
+from minidl.core.errors import ArgumentError, did_you_mean
+from minidl.nn.module import Module
+from minidl.viz import theme
+from minidl.viz.picture import as_image, on_card
+from minidl.viz.stepper import Stepper
+from minidl.viz.training.boundary import picture
+from minidl.viz.training.curve import number
+from minidl.viz.training.experiment import (
+    ACTIVATIONS,
+    MEASURE_EVERY,
+    MOST_DEPTH,
+    OPTIMIZERS,
+    Experiment,
+    Settings,
+    own_copy,
+)
+from minidl.viz.training.points import DATA_SETS
+
+LONGEST_TURN = 0.1  # seconds of training, after which a waiting cell gets the kernel
+_NETWORK = ("depth", "width", "activation")
+_OWN_DATA = "your data"
+_CONTROLS: dict[str, tuple[str, list[Any]]] = {
+    "data": ("Data", list(DATA_SETS)),
+    "depth": ("Hidden layers", list(range(MOST_DEPTH + 1))),
+    "width": ("Units in each", [1, 2, 3, 4, 8, 16, 32, 64]),
+    "activation": ("Activation", list(ACTIVATIONS)),
+    "optimizer": ("Optimizer", list(OPTIMIZERS)),
+    "lr": ("Learning rate", [0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100]),
+}
+
+
+def playground(model: Module | None = None, data: Any = "moons", **settings: Any) -> "Playground":
+    """A decision boundary that you can watch as it trains, and step into.
+
+    `model` maps (n, 2) points to raw scores, and a copy of it is trained. `data` is "moons",
+    "circles", "xor", "spirals", "blobs", or your own (points, labels). The settings are `depth=2`,
+    `width=8` and `activation="tanh"` if there is no model, and `optimizer="Adam"`, `lr=0.01` and
+    `seed=0`.
+    """
+    return Playground(model, {"data": data, **settings})
+
+
+class _Board(anywidget.AnyWidget):
+    """The controls and the picture."""
+
+    _esm = Path(__file__).with_name("playground.js").read_text(encoding="utf-8")
+    _css = theme.CSS + Path(__file__).with_name("playground.css").read_text(encoding="utf-8")
+    shown: Any = traitlets.Dict().tag(sync=True)
+
+
+class Playground(ipywidgets.VBox):  # type: ignore[misc]
+    """The board, and under it the stepper once that is opened."""
+
+    def __init__(self, model: Module | None, settings: dict[str, Any]) -> None:
+        self._first_model = None if model is None else own_copy(model)
+        self._run = Experiment(self._first_model, self._changed(Settings(), settings))
+        self._own_data = None if isinstance(settings["data"], str) else settings["data"]
+        self._board = _Board()
+        self._show()
+        super().__init__([self._board])
+        self._loop = None
+        with suppress(RuntimeError):  # outside a kernel there is no loop
+            self._loop = asyncio.get_running_loop()
+        self._board.on_msg(self._received)
+
+    @property
+    def model(self) -> Module:
+        """The model that is being trained."""
+        return self._run.model
+
+    @property
+    def history(self) -> dict[str, list[float]]:
+        """The train and held-out losses, and the steps at which they were measured."""
+        losses = {name: list(curve.values) for name, curve in self._run.losses.items()}
+        return {"step": list(self._run.losses["train loss"].steps), **losses}
+
+    def train(self, steps: int = 1) -> None:
+        if not hasattr(steps, "__index__") or steps < 0:
+            raise ArgumentError(f"steps is a whole number, 0 or more, not {steps!r}.")
+        for _ in range(steps):
+            self._run.step()
+        self._show()
+
+    def reset(self) -> None:
+        """Go back to the first weights."""
+        self._run = Experiment(self._first_model, self._run.settings)
+        self._show()
+
+    def set(self, **changes: Any) -> None:
+        """Change settings. All but `optimizer` and `lr` start the run again."""
+        settings = self._changed(self._run.settings, changes)
+        if changes.keys() <= {"optimizer", "lr"}:
+            self._run.retune(settings)
+        else:
+            self._run = Experiment(self._first_model, settings)
+        if not isinstance(settings.data, str):
+            self._own_data = settings.data
+        self._show()
+
+    def stepper(self) -> Stepper:
+        """The forward and backward pass of the coming step."""
+        return Stepper(self._run.coming_step())
+
+    def _changed(self, settings: Settings, changes: dict[str, Any]) -> Settings:
+        for name in changes:
+            if name not in vars(settings):
+                hint = did_you_mean(name, vars(settings))
+                raise ArgumentError(f"The playground has no setting {name!r}.{hint}")
+            if name in _NETWORK and self._first_model is not None:
+                raise ArgumentError(f"{name} describes the built-in network, not your own model.")
+        return dataclasses.replace(settings, **changes)
+
+    # Talking to the browser.
+
+    def _received(self, board: Any, message: dict[str, Any], buffers: Any) -> None:
+        # JupyterLab may deliver this on another thread, while a cell runs. The kernel's own event
+        # loop only turns between cells, so work that is handed to it cannot race them.
+        if self._loop is not None and self._loop.is_running():
+            self._loop.call_soon_threadsafe(self._answer, message)
+        else:
+            self._answer(message)
+
+    def _answer(self, message: dict[str, Any]) -> None:
+        error = ""
+        try:
+            self._obey(message)
+        except Exception as caught:  # the learner's model may raise anything, and no cell is there
+            error = f"{type(caught).__name__}: {caught}"
+        self._board.send({"to": message["from"], "error": error})
+
+    def _obey(self, message: dict[str, Any]) -> None:
+        match message["do"]:
+            case "train":
+                deadline = time.perf_counter() + LONGEST_TURN
+                self._run.step()
+                while self._run.steps % MEASURE_EVERY and time.perf_counter() < deadline:
+                    self._run.step()
+                self._show()
+            case "step":
+                self.train()
+            case "reset":
+                self.reset()
+            case "set":
+                name, value = message["name"], message["value"]
+                self.set(**{name: self._own_data if value == _OWN_DATA else value})
+            case "open":
+                stepper = self.stepper()
+                self._close_stepper()
+                title = f"Step {self._run.steps + 1:,}: forward and backward on one batch"
+                self.children = [self._board, ipywidgets.Label(title), stepper]
+
+    def _close_stepper(self) -> None:
+        opened, self.children = self.children[1:], [self._board]
+        for widget in opened:
+            widget.close()
+
+    def _controls(self) -> list[dict[str, Any]]:
+        controls = []
+        for name, (title, options) in _CONTROLS.items():
+            value = getattr(self._run.settings, name)
+            if name == "data" and self._own_data is not None:
+                options = [_OWN_DATA, *options]
+                value = value if isinstance(value, str) else _OWN_DATA
+            elif value not in options:
+                options = sorted([*options, float(value) if name == "lr" else int(value)])
+            if name not in _NETWORK or self._first_model is None:
+                chosen = options.index(value)
+                controls.append(dict(name=name, title=title, options=options, chosen=chosen))
+        return controls
+
+    def _show(self) -> None:
+        self._run.measure()
+        self._picture = picture(self._run)
+        count = sum(p.numel() for p in self.model.parameters())
+        self._board.shown = {
+            "controls": self._controls(),
+            "picture": self._picture.svg,
+            "status": f"step {self._run.steps:,} · {count:,} parameters",
+            "summary": repr(self),
+        }
+
+    def __repr__(self) -> str:
+        losses = [f"{name} {number(c.values[-1])}" for name, c in self._run.losses.items()]
+        return f"A playground at step {self._run.steps:,}: {', '.join(losses)}"
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        # What an untrusted notebook and nbconvert show in place of the widget.
+        still = as_image(on_card(self._picture).svg, repr(self))
+        still += "<p>Run this cell to train the network.</p>"
+        live = super()._repr_mimebundle_(**options)
+        return live | {"text/plain": repr(self), "text/html": still}
