@@ -41,8 +41,9 @@ from minidl.ops.window import (
 __all__: list[str] = []
 
 Groups = Annotated[int, at_least(1)]
-_TILE = 1 << 17  # the elements in a tile's columns and results together
+_TILE = 1 << 18  # the elements in a tile's columns and results together
 _FEWEST_COLUMNS = 256  # with fewer, the product spends its time reading the filters
+_MOST_COLUMNS = 4096  # with few filters, this keeps the product on BLAS's fast path for small ones
 
 
 def _tiles(seen: Array, outputs: int) -> Iterator[tuple[Array, slice]]:
@@ -52,7 +53,7 @@ def _tiles(seen: Array, outputs: int) -> Iterator[tuple[Array, slice]]:
     """
     height, width, batch = seen.shape[3:]
     columns = max(_TILE / max(math.prod(seen.shape[:3]) + outputs, 1), _FEWEST_COLUMNS)
-    rows = columns / max(width * batch, 1)
+    rows = min(columns, _MOST_COLUMNS) / max(width * batch, 1)
     down, across = max(round(rows), 1), math.ceil(width / max(round(1 / rows), 1))
     for top, left in itertools.product(range(0, height, down), range(0, width, across)):
         tile, first = seen[:, :, :, top : top + down, left : left + across], top * width + left

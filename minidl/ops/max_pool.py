@@ -30,7 +30,7 @@ from minidl.ops.window import (
 
 __all__: list[str] = []
 
-_BLOCK = 1 << 18
+_BLOCK = 1 << 19
 
 
 def pool_spec(

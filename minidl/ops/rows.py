@@ -1,4 +1,4 @@
-"""Fast sums and maxima along one axis of an array, for the kernels of softmax and the norms.
+"""Fast sums and maxima along one axis of an array, for softmax, attention and layer norm.
 
 NumPy pays a fixed price for each row that it reduces, which dwarfs the work if rows are short.
 Each function here keeps the axis, with size 1, so that its result broadcasts back.

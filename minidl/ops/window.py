@@ -136,7 +136,7 @@ def add_into(seen: Array, values: Array) -> None:
     """`seen += values`, a tap at a time: windows overlap, but one tap never meets a pixel twice."""
     has_short_runs = seen.strides[4] != seen.shape[5] * seen.itemsize and seen.shape[5] < 16
     with np.errstate():  # restores the buffer size
-        np.setbufsize(1024)  # NumPy would copy runs much shorter than its buffer in and out again
+        np.setbufsize(256)  # NumPy would copy runs much shorter than its buffer in and out again
         for pixels, added in zip(taps(seen), taps(values), strict=True):
             if has_short_runs:
                 write_into(pixels, packed(pixels) + added)
