@@ -1,5 +1,6 @@
 """How long a huge tensor takes to display, and a number of a real batch to explain."""
 
+import time
 import timeit
 
 import minidl as md
@@ -8,7 +9,7 @@ from minidl import nn
 
 
 def best_ms(job):
-    return 1000 * min(timeit.repeat(job, number=1, repeat=7))
+    return 1000 * min(timeit.repeat(job, timer=time.process_time, number=1, repeat=7))
 
 
 def main():

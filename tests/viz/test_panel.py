@@ -180,6 +180,21 @@ def test_a_learners_op_with_no_shape_rule():
     )
 
 
+def test_a_rule_that_reads_a_tensor_from_outside():
+    w = md.tensor([[2.0]], requires_grad=True).named("w")
+    slope = md.mmul(w, w, transpose_a=True)
+
+    @md.op
+    def times_four(x):
+        return 4 * x
+
+    times_four.gradient("x")(lambda grad: grad * slope)
+    before = slope.node.order, slope.node.inputs, dict(slope.node.attrs)
+    last = pages(lambda v: times_four(v).sum(), md.ones(1, 1, requires_grad=True))[-1]
+    assert last["arithmetic"] == "1×4 = 4"
+    assert before == (slope.node.order, slope.node.inputs, slope.node.attrs)
+
+
 def test_quiz_hides_the_answer_and_marks_replies():
     panel, steps, tensors = example()
     shape = panel.question(steps[1])

@@ -4,9 +4,12 @@ import re
 from html import escape
 from typing import NamedTuple
 
+import numpy as np
+
 from minidl.core.describe import source_of
 from minidl.core.dtypes import Array
 from minidl.diagnose.probe import Index, one_cell
+from minidl.viz import heatmap
 from minidl.viz.grid import Grid
 from minidl.viz.panel import sizes
 from minidl.viz.panel.scene import Figure, Scene
@@ -18,6 +21,20 @@ _WIDTH, _BESIDE_WHY, _HEIGHT = 910, 690, 140  # pixels for all of a step's grids
 class Pick(NamedTuple):
     figure: Figure
     cell: Index
+
+
+def telling_cell(scene: Scene) -> Pick | None:
+    """The first NaN, or else the largest cell of the first slice: a 0 would teach little."""
+    values = scene.result.tensor._values()
+    if not values.size:
+        return None
+    if (bad := heatmap.summary(values).first_bad) is not None:
+        return Pick(scene.result, bad)
+    if scene.first_pick is not None:
+        return Pick(scene.result, scene.first_pick)
+    leading = (0,) * (values.ndim - 2)
+    first = np.abs(heatmap.real(np.asarray(values[leading])).astype(float))
+    return Pick(scene.result, (*leading, *map(int, np.unravel_index(first.argmax(), first.shape))))
 
 
 def grid_of(scene: Scene, figure: Figure) -> Grid:

@@ -14,7 +14,6 @@ from minidl.core.node import Leaf
 from minidl.diagnose import arithmetic
 from minidl.diagnose.cells import Why
 from minidl.graph.recording import Recording, Step
-from minidl.viz import heatmap
 from minidl.viz.blocks import blocks_behind
 from minidl.viz.panel import layout, quiz, sizes
 from minidl.viz.panel.layout import Pick
@@ -61,7 +60,7 @@ class Panel:
             return layout.page(scene, sizes.boxes(scene))
         clicked = _parse(scene, pick) if pick else None
         chosen = clicked or (
-            _telling_cell(scene) if scene.picks_itself and _is_small(scene) else None
+            layout.telling_cell(scene) if scene.picks_itself and _is_small(scene) else None
         )
         if chosen is None:
             hint = "Click any number to see why it is what it is."
@@ -87,54 +86,15 @@ class Panel:
         return tokens
 
     def question(self, step: Step) -> Question:
-        """Backward, ask for one cell if the screen is enough to work it out. Else the shape."""
-        scene = self._scene(step)
-        result, is_backward = scene.result, step.phase == "backward"
-        shown = not result.tensor.is_symbolic and all(
-            layout.grid_of(scene, f).shows_digits for f in scene.figures
-        )
-        if (
-            is_backward
-            and shown
-            and quiz.shows_its_slopes(scene)
-            and (chosen := _telling_cell(scene))
-        ):
-            why = result.explain(chosen.cell, False)
-            if step.handoff is None or quiz.can_be_predicted(why):
-                figures = layout.figures(scene, scene.marks(*chosen, why), chosen, hidden=True)
-                html = layout.page(
-                    scene,
-                    figures
-                    + layout.prompt(f"What is {why.cell}?", "Work it out from the outlined cells."),
-                )
-                hint = (
-                    "Multiply each outlined incoming gradient by its slope, and add them up."
-                    if step.handoff
-                    else "How fast does a number rise when it is itself raised?"
-                )
-                return Question(html, quiz.number_answer(why), hint)
-        prompt = layout.prompt(
-            f"What is the shape of {result.caption}?", "Write it like (2, 5), or () for one number."
-        )
-        html = layout.page(scene, sizes.boxes(scene, hidden=True) + prompt, hides_shape=True)
-        hint = (
-            "A gradient has the shape of the tensor that it is for."
-            if is_backward
-            else "Which of the operands' axes are kept, and which are used up?"
-        )
-        return Question(html, quiz.shape_answer(result.tensor.shape), hint)
+        """This step with its shape, or one cell of its gradient, hidden."""
+        return quiz.question(self._scene(step))
 
     def _scene(self, step: Step) -> Scene:
-        latest = self._latest
-        if (
-            latest is None
-            or latest.step.node is not step.node
-            or latest.step.phase != step.phase
-            or latest.step.handoff is not step.handoff
-        ):
-            latest = self._latest = self._stage.scene(step)
-            illustrate(latest, lambda node: self._stage.names.of(node).words)
-        return latest
+        """The latest is kept, since clicks come many to a step."""
+        if self._latest is None or self._latest.step is not step:
+            self._latest = self._stage.scene(step)
+            illustrate(self._latest, lambda node: self._stage.names.of(node).words)
+        return self._latest
 
     def _why_box(self, scene: Scene, pick: Pick, why: Why, was_clicked: bool) -> str:
         is_result, text = pick.figure is scene.result, why.arithmetic
@@ -170,20 +130,6 @@ class Panel:
 
 def _is_small(scene: Scene) -> bool:
     return bool(sum(figure.tensor.spec.numel for figure in scene.figures) <= _STEP_CELLS)
-
-
-def _telling_cell(scene: Scene) -> Pick | None:
-    """The first NaN, or else the largest cell of the first slice: a 0 would teach little."""
-    values = scene.result.tensor._values()
-    if not values.size:
-        return None
-    if (bad := heatmap.summary(values).first_bad) is not None:
-        return Pick(scene.result, bad)
-    if scene.first_pick is not None:
-        return Pick(scene.result, scene.first_pick)
-    leading = (0,) * (values.ndim - 2)
-    first = np.abs(heatmap.real(np.asarray(values[leading])).astype(float))
-    return Pick(scene.result, (*leading, *map(int, np.unravel_index(first.argmax(), first.shape))))
 
 
 def _parse(scene: Scene, token: str) -> Pick | None:

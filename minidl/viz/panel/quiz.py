@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.spec import Shape
 from minidl.diagnose.arithmetic import number
 from minidl.diagnose.cells import Why
+from minidl.viz.panel import layout, sizes
 from minidl.viz.panel.scene import Scene
 
 _NUMBER = re.compile(r"-?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
@@ -43,13 +43,27 @@ def _bare(text: str) -> str:
     return re.sub(r"[\s()\[\]]", "", text).rstrip(",")
 
 
-def shape_answer(shape: Shape) -> dict[str, Any]:
-    is_numbers = shape and all(isinstance(size, int) for size in shape)
-    return {"numbers": list(shape) if is_numbers else None, "tolerance": 0, "answer": str(shape)}
+def question(scene: Scene) -> Question:
+    """Backward, ask for one cell if the screen is enough to work it out. Else ask the shape."""
+    if scene.step.phase == "forward":
+        return _ask_shape(scene, "Which of the operands' axes are kept, and which are used up?")
+    if _shows_its_slopes(scene) and (pick := layout.telling_cell(scene)):
+        why = scene.result.explain(pick.cell, False)
+        if scene.step.handoff is None:
+            return _ask_cell(scene, pick, why, "How fast does a number rise when it is raised?")
+        is_real = isinstance(why.value, float) and np.isfinite(why.value)
+        if is_real and why.terms is not None and len(why.terms) <= _MOST_TERMS:
+            hint = "Multiply each outlined incoming gradient by its slope, and add them up."
+            return _ask_cell(scene, pick, why, hint)
+    return _ask_shape(scene, "A gradient has the shape of the tensor that it is for.")
 
 
-def shows_its_slopes(scene: Scene) -> bool:
+def _shows_its_slopes(scene: Scene) -> bool:
     """Is all that the rule multiplies by on the screen? Inside softmax_grad, say, it is not."""
+    if scene.result.tensor.is_symbolic:
+        return False
+    if not all(layout.grid_of(scene, figure).shows_digits for figure in scene.figures):
+        return False
     if scene.formula is None or len(scene.operands) == 1:
         return True
     raw = scene.formula.raw
@@ -57,14 +71,20 @@ def shows_its_slopes(scene: Scene) -> bool:
     return is_plain and all(figure.part in raw.inputs for figure in scene.operands)
 
 
-def can_be_predicted(why: Why) -> bool:
-    is_real = isinstance(why.value, float) and np.isfinite(why.value)
-    return bool(is_real and why.terms is not None and len(why.terms) <= _MOST_TERMS)
+def _ask_shape(scene: Scene, hint: str) -> Question:
+    shape, advice = scene.result.tensor.shape, "Write it like (2, 5), or () for one number."
+    prompt = layout.prompt(f"What is the shape of {scene.result.caption}?", advice)
+    html = layout.page(scene, sizes.boxes(scene, hidden=True) + prompt, hides_shape=True)
+    numbers = list(shape) if shape and all(isinstance(size, int) for size in shape) else None
+    return Question(html, {"numbers": numbers, "tolerance": 0, "answer": str(shape)}, hint)
 
 
-def number_answer(why: Why) -> dict[str, Any]:
-    """The cells show two or three digits, so an answer worked out from them is a little off."""
+def _ask_cell(scene: Scene, pick: layout.Pick, why: Why, hint: str) -> Question:
+    figures = layout.figures(scene, scene.marks(*pick, why), pick, hidden=True)
+    prompt = layout.prompt(f"What is {why.cell}?", "Work it out from the outlined cells.")
+    # The cells show two or three digits, so an answer worked out from them is a little off.
     terms = np.zeros((0, 2)) if why.terms is None else why.terms
-    is_exact = (terms * 4 % 1 == 0).all()
+    is_exact = (terms * 2 % 1 == 0).all()
     tolerance = 0.005 if is_exact else 0.05 * float(np.abs(terms.prod(axis=1)).sum())
-    return {"numbers": [why.value], "tolerance": tolerance, "answer": number(why.value, 4)}
+    accepted = {"numbers": [why.value], "tolerance": tolerance, "answer": number(why.value, 4)}
+    return Question(layout.page(scene, figures + prompt), accepted, hint)

@@ -1,6 +1,6 @@
 """What one step puts on the table: its operands, the signs between them, and its result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -19,14 +19,8 @@ from minidl.diagnose.why import Explainer
 from minidl.graph.recording import Recording, Step
 from minidl.viz.grid import Style
 from minidl.viz.overlays import Band, sequence_bands
-from minidl.viz.panel.formula import (
-    ATOM,
-    Formula,
-    Names,
-    backward_formula,
-    definition_text,
-    forward_formula,
-)
+from minidl.viz.panel.formula import Formula, backward_formula, definition_text, forward_formula
+from minidl.viz.panel.spelling import ATOM, Names
 
 MOST_OPERANDS = 5
 _LONGEST_CAPTION = 44
@@ -139,7 +133,7 @@ class Stage:
             definition_text(self.recording, names, node),
         ]
         heading = " = ".join(dict.fromkeys(side for side in sides if side))
-        operands, tail = self._operands(formula, formula.raw.inputs, "")
+        operands, tail = self._operands(formula, formula.raw.inputs, of_last_op=True)
         sign = "=" if node.op.name in INFIX else "→" if operands else ""
         result = self._value(node, name, f"{tail} {sign}".strip())
         return Scene(step, heading, first_sentence(node.op.__doc__), operands, result, formula)
@@ -157,60 +151,48 @@ class Stage:
         source = node.inputs[use.position]
         formula = backward_formula(self.recording, self.names, use)
         is_split = _shows_last_op(formula)
-        used = [
-            formula.result,
-            *(x for n in formula.between(formula.result, formula.operands) for x in n.parents),
-        ]
-        leaves = sorted(
-            formula.operands.keys() & used,
-            key=lambda n: (not formula.operands[n].is_gradient, formula.operands[n].key),
-        )
-        operands, tail = self._operands(
-            formula, formula.raw.inputs if is_split else leaves, ", saved in forward"
-        )
+        parts = formula.raw.inputs if is_split else formula.operands_used()
+        operands, tail = self._operands(formula, parts, is_split, ", saved in forward")
         is_equation = is_split and formula.raw.op.name in INFIX and formula.result is formula.raw
         sign = f"{tail} {'=' if is_equation else '→'}".strip()
 
         uses, name = explainer.received[source], explainer.name(source)
         caption = f"{name}.grad" if len(uses) == 1 else f"from {node.op.name}"
         result = Figure(use.piece, caption, "backward", partial(explainer.piece, use), sign)
-        heading = (
-            f"{self.names.gradient(source).words} {'=' if use.earlier is None else '+='} {formula}"
-        )
+        assignment = "=" if use.earlier is None else "+="
+        heading = f"{self.names.gradient(source).words} {assignment} {formula}"
         sentence = first_sentence(node.op.rules[node.op.slot_of(use.position)].body.__doc__)
         scene = Scene(step, heading, sentence, operands, result, formula)
         if len(uses) > 1:
-            count = next(i + 1 for i, other in enumerate(uses) if other is use)
-            times = "twice" if len(uses) == 2 else f"{len(uses):,} times"
-            scene.sentence += f" {name} was used {times}, so its gradients add up:"
-            scene.sentence += f" {count:,} of {len(uses):,} received."
-            if use.earlier is not None:
-                before, upto = uses[count - 2], partial(explainer.gradient, source)
-                origin = before.node.op.name if count == 2 else f"{count - 1:,} uses"
-                total = f"{name}.grad" + ", so far" * (count < len(uses))
-                scene.running_sum = [
-                    Figure(
-                        use.earlier,
-                        f"from {origin}, earlier",
-                        "backward",
-                        partial(upto, upto=before),
-                        "+",
-                    ),
-                    Figure(use.total, total, "backward", partial(upto, upto=use), "="),
-                ]
+            self._add_running_sum(scene, use, source)
         return scene
 
-    def _operands(self, formula: Formula, parts: Any, saved: str) -> tuple[list[Figure], str]:
+    def _add_running_sum(self, scene: Scene, use: Handoff, source: Node) -> None:
+        uses, name = self.explainer.received[source], self.explainer.name(source)
+        count = next(i + 1 for i, other in enumerate(uses) if other is use)
+        times = "twice" if len(uses) == 2 else f"{len(uses):,} times"
+        scene.sentence += f" {name} was used {times}, so its gradients add up:"
+        scene.sentence += f" {count:,} of {len(uses):,} received."
+        if use.earlier is None:
+            return
+
+        def sum_after(last: Handoff, caption: str, sign: str) -> Figure:
+            explain = partial(self.explainer.gradient, source, upto=last)
+            return Figure(last.total, caption, "backward", explain, sign)
+
+        before = uses[count - 2]
+        origin = before.node.op.name if count == 2 else f"{count - 1:,} uses"
+        scene.running_sum = [
+            sum_after(before, f"from {origin}, earlier", "+"),
+            sum_after(use, f"{name}.grad" + ", so far" * (count < len(uses)), "="),
+        ]
+
+    def _operands(
+        self, formula: Formula, parts: Sequence[Any], of_last_op: bool, saved: str = ""
+    ) -> tuple[list[Figure], str]:
         """A figure for each tensor among `parts`. Numbers join the signs, or are left as a tail."""
-        is_infix = (
-            parts is not None
-            and not isinstance(formula.raw, Leaf)
-            and parts is formula.raw.inputs
-            and formula.raw.op.name in INFIX
-        )
-        between = (
-            INFIX[formula.raw.op.name][0].replace("**", "^").replace("*", "×") if is_infix else ","
-        )
+        sign = INFIX.get(formula.raw.op.name, ",")[0] if of_last_op else ","
+        between = "×" if sign == "*" else sign
         figures, pending = list[Figure](), list[str]()
         for place, part in enumerate(x for x in parts if x is not None):
             pending += [between] * (place > 0)
