@@ -4,10 +4,12 @@ __all__ = ["device_count", "empty_cache", "is_available", "manual_seed", "manual
 
 
 def is_available() -> bool:
+    """Always False, so that code which asks goes on to use the CPU."""
     return False
 
 
 def device_count() -> int:
+    """Always 0."""
     return 0
 
 

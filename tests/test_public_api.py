@@ -4,7 +4,6 @@ After adding to the API on purpose, run `python -m tests.test_public_api` to lis
 """
 
 import importlib
-import inspect
 import pkgutil
 import subprocess
 import sys
@@ -13,47 +12,19 @@ from pathlib import Path
 import pytest
 
 import minidl as md
+from scripts.api_reference import parameters, public_modules
 
 PROMISED = Path(__file__).with_name("promised_api.txt")
-MODULES = [
-    "autograd",
-    "core.rules",
-    "compiler",
-    "course",
-    "cuda",
-    "datasets",
-    "func",
-    "nn",
-    "nn.functional",
-    "nn.init",
-    "nn.utils",
-    "optim",
-    "optim.lr_scheduler",
-    "utils",
-    "utils.checkpoint",
-    "utils.data",
-    "viz",
-]
 
 
 def arguments(thing):
-    if isinstance(thing, md.Op):
-        return [*(slot.name for slot in thing.inputs), *thing.attributes]
-    is_ours = getattr(thing, "__module__", "").startswith("minidl")
-    if (
-        not callable(thing)
-        or not is_ours
-        or (inspect.isclass(thing) and issubclass(thing, Exception))
-    ):
-        return []
-    parameters = inspect.signature(thing).parameters.values()
-    return [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    listed = parameters(thing) or ()
+    return [p.name for p in listed if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 
 def surface():
     found = {f"Tensor.{name}": [] for name in dir(md.Tensor) if not name.startswith("_")}
-    for path in ["minidl", *(f"minidl.{name}" for name in MODULES)]:
-        module = importlib.import_module(path)
+    for path, module in public_modules().items():
         found |= {f"{path}.{name}": arguments(getattr(module, name)) for name in module.__all__}
     return found
 

@@ -26,10 +26,12 @@ class Check(NamedTuple):
 
 
 def between(low: float, high: float) -> Check:
+    """A check that an attribute lies in a range, ends included."""
     return Check(lambda value: low <= value <= high, f"between {low} and {high}")
 
 
 def at_least(low: float) -> Check:
+    """A check that an attribute is `low` or more."""
     return Check(lambda value: value >= low, f"at least {low}")
 
 

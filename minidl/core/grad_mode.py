@@ -76,4 +76,5 @@ class set_grad_enabled(_GradMode):
 
 
 def is_grad_enabled() -> bool:
+    """False inside `no_grad`."""
     return state.grad_enabled
