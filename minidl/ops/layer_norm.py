@@ -114,10 +114,10 @@ def layer_norm_grad(
     slopes = slopes if weight is None else slopes * weight.reshape(-1)
     centred, scale = _centred(_rows(x, shape), eps)
     centred *= row_dot(slopes, centred) * scale * scale / width
-    out = np.subtract(slopes, centred, out=centred)
+    out: Array = np.subtract(slopes, centred, out=centred)
     out -= row_sum(slopes) / width
     out *= scale
-    return np.reshape(out, x.shape)
+    return out.reshape(x.shape)
 
 
 @layer_norm_grad.definition
