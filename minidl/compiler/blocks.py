@@ -11,7 +11,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,7 +19,7 @@ import numpy as np
 from minidl.core import rules
 from minidl.core.dtypes import Array, DType
 from minidl.core.node import Node
-from minidl.core.op import Op
+from minidl.core.op import Family, Op
 
 BLOCK = 1 << 16  # elements, at most
 LARGE = 1 << 18  # up to this many elements, whole arrays stay in the cache anyway
@@ -32,7 +32,7 @@ _WHOLE = slice(None)
 
 
 def runs_in_blocks(node: Node) -> bool:
-    """Whether a meta-op is large, and its sizes are known while compiling."""
+    """Whether a meta-op's blocks can be planned while compiling. If not, its kernel does it."""
     specs = [x.spec for x in (node, *node.parents)]
     return all(spec.is_known and not spec.lod_level for spec in specs)
 
@@ -72,7 +72,7 @@ def reduce_blocks(
     """Reduce `compute(*blocks of the inputs)` with the op's accumulation. Axes stay, as size 1."""
     steps, axes = op.accumulation, rules.axes(attrs.get("axis"), len(shape))
     # A position, or anything a learner accumulates, may depend on the order of the elements.
-    in_any_order = op.builtin and op.family is op.family.REDUCTION
+    in_any_order = op.builtin and op.family is Family.REDUCTION
     order = _memory_order(inputs, shape) if in_any_order else list(range(len(shape)))
 
     def place_of(key: Key) -> list[int]:
@@ -92,6 +92,18 @@ def reduce_blocks(
         total = reduce(steps.combine, itertools.islice(partials, len(tasks)))
         _block_of(out, tasks[0][0])[...] = steps.result(total, count, attrs)
     return out
+
+
+def filled_like(x: Array, number: float) -> Array:
+    """An array like x with one number everywhere, only to be read. A block's is ready made."""
+    if x.size > BLOCK or not x.flags.c_contiguous:
+        return np.full_like(x, number)
+    return _filled(float(number).hex(), x.dtype, BLOCK)[: x.size].reshape(x.shape)
+
+
+@lru_cache(maxsize=8)
+def _filled(number: str, dtype: DType, size: int) -> Array:
+    return np.full(size, float.fromhex(number), dtype)  # as text, since 0.0 == -0.0
 
 
 def _memory_order(inputs: Sequence[Array], shape: tuple[int, ...]) -> list[int]:

@@ -86,8 +86,7 @@ def _record(
     call = Call(program, kept, values, seeds)
     sources, wanted, site = tuple([x._node or x.node for x in xs]), program.wanted, here()
     if len(code.differentiable) > 1:
-        attrs = {"program": program}
-        meeting = Node(compiled_call, sources, attrs, _NOTHING.spec)
+        meeting = Node(compiled_call, sources, {"program": program}, _NOTHING.spec)
         meeting.wanted, meeting.site, meeting.layer = wanted, site, state.layer
         sources, wanted = (*sources, meeting), (count,)
     for index in code.differentiable:

@@ -81,8 +81,8 @@ def capture(
     keywords = {name: stand_in(name, x) for name, x in keywords.items()}
     tape, root = Tape(symbolic=True, fixes_modes=True), Scope(None, None)
     with ExitStack() as stack:
-        for model in _models_in_reach(fn, args):
-            stack.enter_context(_attributes_kept(model, tape))
+        for module in _models_in_reach(fn, args):
+            stack.enter_context(_attributes_kept(module, tape))
         stack.enter_context(_only_ops(tape))
         with using(tape=tape, layer=root, expanding=True, repeating=None, differentiating=None):
             outputs, result = _outputs(fn(*args, **keywords))

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from minidl.compiler.capture import capture
 from minidl.compiler.grouping import find_groups, form_of, why_never
@@ -25,6 +25,7 @@ class MetaOp:
         self._latest: list[Node] | None = None
 
     def _chain(self, *args: Any, **keywords: Any) -> Tensor:
+        result: Any = None
         for step, function in enumerate(self.functions):
             result = function(*args, **keywords)
             if not isinstance(result, Tensor):
@@ -33,7 +34,7 @@ class MetaOp:
                     f"{type(result).__name__}, where one tensor is needed."
                 )
             args, keywords = (result,), {}
-        return result
+        return cast(Tensor, result)
 
     def __call__(self, *args: Any, **keywords: Any) -> Tensor:
         # Traced afresh each time, so that the numbers which the functions close over are current.

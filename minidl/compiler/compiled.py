@@ -122,6 +122,9 @@ class CompiledModule(Module):
             raise AttributeError(name)
         return getattr(self._original, name)
 
+    def __getitem__(self, key: Any) -> Any:
+        return self._original[key]  # type: ignore[index]
+
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._original, name, value)
 

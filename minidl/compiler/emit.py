@@ -47,6 +47,7 @@ class Writer:
         self.scope: dict[str, Any] = {"np": np, "resolve": resolve, "evaluate": evaluate}
         self.scope |= {"map_blocks": blocks.map_blocks, "reduce_blocks": blocks.reduce_blocks}
         self.scope |= {"expect": kernels.expect, "expect_equal": kernels.expect_equal}
+        self.scope |= {"filled_like": blocks.filled_like}
         self._names: dict[Any, str] = {}
 
     @property
@@ -188,13 +189,13 @@ class _Function:
             return f" {_OPERATORS[call.ufunc]} ".join(operands)
         if call.ufunc in _SLOW_WITH_A_NUMBER and len(node.parents) == 1 and self._fits_cache(node):
             like = self.names[node.parents[0]]
-            operands = [x if x == like else f"np.full_like({like}, {x})" for x in operands]
+            operands = [x if x == like else f"filled_like({like}, {x})" for x in operands]
         return f"np.{call.ufunc.__name__}({', '.join(operands + self._out(node))})"
 
     def _fits_cache(self, node: Node) -> bool:
         """Whether the line works on a float array that is neither tiny nor too large to copy."""
         size = node.spec.numel if node.spec.is_known and node.dtype.kind == "f" else 0
-        return size >= 1 << 14 and (self.is_block or size <= blocks.BLOCK)
+        return size >= 1 << 14 and (self.is_block or size <= blocks.LARGE)
 
     def _kernel(self, node: Node) -> str:
         op, writer = node.op, self.writer
@@ -214,7 +215,7 @@ class _Function:
             words += [
                 f"{key}={writer.literal(value)}"
                 for key, value in attrs.items()
-                if value is not op.attributes[key].default
+                if value is not op.attributes[key].default or _is_ragged(node)
             ]
         elif attrs:
             words.append(f"**{writer.refer('settings', attrs)}")
@@ -254,16 +255,15 @@ def _inlined(node: Node) -> kernels.UfuncCall | None:
 def _block_size(body: Graph, group: Node) -> int:
     """As many elements as fit, given how many of the group's values are alive at once."""
     last, alive, peak = last_readers(body), 0, 1
-    computed = set(body.nodes)
-    for node in body.nodes:
+    computed = {node for node in body.nodes if node.shape}
+    for node in filter(computed.__contains__, body.nodes):
         alive += node.dtype.itemsize
         hidden = 0 if _inlined(node) else 2  # a guess at the values inside a longer kernel
         peak = max(peak, alive + hidden * node.dtype.itemsize)
         alive -= sum(x.dtype.itemsize for x in set(node.parents) & computed if last.get(x) is node)
     if body.outputs[0].shape != group.shape and group.spec.numel > 1024:
         peak += 6 * body.outputs[0].dtype.itemsize  # partial results can be as large as a block
-    fitting = max(blocks.BYTES_A_THREAD // peak, 1024)
-    return min(1 << (fitting.bit_length() - 1), blocks.BLOCK)
+    return min(max(blocks.BYTES_A_THREAD // peak // 1024, 1) * 1024, blocks.BLOCK)
 
 
 def _tuple(items: Sequence[str]) -> str:

@@ -63,7 +63,7 @@ def find_groups(graph: Graph) -> Grouping:
     for node in reversed(graph.nodes):
         reason = why_never(node.op)
         if any(isinstance(x, Leaf) and id(x.tensor) in changing for x in node.inputs):
-            reason = reason or "it reads a buffer that will have changed before backward"
+            reason = reason or "it reads a buffer that the graph changes, so it must keep its place"
         if reason:
             apart.append(Apart(node, reason))
             continue

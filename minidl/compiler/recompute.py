@@ -26,4 +26,4 @@ def pull_back(
         seeds = [(result.node, grad) for result, grad in compute(own) if result.requires_grad]
     stops = [x.node if is_wanted else None for x, is_wanted in zip(own, wanted, strict=True)]
     found = walk(seeds, {stop for stop in stops if stop}, create_graph=create_graph)
-    return [stop and found.get(stop) for stop in stops]
+    return [found.get(stop) if stop else None for stop in stops]

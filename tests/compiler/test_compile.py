@@ -1,9 +1,11 @@
 import ast
 import copy
 import gc
+import re
 import weakref
 from collections import namedtuple
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -406,3 +408,9 @@ def test_the_source_is_straight_line_numpy_with_no_text_of_the_learners_as_code(
     code = ast.unparse(ast.parse(f.source))  # without the comments
     assert "np.add(x1, 1)" in code and "oops" not in code and "SystemExit" not in code
     assert not any(isinstance(n, ast.For | ast.While | ast.If) for n in ast.walk(ast.parse(code)))
+
+
+def test_the_examples_in_the_manual_run(capsys):
+    text = (Path(__file__).parents[2] / "docs" / "compiler.md").read_text()
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    assert "def backward" in capsys.readouterr().out
