@@ -1,19 +1,20 @@
 """Capturing a call: run the function once without data, and keep its graph and its assumptions."""
 
 import enum
-import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minidl.compiler.graphs import Constant, altered, handle
+from minidl.compiler.guards import variables_of
 from minidl.compiler.structure import map_leaves
 from minidl.core import dtypes as dt
 from minidl.core.convert import refuse_pytorch, to_array
 from minidl.core.errors import ArgumentError, GradientError
+from minidl.core.late import Mode, late_parts
 from minidl.core.node import Leaf, Node, Scope
 from minidl.core.state import Tape, state, using
 from minidl.core.tensor import Tensor, refresh
@@ -88,6 +89,7 @@ def capture(
             outputs, result = _outputs(fn(*args, **keywords))
     for x, real in zip(inputs, tensors, strict=True):
         x._requires_grad = real.requires_grad  # the function may have switched it on for itself
+    _fix_modes(tape, root)
     ends = _seal(tape, outputs, inputs, tensors)
     model = fn if isinstance(fn, Module) else None
     traced = Traced(model, tape.nodes, tape.updates, root.pins, keeps_unused=True)
@@ -97,11 +99,7 @@ def capture(
 
 def _models_in_reach(fn: Any, args: Sequence[Any]) -> list[Module]:
     """The Modules that `fn` is, is given, or names."""
-    found = [fn, getattr(fn, "__self__", None), *args]
-    if inspect.isfunction(fn):
-        found += [fn.__globals__.get(name) for name in fn.__code__.co_names]
-        with suppress(ValueError):  # a variable that has no value yet
-            found += [cell.cell_contents for cell in fn.__closure__ or ()]
+    found = [fn, getattr(fn, "__self__", None), *args, *(value for _, value in variables_of(fn))]
     return list(dict.fromkeys(x for x in found if isinstance(x, Module)))
 
 
@@ -158,6 +156,15 @@ def _outputs(returned: Any) -> tuple[list[Tensor], Any]:
     if not outputs:
         raise ArgumentError("The function returns no tensor, so there is nothing to compile.")
     return outputs, result
+
+
+def _fix_modes(tape: Tape, root: Scope) -> None:
+    """A Graph leaves its modes open. Fix them, or backward could run in another than forward."""
+    for node in tape.nodes:
+        if modes := {name: mode for name, mode in node.attrs.items() if isinstance(mode, Mode)}:
+            root.pins.update({mode: mode.training for mode in modes.values()})
+            node.attrs = node.attrs | {name: mode.training for name, mode in modes.items()}
+            node.is_late = bool(list(late_parts(tuple(node.attrs.values()))))
 
 
 def _seal(

@@ -57,7 +57,7 @@ class Compiled:
 
     def _cached(self, key: Any) -> Program | None:
         for index, (known, program) in enumerate(self._programs):
-            if known == key and program.still_holds():
+            if known == key and program.guards.hold():
                 if index:
                     self._programs.insert(0, self._programs.pop(index))
                 return program

@@ -33,6 +33,10 @@ def arguments(graph: Graph) -> list[Node]:
     return [*graph.inputs, *(leaf for leaf in graph.leaves if not is_constant(leaf))]
 
 
+def tensors_of(leaves: Iterable[Node]) -> list[Tensor]:
+    return [leaf.tensor for leaf in leaves if isinstance(leaf, Leaf) and leaf.tensor is not None]
+
+
 def readers(graph: Graph) -> dict[Node, list[Node | None]]:
     """For each node, the nodes that read it, in running order. None is the graph's caller."""
     found: dict[Node, list[Node | None]] = {

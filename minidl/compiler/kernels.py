@@ -70,7 +70,7 @@ def owning(op: Op) -> Callable[..., Any]:
         for x in (*inputs[:-1], *inputs[-1]) if takes_list else inputs:
             if result is x or (is_view and np.may_share_memory(result, x)):
                 return result.copy()
-        return result.copy() if is_view and not result.flags.writeable else result
+        return result if result.flags.writeable else result.copy()
 
     return kernel if op.view else call
 

@@ -8,7 +8,6 @@ Both functions work on bare arrays. call.py wraps them in tensors and a node.
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,19 +15,19 @@ import numpy as np
 from minidl.compiler.capture import Capture
 from minidl.compiler.emit import Writer
 from minidl.compiler.gradient import Gradient, gradient_program, with_inputs_that_it_reads
-from minidl.compiler.graphs import altered, arguments, memory_of
+from minidl.compiler.graphs import altered, arguments, memory_of, tensors_of
+from minidl.compiler.guards import Guards
 from minidl.compiler.lowering import open_small_groups, own_outputs
 from minidl.compiler.passes.buffer_reuse import buffer_reuse
 from minidl.compiler.passes.dead_code import dead_code
 from minidl.compiler.pipeline import Pass
 from minidl.compiler.report import Report, Stage, bytes_allocated
 from minidl.core.errors import ArgumentError, GradientError, NoValueError
-from minidl.core.node import Leaf, Node
+from minidl.core.node import Node
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor
 from minidl.graph.graph import Graph
 from minidl.graph.run import Run
-from minidl.nn.module import Module
 
 _MOST_BACKWARDS = 16  # one is written for each set of outputs that gradients arrive at
 
@@ -42,44 +41,17 @@ class Backward(NamedTuple):
 
 
 class Program:
-    def __init__(self, trace: Capture, passes: Sequence[Pass], model: Any) -> None:
+    def __init__(self, trace: Capture, passes: Sequence[Pass], fn: Any) -> None:
         self.passes, self.result, self.report = passes, trace.result, Report()
         self._traced = trace.graph
         self.graph = self._improve("forward", trace.graph, self.report)
-        self.leaves = _tensors(arguments(self.graph)[len(self.graph.inputs) :])
+        self.leaves = tensors_of(arguments(self.graph)[len(self.graph.inputs) :])
         self._leaf_nodes = [x.node for x in self.leaves]  # kept alive, so that no call remakes them
         self.buffers = [buffer for buffer, _ in self.graph.updates]
         self.random = [node for node in self.graph.nodes if node.op.random]
         flags = [x.requires_grad for x in (*trace.tensors, *self.leaves)]
         self.wanted = tuple(position for position, flag in enumerate(flags) if flag)
-
-        # What the trace assumed, besides its arguments.
-        self._modes = list(trace.graph.pins.items())
-        self._kinds = [
-            (x, x.spec, x.requires_grad)
-            for x in _tensors(arguments(trace.graph)[len(trace.tensors) :])
-        ]
-        scopes = dict.fromkeys(node.layer for node in trace.graph.nodes if node.layer)
-        modules = [call.module for scope in scopes for call in scope.chain()]
-        modules += model.modules() if isinstance(model, Module) else []
-        tables = ((m._parameters, m._buffers, m._modules) for m in dict.fromkeys(modules))
-        self._graphs = [(m, m.nodes) for m in dict.fromkeys(modules) if isinstance(m, Graph)]
-        self._tables = [table.values() for table in chain(*tables) if table]
-        self._members = list(chain(*self._tables))  # held, so that their ids stay their own
-        self._member_ids = list(map(id, self._members))
-
-    def still_holds(self) -> bool:
-        """False once a mode is switched, or a parameter is frozen, converted or replaced."""
-        for mode, training in self._modes:
-            if mode.training != training:
-                return False
-        for x, spec, requires_grad in self._kinds:
-            if x._requires_grad != requires_grad or x.spec != spec:
-                return False
-        for graph, nodes in self._graphs:
-            if graph.nodes is not nodes:  # stop_gradient has rewritten it
-                return False
-        return list(map(id, chain(*self._tables))) == self._member_ids
+        self.guards = Guards(fn, trace.graph)
 
     def _improve(self, program: str, graph: Graph, report: Report) -> Graph:
         for each in self.passes:
@@ -95,7 +67,7 @@ class Program:
     def run_nodes(self, xs: Sequence[Tensor], seeds: Sequence[int] | None = None) -> Run:
         """Run the improved graph op by op, as eager code would. It stores no updates."""
         run, drawn = Run(), dict(zip(self.random, seeds, strict=True)) if seeds else {}
-        run.values.update(zip(self.graph.leaves, _tensors(self.graph.leaves), strict=True))
+        run.values.update(zip(self.graph.leaves, tensors_of(self.graph.leaves), strict=True))
         for node, x in zip(arguments(self.graph), xs, strict=True):
             run.give(node, x)
         for node in self.graph.nodes:
@@ -173,7 +145,7 @@ class Code:
             [self._places[node] for node in gradient.reads.values()],
             [(self._places[node], node.spec) for node in gradient.targets],
             [node for node in graph.nodes if node.op.random],
-            _tensors(arguments(graph)[len(graph.inputs) :]),
+            tensors_of(arguments(graph)[len(graph.inputs) :]),
         )
 
     def backward(self, outputs: tuple[int, ...]) -> Backward | None:
@@ -201,7 +173,3 @@ def run_pass(each: Pass, graph: Graph, program: str, report: Report) -> Graph:
             raise ArgumentError(f"The pass {name} changed the graph's {role}. It must keep them.")
     report.passes.append(Stage(program, name, graph, after))
     return after
-
-
-def _tensors(leaves: Sequence[Node]) -> list[Tensor]:
-    return [leaf.tensor for leaf in leaves if isinstance(leaf, Leaf) and leaf.tensor is not None]

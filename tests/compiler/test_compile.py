@@ -194,6 +194,24 @@ def test_a_frozen_replaced_or_edited_parameter_is_seen():
     assert f(x).item() == 3
 
 
+def test_a_rebound_variable_is_seen():
+    w = md.ones(())
+    f = md.compile(lambda x: x * w)
+    f(md.ones(()))
+    w = w + 1
+    assert f(md.ones(())).item() == 2
+
+
+def test_a_graphs_backward_runs_in_the_mode_of_its_forward():
+    def gradient(wrap):
+        graph, x = md.trace(small_model(), md.Input(("batch", 3))), leaf(5, 3, dtype=np.float32)
+        y = wrap(graph)(x)
+        graph.eval()
+        return md.autograd.grad((y * y).sum(), x)[0]
+
+    assert_close(gradient(md.compile), gradient(lambda graph: graph))
+
+
 def test_a_graph_and_a_method():
     x = md.Input(("batch", 3), md.float64, name="x")
     graph = md.Graph(x, nn.Linear(3, 2).double()(x).tanh().named("h") * 2)
