@@ -23,8 +23,8 @@ from minidl.core.op import Family, Op
 
 BLOCK = 1 << 16  # elements, at most
 LARGE = 1 << 18  # up to this many elements, whole arrays stay in the cache anyway
-BYTES_A_THREAD = 800_000  # for the values of one block
-MOST_THREADS = 4  # more would only wait for memory, and each holds a block's values
+BYTES_A_THREAD = 1_200_000  # for the values of one block
+MOST_THREADS = 3  # each holds a block's values, and together they must stay under 4 MB
 BLOCKS_A_TASK = 16
 
 Key: TypeAlias = tuple[slice, ...]
