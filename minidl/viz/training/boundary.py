@@ -7,7 +7,7 @@ from minidl.core.dtypes import Array
 from minidl.viz import theme
 from minidl.viz.heatmap import png_uri
 from minidl.viz.picture import Drawing, beside, box, caption, label, stacked
-from minidl.viz.training.chart import chart
+from minidl.viz.training.chart import chart, round_ticks, tick_texts
 from minidl.viz.training.experiment import Experiment
 
 SIDE, GRID, MOST_DRAWN = 340, 68, 300  # pixels, samples along a side, points of each part
@@ -31,7 +31,7 @@ _PAPER, _INK = theme.LIGHT["page"], theme.LIGHT["text"]  # the map is light in b
 
 
 def picture(run: Experiment) -> Drawing:
-    losses = chart(run.losses, run.steps, 450, 250)
+    losses = chart(run.losses, max(run.steps, 10), 480, 290, "from zero")
     train, held_out = run.accuracies
     scores = caption(f"Correct: {train:.0%} of train, {held_out:.0%} of held-out", "text")
     lines = [losses, Drawing(scores.at(58, 8), scores.width + 58, 28)]
@@ -59,17 +59,17 @@ def _plane(run: Experiment) -> Drawing:
         pixels = np.column_stack([share[:, 0], 1 - share[:, 1]]) * SIDE
         parts += [_marks(pixels[y[:MOST_DRAWN] == k], k, is_hollow) for k in range(logs.shape[-1])]
     parts += [box(0, 0, SIDE, SIDE, "line")]
-    for share in (0.1, 0.5, 0.9):
-        across, up = (f"{value:.3g}" for value in _tidy(low + share * (high - low), high - low))
-        parts += [label(across, share * SIDE, SIDE + 15)]
-        parts += [label(up, -5, (1 - share) * SIDE + 4, style="text-anchor:end")]
+    parts += [label(text, at, SIDE + 15) for at, text in _ticks(low[0], high[0])]
+    end = "text-anchor:end"
+    parts += [label(text, -5, SIDE - at + 4, style=end) for at, text in _ticks(low[1], high[1])]
     return Drawing(Drawing("".join(parts), SIDE, SIDE).at(_LEFT, 2), _LEFT + SIDE + 2, SIDE + 20)
 
 
-def _tidy(values: Array, spans: Array) -> list[float]:
-    """Rounded to about a hundredth of the axis."""
-    digits = 1 - np.floor(np.log10(spans)).astype(int)
-    return [round(v, d) + 0.0 for v, d in zip(values.tolist(), digits.tolist(), strict=True)]
+def _ticks(low: float, high: float) -> list[tuple[float, str]]:
+    """Round numbers along one side, each with its distance in pixels from the low end."""
+    ticks = [tick for tick in round_ticks(low, high) if low <= tick <= high]
+    places = [(tick - low) / (high - low) * SIDE for tick in ticks]
+    return list(zip(places, tick_texts(ticks), strict=True))
 
 
 def _shades(chances: Array) -> Array:

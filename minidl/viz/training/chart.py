@@ -2,42 +2,45 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from minidl.core.dtypes import Array
 from minidl.viz.picture import Drawing, caption, colour, label, line, stacked
-from minidl.viz.training.curve import Curve, number
+from minidl.viz.training.curve import FEW, Curve, number
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 22, 12, 36
 _ROLES = ["forward", "backward", "parameter", "input", "text"]
 _DASHES = ["none", "6 3", "2 3", "8 3 2 3"]
-_FEW = 30  # so few values get a dot each
 
+Axis = Literal["fitted", "from zero", "log"]
 Scale = Callable[[Any], Any]  # from data to pixels
 
 
 def chart(
-    curves: dict[str, Curve], last_step: int, width: int, height: int, log_scale: bool = False
+    curves: dict[str, Curve], last_step: int, width: int, height: int, axis: Axis = "fitted"
 ) -> Drawing:
     """Curves on shared axes, under a key that gives the latest value of each."""
     blocks = [curve.blocks() for curve in curves.values()]
     known = np.concatenate([b[end][b["finite"] > 0] for b in blocks for end in ("low", "high")])
     low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 1.0)
-    is_log = log_scale and low > 0
-    y_ticks = _powers_of_ten(low, high) if is_log else _round_ticks(low, high)
+    low = min(low, 0) if axis == "from zero" else low
+    is_log = axis == "log" and low > 0
+    y_ticks = _powers_of_ten(low, high) if is_log else round_ticks(low, high)
     first_step = min(0, *(curve.steps[0] for curve in curves.values()))
     last_step = max(last_step, first_step + 1)
     right, bottom = width - _RIGHT, height - _BOTTOM
     x = _scale(first_step, last_step, _LEFT, right)
     y = _scale(y_ticks[0], y_ticks[-1], bottom, _TOP, is_log)
 
-    parts = [label("step", (_LEFT + right) / 2, height - 4)]
-    for tick, text in zip(y_ticks, _tick_texts(y_ticks), strict=True):
+    has_band = any((b["high"] > b["low"]).any() for b in blocks)
+    title = "step (line: local mean, band: range)" if has_band else "step"
+    parts = [label(title, (_LEFT + right) / 2, height - 4)]
+    for tick, text in zip(y_ticks, tick_texts(y_ticks), strict=True):
         parts += [line(f"M{_LEFT},{y(tick):.1f}H{right}", "line", 1)]
         parts += [label(text, _LEFT - 6, y(tick) + 4, style="text-anchor:end")]
-    for tick in _round_ticks(first_step, last_step):
+    for tick in round_ticks(first_step, last_step):
         if first_step <= tick <= last_step and tick.is_integer():
             parts += [line(f"M{x(tick):.1f},{bottom}v4", "muted", 1)]
             parts += [label(f"{tick:,.0f}", x(tick), bottom + 17)]
@@ -53,7 +56,7 @@ def _scale(low: float, high: float, start: float, end: float, is_log: bool = Fal
     )
 
 
-def _round_ticks(low: float, high: float) -> list[float]:
+def round_ticks(low: float, high: float) -> list[float]:
     """A few round numbers that reach from `low` or below to `high` or above."""
     if high - low <= max(1e-6 * abs(high), 1e-290):  # a flat curve runs through the middle
         room = abs(high) / 10 if abs(high) > 1e-280 else 1.0
@@ -70,7 +73,7 @@ def _powers_of_ten(low: float, high: float) -> list[float]:
     return [max(10.0**power, 5e-324) for power in range(top, bottom - stride, -stride)][::-1]
 
 
-def _tick_texts(ticks: list[float]) -> list[str]:
+def tick_texts(ticks: list[float]) -> list[str]:
     """With as many digits as it takes to tell them apart."""
     tries = ([f"{tick:.{digits}g}" for tick in ticks] for digits in (5, 8, 17))
     return next(texts for texts in tries if len(set(texts)) == len(texts))
@@ -94,7 +97,7 @@ def _plotted(blocks: Array, index: int, x: Scale, y: Scale) -> str:
             ]
         points = _points(xs, means)
         parts += [_stroke("M" + " ".join(points), index)] if len(run) > 1 else []
-        if len(run) == 1 or 0 < len(run) <= len(blocks) <= _FEW:
+        if len(run) == 1 or 0 < len(run) <= len(blocks) <= FEW:
             parts += [line("".join(f"M{p}h0" for p in points), role, 5, "stroke-linecap:round")]
     bad = np.unique(across[blocks["finite"] < blocks["count"]] // 9 * 9)  # crosses do not overlap
     parts += [line(f"M{at + 1:g},{_TOP - 9}l6,6m0,-6l-6,6", "error") for at in bad]

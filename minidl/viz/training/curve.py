@@ -7,6 +7,7 @@ import numpy as np
 from minidl.core.dtypes import Array
 
 MOST_BLOCKS = 240
+FEW = 30  # so few values are drawn with a dot each
 # A block stands for consecutive values. Two blocks merge by combining each field in its own way.
 _MERGES = {
     "count": np.add,

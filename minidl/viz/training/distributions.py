@@ -53,7 +53,7 @@ def histograms(
 
     pair = _pair(ax)
     height = 1.1 + len(nodes) * (0.55 if len(nodes) <= 8 else 0.26)
-    with themed(pair[0] if pair else ax, (9, max(height, 2.2))) as host:
+    with themed(pair[0] if pair else ax, (9.2, max(height, 2.2))) as host:
         left, right = pair or _halves(host)
         sample = f" ({len(nodes)} of {len(found)} layers)" if len(nodes) < len(found) else ""
         left.set(title=f"Activations{sample}")
@@ -62,7 +62,7 @@ def histograms(
         _draw_rows(right, gradients, "backward", "size (log scale)", in_powers=True)
         left.set_yticks(np.arange(len(nodes)) - 0.3, labels, **as_typed(labels))
         if not recording.grads:
-            right.set_xlabel("To see gradients, pass the loss.", x=0.5)
+            right.set_xlabel("To see gradients, pass the loss.")
         if recording.notes and len(recording.nodes) > 1:
             left.set_title(f"Activations{sample}, from the current weights")
     return host
@@ -161,10 +161,10 @@ def _draw_rows(ax: Axes, rows: list[Row], role: str, label: str, in_powers: bool
         ax.stairs(tops, edges, baseline=i, fill=True, color=theme.LIGHT[role], linewidth=0)
         ax.hlines(i, low, high, color=theme.LIGHT["line"], linewidth=0.8, zorder=0.9)
         colour = theme.LIGHT["error" if row.is_alarming else "muted"]
-        words = {"color": colour, "weight": "bold" if row.is_alarming else "normal"}
+        words: dict[str, Any] = {"color": colour, "weight": "bold" if row.is_alarming else "normal"}
         place = ax.get_yaxis_transform()
         ax.text(_BARS + 0.02, i - 0.3, row.note, transform=place, va="center", size=9, **words)
-    candidates = MaxNLocator(4, integer=in_powers).tick_values(low, high)
+    candidates = MaxNLocator(5, steps=[1, 2, 5, 10], integer=in_powers).tick_values(low, high)
     margin = 0.02 * (high - low)
     ticks = [tick for tick in candidates if ends and low - margin <= tick <= high + margin]
     ax.set_xticks(ticks, [f"$10^{{{t:.0f}}}$" if in_powers else f"{t:.4g}" for t in ticks])

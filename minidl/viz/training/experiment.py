@@ -1,6 +1,7 @@
 """One run in the playground: a model, its data and its optimizer, with no drawing."""
 
 import copy
+import linecache
 import math
 import numbers
 from collections.abc import Callable, Iterator
@@ -18,15 +19,14 @@ from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.random import default_generator
 from minidl.core.state import using
 from minidl.core.tensor import Tensor
-from minidl.graph.recording import Recording, record
+from minidl.graph.recording import Recording
+from minidl.nn import functional
 from minidl.nn.activation import GELU, ReLU, Sigmoid, Tanh
 from minidl.nn.containers import Sequential
 from minidl.nn.linear import Linear
 from minidl.nn.module import Module
-from minidl.ops.binary_loss import binary_cross_entropy_with_logits
-from minidl.ops.cross_entropy import cross_entropy
 from minidl.optim import SGD, Adam, Optimizer, RMSprop
-from minidl.viz.drawing.drawing import MOST_OPS
+from minidl.viz.drawing.drawing import recorded
 from minidl.viz.training.curve import Curve
 from minidl.viz.training.points import DATA_SETS, Points, split
 
@@ -80,6 +80,8 @@ class Experiment:
         self.optimizer = self._new_optimizer()
         self.losses = {"train loss": Curve(), "held-out loss": Curve()}
         self.accuracies: list[float] = []
+        is_single = self._scores(self.data.train.x[:2]).shape[1:] in ((), (1,))
+        self._loss = _loss_function(self.model, is_single)
         self.measure()
 
     def _network(self) -> Module:
@@ -120,14 +122,6 @@ class Experiment:
         rows = rng.choice(len(x), min(BATCH, len(x)), replace=False)
         return self._tensor(x[rows]), Tensor._of(y[rows])
 
-    def _loss(self, points: Tensor, labels: Tensor) -> Tensor:
-        scores = self.model(points)
-        if scores.shape[1:] in ((), (1,)):
-            loss = binary_cross_entropy_with_logits(scores.reshape(-1), labels.to(scores.dtype))
-        else:
-            loss = cross_entropy(scores, labels)
-        return loss
-
     def step(self) -> None:
         with self._own_randomness(), using(grad_enabled=True):
             self.optimizer.zero_grad()
@@ -139,10 +133,10 @@ class Experiment:
 
     def coming_step(self) -> Recording:
         with self._own_randomness():
-            return record(self._loss, *self._batch(), most_ops=MOST_OPS)
+            return recorded(self._loss, self._batch())
 
-    def log_chances(self, points: Array) -> Array:
-        """The log of each class's probability at each point, with the model in eval mode."""
+    def _scores(self, points: Array) -> Array:
+        """What the model says in eval mode, where dropout and batch norm keep still."""
         modes = {module: module.training for module in self.model.modules()}
         try:
             with self._own_randomness(), using(grad_enabled=False):
@@ -150,7 +144,13 @@ class Experiment:
         finally:
             for module, mode in modes.items():
                 module.training = mode
-        scores = _one_for_each_class(result, len(points), len(self.data.classes))
+        if not isinstance(result, Tensor):
+            raise ArgumentError(f"The model must return a tensor, not a {type(result).__name__}.")
+        return result._values().astype(np.float64)
+
+    def log_chances(self, points: Array) -> Array:
+        """The log of each class's probability at each point."""
+        scores = _one_for_each_class(self._scores(points), len(points), len(self.data.classes))
         with np.errstate(all="ignore"):  # a run may diverge
             shifted = scores - scores.max(axis=1, keepdims=True)
             logs: Array = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
@@ -184,10 +184,24 @@ def own_copy(model: Any) -> Module:
     return copy.deepcopy(model).train()
 
 
-def _one_for_each_class(result: Any, count: int, classes: int) -> Array:
-    if not isinstance(result, Tensor):
-        raise ArgumentError(f"The model must return a tensor, not a {type(result).__name__}.")
-    scores = result._values().astype(np.float64)
+def _loss_function(model: Module, is_single: bool) -> Callable[[Tensor, Tensor], Tensor]:
+    """The stepper shows no lines of minidl's own files, so these come from a file of their own."""
+    single = "binary_cross_entropy_with_logits(scores.reshape(-1), labels.to(scores.dtype))"
+    lines = [
+        "def forward(points, labels):\n",
+        "    scores = model(points)\n",
+        f"    loss = F.{single if is_single else 'cross_entropy(scores, labels)'}\n",
+        "    return loss\n",
+    ]
+    file = "<playground, one score>" if is_single else "<playground>"
+    linecache.cache[file] = (0, None, lines, file)
+    names: dict[str, Any] = {"model": model, "F": functional}
+    exec(compile("".join(lines), file, "exec"), names)
+    forward: Callable[[Tensor, Tensor], Tensor] = names["forward"]
+    return forward
+
+
+def _one_for_each_class(scores: Array, count: int, classes: int) -> Array:
     if classes == 2 and scores.shape in ((count,), (count, 1)):  # the second class's lead
         return np.column_stack([np.zeros(count), scores])
     if scores.shape != (count, classes):

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 
 from minidl.core.errors import ArgumentError
 from minidl.viz import theme
-from minidl.viz.training.curve import Curve
+from minidl.viz.training.curve import FEW, Curve
 
 # Each run or metric has its own colour, dashes and marker.
 _CYCLE = list(matplotlib.rcsetup.validate_cycler(theme.PLOT_STYLE["axes.prop_cycle"]))
@@ -79,7 +79,11 @@ def legend(ax: Axes, entries: list[tuple[Artist, str]]) -> None:
 def mark_edge(ax: Axes, xs: Any, height: float, **style: Any) -> Artist:
     """Marks for what has no place on the y axis. `height` is a share of the plot's own."""
     heights = np.full(len(xs), height)
-    place = {"transform": ax.get_xaxis_transform(), "clip_on": False, "linestyle": "none"}
+    place: dict[str, Any] = {
+        "transform": ax.get_xaxis_transform(),
+        "clip_on": False,
+        "linestyle": "none",
+    }
     return ax.plot(xs, heights, **place, **style)[0]
 
 
@@ -88,7 +92,8 @@ def plot_curves(curves: dict[str, Curve], ax: Axes | None, log_scale: bool) -> A
         entries: list[tuple[Artist, str]] = [(x, x.get_label()) for x in _curves_on(ax)]
         for name, curve in curves.items():
             steps, values = np.array(curve.steps), np.array(curve.values)
-            style = series_style(len(_curves_on(ax))) | ({} if len(steps) <= 30 else {"marker": ""})
+            style = series_style(len(_curves_on(ax)))
+            style["marker"] = style["marker"] if len(steps) <= FEW else ""
             entries += [(ax.plot(steps, values, label=name, gid="curve", ms=4, **style)[0], name)]
             if curve.trouble():
                 bad = steps[~np.isfinite(values)]

@@ -46,7 +46,7 @@ def gradient_flow(
     }
     with themed(ax, _figure_size(sizes)) as ax:
         _add_run(ax, sizes, label)
-        ax.set_title("How large is each layer's gradient?")
+        ax.set_title("How large is each layer's gradient?", pad=10)
         ax.set_ylabel("gradient (root mean square)")
     return ax
 
@@ -72,7 +72,7 @@ def update_ratios(
             rule.set_gid("guide")
             _shown_on(ax).guides.append((rule, f"rule of thumb: {USUAL_RATIO}"))
         _add_run(ax, sizes, label)
-        ax.set_title("How far will the next step move each layer?")
+        ax.set_title("How far will the next step move each layer?", pad=10)
         ax.set_ylabel("size of update / size of weights")
     return ax
 
@@ -86,8 +86,8 @@ def _named(target: Any) -> dict[str, Tensor]:
     if isinstance(target, Module):
         layers: dict[int, tuple[str, Tensor]] = {}
         for module, path in paths_of([target]).items():
-            for name, p in module.named_parameters(recurse=False):
-                layers.setdefault(id(p), (f"{path}.{name}" if path else name, p))
+            for name, own in module.named_parameters(recurse=False):
+                layers.setdefault(id(own), (f"{path}.{name}" if path else name, own))
         named = dict(layers.values())
     elif isinstance(target, Mapping):
         named = {str(name): p for name, p in target.items()}
@@ -136,10 +136,9 @@ def _coming_updates(weights: dict[str, Tensor], optimizer: Any) -> dict[str, Arr
         raise ArgumentError("This optimizer holds none of this model's parameters.")
     for name, twin in twins.items():
         twin.grad = None if (grad := weights[name].grad) is None else grad.detach().clone()
-    with leaving_no_trace():
-        rehearsal.step()
     updates: dict[str, Array | None] = {}
-    with np.errstate(invalid="ignore", over="ignore"):
+    with leaving_no_trace(), np.errstate(invalid="ignore", over="ignore"):
+        rehearsal.step()
         for name, p in weights.items():
             after = twins.get(name, p)._values()  # one that the optimizer lacks stays where it is
             updates[name] = None if p.grad is None else after - p._values()
@@ -207,12 +206,12 @@ def _add_run(ax: Axes, sizes: Sizes, label: str | None) -> None:
     shown.keys += [(line, str(label))] * (label is not None)
 
     lift, error = 0.045 * shown.runs, theme.LIGHT["error"]
-    is_hint = missing.all() and label is None
+    absent = "no gradient: call\nbackward() first" if missing.all() else "no gradient"
     for where, words, height, marker, colour in [
         (values == 0, "exactly 0", lift, "v", style["color"]),
         (
             missing,
-            "no gradient" + ":\ncall backward() first" * int(is_hint),
+            absent,
             lift,
             "o",
             style["color"],
@@ -234,7 +233,7 @@ def _label_axes(ax: Axes, names: list[str]) -> None:
     ticks = range(0, len(names), math.ceil(len(names) / MOST_LABELS))
     is_crowded = len(names) * max(map(len, names)) > 55
     slant = {"rotation": 55, "ha": "right", "rotation_mode": "anchor"}
-    turn = slant if is_crowded else {"rotation": 0, "ha": "center"}
+    turn: dict[str, Any] = slant if is_crowded else {"rotation": 0, "ha": "center"}
     ax.set_xticks(ticks, [names[x] for x in ticks], **turn, **as_typed(names))
     ax.set_xlim(-0.5, len(names) - 0.5)
     ax.set_xlabel("layer, from input to output")

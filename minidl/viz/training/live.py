@@ -16,7 +16,7 @@ from minidl.core.convert import refuse_pytorch
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError, did_you_mean
 from minidl.core.tensor import Tensor
 from minidl.viz.picture import Drawing, as_image, beside, caption, on_card, stacked
-from minidl.viz.training.chart import chart
+from minidl.viz.training.chart import Axis, chart
 from minidl.viz.training.curve import Curve, number
 
 if TYPE_CHECKING:
@@ -58,8 +58,10 @@ class Monitor:
     def steps(self) -> dict[str, list[int]]:
         return {name: curve.steps for name, curve in self._curves.items()}
 
-    def log(self, /, *, step: int | None = None, **metrics: Any) -> None:
+    def log(self, /, *unnamed: Any, step: int | None = None, **metrics: Any) -> None:
         """Note some numbers. Without `step`, a new step begins when a name comes round again."""
+        if unnamed:
+            raise ArgumentError("Name each number, as in log(loss=loss), or log(**a_dict).")
         curves, values, latest = self._curves, [], None
         for name, value in metrics.items():  # check them all before keeping any
             values.append((name, value if type(value) is float else _as_float(name, value)))
@@ -79,7 +81,7 @@ class Monitor:
 
     def _redraw(self) -> None:
         started = perf_counter()
-        if self._screen is None:  # a quick loop is drawn only once, at its end
+        if self._screen is None:
             shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
             self._screen = _Notebook(self, shell) if hasattr(shell, "kernel") else _Terminal(self)
         else:
@@ -130,8 +132,9 @@ class Monitor:
         for name, curve in self._curves.items():
             last_word = re.split(r"[\s_/]", name.lower())[-1]
             groups.setdefault(last_word, {})[name] = curve
+        axis: Axis = "log" if self._log_scale else "fitted"
         width = 640 if len(groups) == 1 else 420
-        charts = [chart(g, self._step, width, 220, self._log_scale) for g in groups.values()]
+        charts = [chart(g, self._step, width, 220, axis) for g in groups.values()]
         rows = [_bottoms_in_line(charts[i : i + 2]) for i in range(0, len(charts), 2)]
         return stacked(rows, gap=12, centred=False) if rows else caption(repr(self))
 
@@ -188,14 +191,12 @@ class _Terminal:
     """One line, which is written over. A file or a pipe gets only the last."""
 
     def __init__(self, watch: Monitor) -> None:
-        self._watch, self._is_live = watch, sys.stdout.isatty()
+        self._watch = watch
+        self._width = shutil.get_terminal_size().columns - 1 if sys.stdout.isatty() else 0
 
     def update(self) -> None:
-        if self._is_live:  # cut to fit, since "\r" cannot go back over a line that has wrapped
-            width = shutil.get_terminal_size().columns - 1
-            print(repr(self._watch)[:width].ljust(width), end="\r", flush=True)
+        if self._width:  # cut to fit, since "\r" cannot go back over a line that has wrapped
+            print(repr(self._watch)[: self._width].ljust(self._width), end="\r", flush=True)
 
     def finish(self) -> None:
-        print(
-            repr(self._watch).ljust(shutil.get_terminal_size().columns - 1 if self._is_live else 0)
-        )
+        print(repr(self._watch).ljust(self._width))
