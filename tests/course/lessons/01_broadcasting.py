@@ -11,6 +11,9 @@ with warnings.catch_warnings(action="ignore"):
     assert (guesses - truth).shape == (4, 4) and not (guesses - truth).diagonal().any()
 assert best == 0
 assert abs(np.polyfit(hours[:, 0].numpy(), marks.numpy(), 1)[0] - 5) < 0.5
+assert "view=True" in source(md.registry["transpose"].kernel).text
+for quoted in ["shape[-back]", "continue", "same_size"]:
+    assert quoted in source(md.rules.broadcast_shapes).text
 """
 WRONG = {
     "place-in-memory": "def place(index, strides): return index[0] * strides[0] + index[1]",

@@ -1,5 +1,5 @@
 CLAIMS = """
-assert spec.shape == (5, 3, 4)
+assert spec.shape == (8, 7, 6)
 assert [str(x.shape) for x in (pets, pairs, pixels)] == ["(m + n, 8, 8)", "(n, 8, 16)", "(64*n,)"]
 assert cats.shape[0] != dogs.shape[0]
 try:
@@ -12,6 +12,7 @@ costs = net.summary(batch=10_000_000)
 rows = {row.name: row for row in costs.rows}
 assert len(net.nodes) == 4 and rows["mixed"].flops > 0.98 * costs.flops
 assert rows["hidden"].bytes == 4e9
+assert "raise ShapeError" in source(md.dot.infer).text and "same_size" in source(md.dot.infer).text
 """
 WRONG = {
     "rowwise-add-shape": """

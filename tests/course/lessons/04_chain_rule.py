@@ -1,11 +1,15 @@
 CLAIMS = """
 assert diamond(1) == 24 and abs(nudged_slope - 42) < 1e-6
 assert hasty_gradient(lambda x: x * 3 * 2) == 6 and hasty_gradient(diamond) == 18 + 42
-assert start.grad == 42 and x.grad == 42 and far.grad == 1
+assert start.grad == 42 and near.grad == 42 and far.grad == 1
 assert sorted(part.value for part in md.why(y, of="h", grad=True).parts) == [6, 8]
 assert calls == [6 * 2**count - 5 for count in counts]
 years = (6 * 2**60 - 5) / 1e7 / (365 * 24 * 3600)
 assert round(years, -4) == 20_000
+handed = [step.handoff.total.item() for step in md.step(y).steps if step.handoff]
+assert handed == [6, 4, 8, 14, 42]  # to a, to b, from b to h, from a to h, and only then to x
+for quoted in ["while", "heappop(newest_first)", "run_rules", "earlier + piece"]:
+    assert quoted in source(walk).text
 """
 WRONG = {
     "diamond-by-hand": "def by_hand(x): return x * x, x * x + 5, (x * x + 5) * 2 * x",

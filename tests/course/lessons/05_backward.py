@@ -10,6 +10,7 @@ assert dy == 42
 nudged = (arm(md.tensor(0.251)) - arm(md.tensor(0.249))) / 0.002
 assert speeds.numel() == 16 and md.allclose(speeds, nudged, atol=0.02)
 assert slope(md.tensor(0.0)) == 1 and bend(md.tensor(0.0)) == 0
+assert source(md.tanh).text.endswith("grad * conj(1 - out * out)")
 """
 WRONG = {
     "rowwise-add-backward": "def rowwise_add_backward(grad): return grad, grad.mean(0)",
