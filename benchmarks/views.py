@@ -19,6 +19,7 @@ import minidl as md
 _CLICK_THROUGH = """async count => {
     const title = document.querySelector(".md-title"), times = [];
     while (times.length < count) {
+        await new Promise(read => setTimeout(read, 250));  // as fast as anyone steps
         const start = performance.now();
         await new Promise(changed => {
             new MutationObserver(changed).observe(title, {childList: true});

@@ -4,12 +4,9 @@ python scripts/pictures.py            the pictures that the docs use
 python scripts/pictures.py FOLDER     a stepper and a drawing of each model, light and dark
 """
 
-import io
 import sys
 import tempfile
 from pathlib import Path
-
-from PIL import Image
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(REPOSITORY))
@@ -44,14 +41,8 @@ def take(cells: dict[str, str], folder: Path, themes: dict[str, str]) -> None:
             for cell, name in enumerate(cells, 1):
                 output = notebook.output(cell)
                 output.locator(".md-box, img").first.wait_for()
-                shot = output.locator(".md-stepper, .md-folding > svg, img").first.screenshot()
-                # With 256 colours the file is a third of the size.
-                small = (
-                    Image.open(io.BytesIO(shot))
-                    .convert("RGB")
-                    .quantize(256, Image.Quantize.MAXCOVERAGE)
-                )
-                small.save(folder / f"{name}{suffix}.png", optimize=True)
+                picture = output.locator(".md-stepper, .md-folding > svg, img").first
+                picture.screenshot(path=folder / f"{name}{suffix}.png")
 
 
 if __name__ == "__main__":

@@ -178,7 +178,7 @@ def test_into_over_and_out_of_a_layer_and_a_kernel(notebook):
     screen.shows("Forward 3 of")
     screen.press("Out", "Over")
     expect(screen[".md-box.active"]).to_have_attribute("data-name", "blocks.1")
-    expect(screen[".md-trail"]).to_be_empty()
+    expect(screen[".md-trail"]).to_contain_text("This op is in blocks.1")
     screen.box("blocks.1").locator(".toggle").click()
     expect(screen[".md-trail"]).to_have_text("Inside blocks.1")
 

@@ -67,8 +67,10 @@ def test_numbers_are_written_in_the_label():
     x = md.tensor(3.0, requires_grad=True)
     y = 1 - x * 2
     drawing = md.draw(y)
-    assert lines(boxes(drawing)["mul"]) == ["x * 2", "()", "6", "-1"]
+    assert lines(boxes(drawing)["mul"]) == ["x * 2", "() scalar", "6", "-1"]
     assert "y = 1 - mul" in lines(drawing.svg)
+    assert "−max" not in lines(drawing.svg)  # there are only digits, so no scale
+    assert "x * y" in lines(md.draw(x * y).svg)
 
 
 @pytest.mark.parametrize(
@@ -83,6 +85,8 @@ def test_operands_are_numbered_where_their_order_matters():
     graph = pygraphviz.AGraph(string=md.draw(lambda a, b: b - a, md.ones(2), md.ones(2)).source)
     order = {edge[0].attr["label"][0]: edge.attr["headlabel"] for edge in graph.edges()}
     assert order == {"b": "1", "a": "2"}
+    chosen = md.draw(lambda x: md.where(x > 0, x, -x), md.ones(2))
+    assert sorted(n for e in parts(chosen.svg, "md-edge") for n in lines(e)) == ["1", "2", "3"]
     assert len(parts(md.draw(lambda x: x * x, md.ones(2)).svg, "md-edge")) == 2
 
 
@@ -116,7 +120,7 @@ def test_a_loop_with_no_module_shows_one_turn_and_counts_the_rest():
     text = lines(md.draw(*models.rnn(50)).svg)
     assert "loop: slice, …, tanh ×50" in text
     assert "slice, …, tanh ×49 more" in text
-    assert text.count("mmul") == 2
+    assert [line for line in text if line.startswith("mmul")] == ["mmul", "mmul_2"]
 
 
 @given(st.text("abc", max_size=40))
@@ -193,6 +197,12 @@ def test_a_graph_draws_its_shapes_and_its_unused_inputs():
     drawing = md.draw(md.Graph([x, spare], x + nn.Parameter(md.ones(3))))
     assert {"x", "spare", "(batch, 3)", "×batch rows"} <= set(lines(drawing.svg))
     assert not boxes(drawing)["add"].findall(".//{*}image")
+
+
+def test_the_outermost_module_has_no_frame():
+    x = md.Input((3,), name="x")
+    graph = md.Graph(x, x.exp().sum())
+    assert not parts(md.draw(graph, md.ones(3)).svg, "md-frame")
 
 
 def test_banners_say_what_is_missing():

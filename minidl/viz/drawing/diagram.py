@@ -104,16 +104,16 @@ class Diagram:
     @property
     def ranks(self) -> int:
         """The number of boxes on the longest path."""
-        return max(self._rank_of().values())
+        return max(self.rank_of().values())
 
     @property
     def detours(self) -> int:
         """How often an edge passes a rank without stopping. This is what makes a layout slow."""
-        rank = self._rank_of()
+        rank = self.rank_of()
         inner = (edge for edge in self.edges if rank[edge.source] > 1)
         return sum(rank[edge.target] - rank[edge.source] - 1 for edge in inner)
 
-    def _rank_of(self) -> dict[Box, int]:
+    def rank_of(self) -> dict[Box, int]:
         rank = dict.fromkeys(self.boxes, 1)
         for edge in self.edges:  # they come in the running order of their targets
             rank[edge.target] = max(rank[edge.target], rank[edge.source] + 1)

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from minidl.core.node import Leaf, Node
+from minidl.core.node import Node
 from minidl.graph.recording import Recording
 from minidl.viz.drawing.diagram import Box, Edge
 from minidl.viz.drawing.outline import Group
@@ -48,7 +48,8 @@ def group_label(group: Group) -> Label:
 def box_label(box: Box, recording: Recording) -> Label:
     node = box.nodes[-1]
     name, is_own = recording.names[node]
-    shape = printable(str(node.shape)) + ("" if node.dtype.kind == "f" else f" {node.dtype}")
+    shape = printable(str(node.shape)) if node.shape else "() scalar"
+    shape += "" if node.dtype.kind == "f" else f" {node.dtype}"
     if box.fold:
         size = counted(len(box.nodes), "op") if len(box.nodes) > 1 else ""
         return group_label(box.fold)._replace(shape=shape, detail=size)
@@ -62,8 +63,10 @@ def box_label(box: Box, recording: Recording) -> Label:
         return Label(printable(name), "", shape, detail)
     if node.op.name == "fused":
         detail = printable(f"{node.attrs['form']}: {_chain(node.attrs['parts'])}")
-    call = printable(_call(node, recording))
-    return Label(*((printable(name), f" = {call}") if is_own else ("", call)), shape, detail)
+    call = _call(node, recording)
+    if is_own:
+        return Label(printable(name), printable(f" = {call or node.op.name}"), shape, detail)
+    return Label("", printable(call or name), shape, detail)  # such as relu_2, as formulas call it
 
 
 def _chain(ops: tuple[str, ...]) -> str:
@@ -71,16 +74,16 @@ def _chain(ops: tuple[str, ...]) -> str:
 
 
 def _call(node: Node, recording: Recording) -> str:
-    """The op's name, or the whole call if it has numbers in it: `x * 2`."""
+    """The whole call, if it has constants in it or is arithmetic on single numbers: `x * 2`."""
     given = [x for x in node.inputs if x is not None]
-    if all(isinstance(x, Node) for x in given):
-        return node.op.name
+    is_plain_arithmetic = node.shape == () and node.op.name in _SIGNS
+    if all(isinstance(x, Node) for x in given) and not is_plain_arithmetic:
+        return ""
 
     def operand(x: Node | complex) -> str:
         if not isinstance(x, Node):
             return f"{x:.4g}" if isinstance(x, float) else str(x)
-        name, is_own = recording.names[x]
-        return name if is_own or isinstance(x, Leaf) else x.op.name
+        return recording.names[x].text
 
     if node.op.name in _SIGNS:
         return f" {_SIGNS[node.op.name]} ".join(map(operand, given))
@@ -107,5 +110,6 @@ def operand_mark(edge: Edge) -> str:
     node, position = edge.uses[0]
     if edge.target.fold or len(edge.uses) > 1 or len(node.parents) < 2:
         return ""
-    has_roles = node.op.selectors or any(slot.name == "weight" for slot in node.op.inputs)
+    slots = [slot.name for slot in node.op.inputs]
+    has_roles = "weight" in slots or len(slots) - len(node.op.selectors) == 1 < len(slots)
     return "" if has_roles or node.op.name in _IN_ANY_ORDER else str(position + 1)

@@ -39,7 +39,7 @@ def digraph(
 ) -> graphviz.Digraph:
     """The diagram in DOT, with a cluster for each frame."""
     graph = graphviz.Digraph()
-    ids = {box: f"box{number}" for number, box in enumerate(diagram.boxes)}
+    ids = _ids(diagram)
     clusters = {
         frame: graphviz.Digraph(f"cluster{frame.number}", graph_attr=attributes(frame))
         for frame in diagram.frames
@@ -59,7 +59,7 @@ def digraph(
 
 def lay_out(diagram: Diagram, sizes: dict[Part, Point], sideways: bool) -> Layout:
     """Place every box. `sizes` also has the room that each label of an edge or frame needs."""
-    left, right = (set[Edge](), set[Edge]()) if sideways else _beside(diagram)
+    left, right = _beside(diagram)
 
     def attributes(part: Part) -> dict[str, str]:
         width, height = sizes.get(part, (0, 0))
@@ -67,15 +67,18 @@ def lay_out(diagram: Diagram, sizes: dict[Part, Point], sideways: bool) -> Layou
             return {"width": f"{width / _INCH:.3f}", "height": f"{height / _INCH:.3f}"}
         room = f'fixedsize="true" width="{width:.0f}" height="{height:.0f}"'
         found = {"label": f'<<table border="0" {room}><tr><td></td></tr></table>>'} if width else {}
-        if part in left or part in right:
+        if not sideways and (part in left or part in right):
             return found | {"minlen": "0", "weight": "20"}
         if isinstance(part, Edge):  # a heavier edge is kept straighter
             return found | {"weight": "3" if part.source.role == "forward" else "1"}
         return found | {"labeljust": "l", "margin": "10"}
 
-    graph = digraph(diagram, attributes, flipped=right)  # in one rank, an edge runs rightwards
+    flipped = set() if sideways else right  # within one rank, an edge runs rightwards
+    graph = digraph(diagram, attributes, flipped)
     if sideways:
-        graph.graph_attr.update(rankdir="LR", nodesep="0.2", ranksep="0.46")
+        _straddle(graph, diagram, left, right)
+        gap = 0.9 if diagram.ranks <= 5 else 0.46  # with room to spare, edges cross more clearly
+        graph.graph_attr.update(rankdir="LR", nodesep="0.2", ranksep=str(gap))
     else:
         graph.graph_attr.update(rankdir="TB", nodesep="0.46", ranksep="0.4")
     if len(diagram.edges) > 100:  # settle for more crossings, or a dense graph takes minutes
@@ -83,13 +86,13 @@ def lay_out(diagram: Diagram, sizes: dict[Part, Point], sideways: bool) -> Layou
     graph.node_attr.update(shape="box", fixedsize="true", label="")
     graph.edge_attr.update(dir="none")
     layout = _read(json.loads(_run_dot(graph)), diagram)
-    for edge in right:
+    for edge in flipped:
         layout.curves[edge].reverse()
     return layout
 
 
 def _beside(diagram: Diagram) -> tuple[set[Edge], set[Edge]]:
-    """Top to bottom, a weight goes left of its only reader and a bias right: these edges."""
+    """A weight goes to one side of its only reader, and a bias to the other: these edges."""
     readers = Counter(edge.source for edge in diagram.edges)
     downstream = {edge.target for edge in diagram.edges if edge.source.role == "forward"}
     own: dict[Box, list[Edge]] = defaultdict(list)
@@ -100,6 +103,26 @@ def _beside(diagram: Diagram) -> tuple[set[Edge], set[Edge]]:
         if joins and readers[source] == 1 and source.frames == target.frames:
             own[target].append(edge)
     return {edges[0] for edges in own.values()}, {edge for es in own.values() for edge in es[1:2]}
+
+
+def _straddle(
+    graph: graphviz.Digraph, diagram: Diagram, above: set[Edge], below: set[Edge]
+) -> None:
+    """Unseen edges within a rank keep the main path between a weight and a bias."""
+    ids, rank = _ids(diagram), diagram.rank_of()
+    weights = {edge.target: edge.source for edge in above}
+    biases = {edge.target: edge.source for edge in below}
+    for edge in diagram.edges:
+        path, reader = edge.source, edge.target
+        is_next_to = rank[path] + 1 == rank[reader] and path.frames == reader.frames
+        if reader in biases and path.role == "forward" and is_next_to:
+            for pair in ((weights[reader], path), (path, biases[reader])):
+                graph.edge(*(ids[box] for box in pair), style="invis", minlen="0")
+            del biases[reader]
+
+
+def _ids(diagram: Diagram) -> dict[Box, str]:
+    return {box: f"box{number}" for number, box in enumerate(diagram.boxes)}
 
 
 def _run_dot(graph: graphviz.Digraph) -> bytes:
@@ -127,8 +150,8 @@ def _read(placed: dict[str, Any], diagram: Diagram) -> Layout:
     left, bottom, right, top = numbers(placed["bb"])
     layout = Layout(right - left, top - bottom, {}, {}, {})
     objects = {found["name"]: found for found in placed["objects"]}
-    for number, box in enumerate(diagram.boxes):
-        found = objects[f"box{number}"]
+    for box, name in _ids(diagram).items():
+        found = objects[name]
         x, y = point(found["pos"])
         width, height = float(found["width"]) * _INCH, float(found["height"]) * _INCH
         layout.areas[box] = Area(x - width / 2, y - height / 2, width, height)
@@ -137,7 +160,7 @@ def _read(placed: dict[str, Any], diagram: Diagram) -> Layout:
         x0, y0, x1, y1 = numbers(found["bb"])
         layout.areas[frame] = Area(x0 - left, top - y1, x1 - x0, y1 - y0)
         layout.labels[frame] = point(found["lp"])
-    for found in placed.get("edges", ()):
+    for found in (found for found in placed.get("edges", ()) if "id" in found):
         edge = diagram.edges[int(found["id"].removeprefix("edge"))]
         layout.curves[edge] = [point(text) for text in found["pos"].split()]
         if "lp" in found:

@@ -48,7 +48,10 @@ class Outline:
         self.recording = recording
         ops = [node for node in recording.nodes if not isinstance(node, Leaf)]
         self._calls = {scope: self._named_calls(scope) for scope in {op.layer for op in ops}}
-        self.top = Group("part", "", "graph", self._nest(ops, 0))
+        items = self._nest(ops, 0)
+        while len(items) == 1 and isinstance(only := items[0], Group) and only.kind == "layer":
+            items = only.children  # a box around everything would say nothing
+        self.top = Group("part", "", "graph", items)
         self.groups = [self.top]
         self.parent: dict[Item, Group] = {}
         for number, group in enumerate(self.groups):  # breadth first: the list grows as we go

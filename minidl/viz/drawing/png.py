@@ -46,8 +46,9 @@ def _flattened(marks: Sequence[Mark], shift: Point) -> Iterator[tuple[Mark, Poin
 def _fonts_for(text: str) -> list[str]:
     """matplotlib's own font, then installed ones for the characters that it lacks."""
     names, missing = [], set(map(ord, text))
-    installed = font_manager.fontManager.ttflist
-    for font in sorted(installed, key=lambda f: (f.name != "DejaVu Sans", "Last Resort" in f.name)):
+    # Last Resort claims every character and draws boxes. Without it, matplotlib warns.
+    installed = (f for f in font_manager.fontManager.ttflist if "Last Resort" not in f.name)
+    for font in sorted(installed, key=lambda font: font.name != "DejaVu Sans"):
         if not missing:
             break
         if covered := missing & font_manager.get_font(font.fname).get_charmap().keys():

@@ -130,7 +130,7 @@ class Painter:
             if kind in slots:
                 words = f"{kind} ({side})" if len(slots) > 1 else kind
                 items += [Rectangle(Area(0, 4, 12, 12), role, "page"), words + "  "]
-        if slots:
+        if any(card.slots and card.box.nodes[-1].spec.numel > 1 for card in self.cards.values()):
             items += ["−max", _bar(np.linspace(-1, 1, 33)), "+max of each thumbnail"]
         return _in_a_row(items)
 

@@ -3,6 +3,7 @@
 
 const KEYS = { ArrowLeft: "back", ArrowRight: "next", ArrowDown: "into", ArrowUp: "out",
   Home: "first", End: "last", " ": "play" };
+const WAITING = "Waiting for Python. If the kernel has restarted, run this cell again.";
 const numbers = (text) => (text ? text.split(" ").map(Number) : []);
 const within = ([first, last], index) => first <= index && index <= last;
 
@@ -19,9 +20,14 @@ function mount(root, host, start) {
 
   // Each action waits for the one before, so that fast clicks all count.
   let queue = Promise.resolve();
-  const later = (action) => (queue = queue.then(action).catch((error) => { pause(); say(error.message); }));
+  const later = (action) => (queue = queue.then(async () => {
+    const slow = setTimeout(say, 1500, WAITING);
+    try { await action(); } catch (error) { pause(); say(error.message); }
+    clearTimeout(slow);
+    if ($(".md-message").textContent === WAITING) say("");
+  }));
 
-  async function go(changes, revealed = false) {
+  async function go(changes, { revealed = false, report = true } = {}) {
     const to = { ...here, ...changes };
     const whole = await ask("overview", 0, "", to.tour);
     to.index = Math.max(0, Math.min(to.index, whole.count - 1));
@@ -39,7 +45,8 @@ function mount(root, host, start) {
     }
     showControls();
     showGraph(picture ? "instant" : "smooth");
-    if (!here.tour) host.moved(here.index);
+    if (report && !here.tour) host.moved(here.index);
+    if (here.index + 1 < overview.count) host.prepare?.(`frame|${here.tour}|${here.index + 1}|`);
   }
 
   function showControls() {
@@ -56,7 +63,9 @@ function mount(root, host, start) {
     Object.assign(button("trouble"), { hidden: !trouble, textContent: trouble?.name });
     $(".md-nesting").hidden = !overview.nested && !callers.length;
     const names = [...callers.flatMap((caller) => caller.names), ...entered()];
-    $(".md-trail").textContent = names.length ? `Inside ${names.join(" › ")}` : "";
+    const hidden = frame.trail[folds.length];
+    $(".md-trail").textContent = names.length ? `Inside ${names.join(" › ")}`
+      : hidden ? `This op is in ${hidden.name}. Into opens it.` : "";
     button("back").ariaDisabled = index === 0 && !callers.length;
     button("next").ariaDisabled = button("over").ariaDisabled = isAtEnd();
     button("into").ariaDisabled = frame.trail.length === folds.length && !frame.kernel;
@@ -106,7 +115,7 @@ function mount(root, host, start) {
     first: () => go({ index: 0 }),
     last: () => go({ index: Infinity }),
     trouble: () => go({ index: overview.trouble.step }),
-    reveal: () => go({}, true),
+    reveal: () => go({}, { revealed: true }),
     save: async () => host.download(await ask("page", 0)),
     async quiz() {
       quizzing = !quizzing;
@@ -188,6 +197,6 @@ function mount(root, host, start) {
   });
 
   button("save").hidden = !host.download;
-  later(() => go({}));
-  return { pause, follow: (index) => later(() => go({ ...here.callers[0], index })) };
+  later(() => go({}, { report: false }));
+  return { pause, follow: (index) => later(() => go({ ...here.callers[0], index }, { report: false })) };
 }

@@ -3,18 +3,23 @@ export default {
   render({ model, el }) {
     const known = new Map(Object.entries(model.get("_opening"))), waiting = new Map();
     let reported = model.get("index");
+    const ask = (key) => {
+      if (!known.has(key)) {
+        known.set(key, new Promise((resolve, reject) => waiting.set(key, { resolve, reject })));
+        model.send({ key });
+      }
+      return known.get(key);
+    };
     const receive = ({ key, value, error }) => {
-      if (!error && /^(overview|frame|picture)/.test(key)) known.set(key, value);
-      const { resolve, reject } = waiting.get(key) ?? {};
+      if (error || !/^(overview|frame|picture)/.test(key)) known.delete(key); // not worth keeping
+      error ? waiting.get(key)?.reject(new Error(error)) : waiting.get(key)?.resolve(value);
       waiting.delete(key);
-      error ? reject?.(new Error(error)) : resolve?.(value);
     };
     el.innerHTML = model.get("_shell");
     const stepper = mount(el.firstElementChild, {
-      ask: (key) => known.get(key) ?? new Promise((resolve, reject) => {
-        waiting.set(key, { resolve, reject });
-        model.send({ key });
-      }),
+      ask,
+      // The next step is fetched while this one is read. If that fails, going there will say why.
+      prepare: (key) => Promise.allSettled([ask(key)]),
       moved(index) {
         if (index === reported) return;
         model.set("index", (reported = index));

@@ -9,7 +9,7 @@ import anywidget
 import traitlets
 
 from minidl.core.errors import ArgumentError, BoundsError, MinidlError
-from minidl.graph.recording import Recording, Step
+from minidl.graph.recording import Recording
 from minidl.viz.drawing.drawing import Drawing, recorded
 from minidl.viz.stepper import shell
 from minidl.viz.stepper.page import opening_keys, to_page
@@ -36,12 +36,9 @@ class Stepper(anywidget.AnyWidget):
 
     def __init__(self, recording: Recording) -> None:
         self._tour = Tour(recording)
+        self.steps = list(recording.steps)
         super().__init__(_opening={key: answer(self._tour, key) for key in opening_keys("", 0)})
         self.on_msg(lambda widget, message, buffers: self._reply(message["key"]))
-
-    @property
-    def steps(self) -> list[Step]:
-        return list(self._tour.steps)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML file that steps with no kernel and no network."""
