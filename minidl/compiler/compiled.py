@@ -123,7 +123,7 @@ class CompiledModule(Module):
         return getattr(self._original, name)
 
     def __getitem__(self, key: Any) -> Any:
-        return self._original[key]  # type: ignore[index]
+        return self._original[key]
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._original, name, value)

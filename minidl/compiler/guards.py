@@ -36,7 +36,7 @@ class Guards:
         scopes = dict.fromkeys(node.layer for node in graph.nodes if node.layer)
         called = [call.module for scope in scopes for call in scope.chain()]
         modules = dict.fromkeys([*called, *(fn.modules() if isinstance(fn, Module) else ())])
-        self._bound = [
+        self._bound: list[tuple[Callable[[], Any], Any]] = [
             (read, value)
             for read, value in variables_of(fn)
             if isinstance(value, Module) or (isinstance(value, Tensor) and not value.is_symbolic)

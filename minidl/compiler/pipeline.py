@@ -7,6 +7,7 @@ from minidl.compiler.passes.common_subexpressions import common_subexpressions
 from minidl.compiler.passes.constant_folding import constant_folding
 from minidl.compiler.passes.dead_code import dead_code
 from minidl.compiler.passes.fusion import fusion
+from minidl.compiler.passes.join_slices import join_slices
 from minidl.compiler.passes.late_broadcast import late_broadcast
 from minidl.compiler.passes.matmul_bias import matmul_bias
 from minidl.compiler.passes.needless_views import needless_views
@@ -23,5 +24,6 @@ PASSES: tuple[Pass, ...] = (
     common_subexpressions,
     matmul_bias,  # before fusion, which would take the bias for a group of its own
     pool_before_relu,
+    join_slices,
     fusion,
 )

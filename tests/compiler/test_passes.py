@@ -106,6 +106,24 @@ def test_pool_before_relu(settings):
     assert after == ["max_pool2d", "relu"]
 
 
+@pytest.mark.parametrize(
+    ("cut", "joins"),
+    [
+        (lambda x: x.split([1, 3, 2], dim=1), True),
+        (lambda x: (x[2:], x[:2]), True),
+        (lambda x: (x[:, :3], x[:, 2:5]), False),
+        (lambda x: (x[:, ::2], x[:, 1::2]), False),
+        (lambda x: (x[:2], x[:, :3]), False),
+        (lambda x: (x[:1], x[2:]), False),
+    ],
+)
+def test_join_slices(cut, joins):
+    def fn(x):
+        return sum(piece.exp().sum() * k for k, piece in enumerate(cut(x), 1))
+
+    assert ("concat" in stage(fn, "join_slices", leaf(4, 6), program="backward")[1]) == joins
+
+
 def test_fusion_and_its_reasons():
     def fn(x, w):
         h = (x * 2 + 1).tanh().named("h")
