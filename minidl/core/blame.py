@@ -73,7 +73,8 @@ def blame(error: MinidlError, op: Op, inputs: Sequence[Any], attrs: dict[str, An
             return repr(x)
         known = x.name or (name_of(x) if position < _MOST_LISTED else None)
         text = written[position] if position < len(written) else None
-        return known or text or f"its {op.inputs[op.slot_of(position)].name}"
+        slot = op.inputs[op.slot_of(position)].name
+        return known or text or ("the input" if slot == "x" else f"the operand {slot}")
 
     error.op_name = op.name
     error.operands = tuple((name(i, x), getattr(x, "spec", Spec(()))) for i, x in given.items())
