@@ -258,7 +258,7 @@ def _block_size(body: Graph, group: Node) -> int:
     computed = {node for node in body.nodes if node.shape}
     for node in filter(computed.__contains__, body.nodes):
         alive += node.dtype.itemsize
-        hidden = 0 if _inlined(node) else 2  # a guess at the values inside a longer kernel
+        hidden = 0 if _inlined(node) else 3  # a guess at the values inside a longer kernel
         peak = max(peak, alive + hidden * node.dtype.itemsize)
         alive -= sum(x.dtype.itemsize for x in set(node.parents) & computed if last.get(x) is node)
     if body.outputs[0].shape != group.shape and group.spec.numel > 1024:
