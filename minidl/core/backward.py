@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,10 @@ from minidl.core.apply import as_operands
 from minidl.core.autodiff import walk
 from minidl.core.blame import name_of
 from minidl.core.errors import ArgumentError, GradientError, NoValueError, ShapeError
-from minidl.core.mistakes import warn
+from minidl.core.hooks import Handle as Handle
 from minidl.core.node import Leaf, Node
 from minidl.core.registry import function, functions
+from minidl.core.stale import watch_for_stale_gradient
 from minidl.core.state import state, tick
 from minidl.core.tensor import Tensor, refresh
 
@@ -50,7 +50,7 @@ def backward(
 def _accumulate(tensor: Tensor, piece: Tensor, is_spare: bool, create_graph: bool) -> None:
     old = tensor._grad
     if old is not None:
-        _watch_for_stale_gradient(tensor, old)
+        watch_for_stale_gradient(tensor, old)
     elif tensor._version is not None:
         tensor._version.on_edit = None
     if create_graph:
@@ -70,31 +70,6 @@ def _accumulate(tensor: Tensor, piece: Tensor, is_spare: bool, create_graph: boo
         tensor._set_grad(piece)
     if tensor._grad is not None:
         tensor._grad._filled = tick()
-
-
-def _watch_for_stale_gradient(tensor: Tensor, old: Tensor) -> None:
-    """Adding to a gradient that an update has already used is a mistake if the sum is used too.
-
-    It may never be: a GAN's second loss adds to the first network's gradients, to no effect.
-    """
-    version = tensor._shared_version()
-    touched = max(old._filled, old._version.edited if old._version else 0)
-    if version.on_edit is not None and not old._array.any():
-        version.on_edit = None
-    if not (old._filled and version.edited > touched and old._array.any()):
-        return
-    owner = weakref.ref(tensor)
-
-    def warn_if_still_there() -> None:
-        x = owner()
-        if x is not None and x._grad is not None and x._grad._array.any():
-            warn(
-                f"This update of {name_of(x) or 'the weights'} uses a gradient that still holds "
-                "the last step's: backward() adds to .grad, and nothing has cleared it. Before "
-                "each backward(), call optimizer.zero_grad(), or set .grad = None."
-            )
-
-    version.on_edit = warn_if_still_there
 
 
 def grad(
@@ -196,46 +171,3 @@ def _is_large_data(x: Tensor) -> bool:
         return False
     # A small view keeps the whole of its base alive.
     return bool(max(x._array.nbytes, getattr(x._array.base, "nbytes", 0)) > LARGE_LEAF_BYTES)
-
-
-class Handle:
-    """What registering a hook returns. `remove()` takes the hook off again."""
-
-    def __init__(self, hooks: dict[int, Any], hook: Callable[..., Any]) -> None:
-        self._hooks, self._key = hooks, tick()
-        hooks[self._key] = hook
-
-    def remove(self) -> None:
-        self._hooks.pop(self._key, None)
-
-    def __enter__(self) -> Handle:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.remove()
-
-
-@function
-def register_hook(x: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Handle:
-    """Call `hook(grad)` when x's gradient is complete. If it returns a tensor, that is used."""
-    node = _node_with_gradient(x, "register_hook")
-    if node.hooks is None:
-        node.hooks = {}
-    if isinstance(node, Leaf):
-        x._hooks = node.hooks
-    return Handle(node.hooks, hook)
-
-
-@function
-def retain_grad(x: Tensor) -> None:
-    """Fill in `x.grad` during backward, although x is not a leaf."""
-    _node_with_gradient(x, "retain_grad").retained = weakref.ref(x)
-
-
-def _node_with_gradient(x: Tensor, asked: str) -> Node:
-    if x.is_symbolic:
-        raise NoValueError(f"{asked} needs a tensor with data: a graph holds ops and nothing else.")
-    refresh(x)
-    if not x.requires_grad:
-        raise GradientError(f"{asked} needs a tensor that has requires_grad=True.")
-    return x.node

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from minidl.core.op import Op
 
 _MOST_LISTED = 6
+_PLAIN_NAMES = {"x": "the input", "a": "the left side", "b": "the right side"}
 
 
 @function
@@ -68,13 +69,16 @@ def blame(error: MinidlError, op: Op, inputs: Sequence[Any], attrs: dict[str, An
     given = {position: x for position, x in enumerate(inputs) if x is not None}
     written = written[: len(given)] if len(written) >= len(given) and not model else []
 
+    repeated = state.repeating.inputs if state.repeating else ()
+
     def name(position: int, x: Any) -> str:
         if not isinstance(x, Tensor):
             return repr(x)
-        known = x.name or (name_of(x) if position < _MOST_LISTED else None)
+        in_graph = getattr(repeated[position], "name", None) if position < len(repeated) else None
+        known = x.name or in_graph or (name_of(x) if position < _MOST_LISTED else None)
         text = written[position] if position < len(written) else None
         slot = op.inputs[op.slot_of(position)].name
-        return known or text or ("the input" if slot == "x" else f"the operand {slot}")
+        return known or text or _PLAIN_NAMES.get(slot, f"the operand {slot}")
 
     error.op_name = op.name
     error.operands = tuple((name(i, x), getattr(x, "spec", Spec(()))) for i, x in given.items())

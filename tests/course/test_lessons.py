@@ -3,6 +3,7 @@ test, with what tests/course/lessons/<notebook's name>.py gives:
 
 CLAIMS  code that asserts what the lesson's text says, such as the accuracy reached
 WRONG   for each exercise, code that defines a plausible wrong answer
+NEEDS   optional: fixtures that fetch what the notebook needs, or skip
 """
 
 import ast
@@ -42,13 +43,16 @@ def test_a_notebook_is_committed_clean(path):
     nbformat.validate(notebook)
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
     assert all(cell.source.startswith("<details>") for cell in tagged(notebook, "solution"))
-    assert path.name == TOUR or 2 <= len(tagged(notebook, "exercise")) <= 4
+    is_lesson = path.name not in (TOUR, "14_pretrained.ipynb")
+    assert not is_lesson or 2 <= len(tagged(notebook, "exercise")) <= 4
 
 
 @every_notebook
-def test_a_lesson_runs_untouched_and_its_checks_tell_right_from_wrong(path, tmp_path):
+def test_a_lesson_runs_untouched_and_its_checks_tell_right_from_wrong(path, tmp_path, request):
     notebook = nbformat.read(path, as_version=4)
     known = runpy.run_path(Path(__file__).parent / "lessons" / f"{path.stem}.py")
+    for fixture in known.get("NEEDS", ()):
+        request.getfixturevalue(fixture)
     lesson, afterwards = list(notebook.cells), [known["CLAIMS"]]
     for name, call, solution in exercises(notebook):
         afterwards.append(expecting("try again", known["WRONG"][name], call))

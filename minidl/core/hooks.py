@@ -1,0 +1,56 @@
+"""Listening in on the backward pass: hooks, and the gradients of tensors that are not leaves."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from minidl.core.errors import GradientError, NoValueError
+from minidl.core.node import Leaf, Node
+from minidl.core.registry import function
+from minidl.core.state import tick
+from minidl.core.tensor import Tensor, refresh
+
+
+class Handle:
+    """What registering a hook returns. `remove()` takes the hook off again."""
+
+    def __init__(self, hooks: dict[int, Any], hook: Callable[..., Any]) -> None:
+        self._hooks, self._key = hooks, tick()
+        hooks[self._key] = hook
+
+    def remove(self) -> None:
+        self._hooks.pop(self._key, None)
+
+    def __enter__(self) -> Handle:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.remove()
+
+
+@function
+def register_hook(x: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Handle:
+    """Call `hook(grad)` when x's gradient is complete. If it returns a tensor, that is used."""
+    node = _node_with_gradient(x, "register_hook")
+    if node.hooks is None:
+        node.hooks = {}
+    if isinstance(node, Leaf):
+        x._hooks = node.hooks
+    return Handle(node.hooks, hook)
+
+
+@function
+def retain_grad(x: Tensor) -> None:
+    """Fill in `x.grad` during backward, although x is not a leaf."""
+    _node_with_gradient(x, "retain_grad").retained = weakref.ref(x)
+
+
+def _node_with_gradient(x: Tensor, asked: str) -> Node:
+    if x.is_symbolic:
+        raise NoValueError(f"{asked} needs a tensor with data: a graph holds ops and nothing else.")
+    refresh(x)
+    if not x.requires_grad:
+        raise GradientError(f"{asked} needs a tensor that has requires_grad=True.")
+    return x.node
