@@ -3,8 +3,8 @@
     python benchmarks/monitor.py
 
 Two runs of the same loop differ by more than the monitor costs, so the time is split inside one
-run: a stopwatch goes round every call of the monitor. The kernel's other threads, which send the
-pictures, count against the monitor too. It is CPU time, and the browser's is not in it.
+run. A stopwatch goes round each training step, and all the kernel's other CPU time, on any thread,
+counts against the monitor, less the stopwatch's own cost. The browser's time is not in it.
 """
 
 import json
@@ -17,7 +17,7 @@ import minidl as md
 import minidl.nn.functional as F
 from minidl import nn
 
-def run(sizes, batch, seconds):
+def run(sizes, batch, seconds, logging=True):
     model = nn.Sequential(nn.Linear(*sizes[:2]), nn.ReLU(), nn.Linear(*sizes[1:]))
     optimizer = md.optim.SGD(model.parameters(), lr=0.01)
     x, y = md.randn(batch, sizes[0]), md.arange(batch) % sizes[2]
@@ -31,7 +31,8 @@ def run(sizes, batch, seconds):
             optimizer.step()
             training += time.thread_time() - before
             steps += 1
-            watch.log(loss=loss)
+            if logging:
+                watch.log(loss=loss)
     print(json.dumps([steps, training, time.process_time() - started - training]))
 
 def seconds_to_draw(count):
@@ -59,10 +60,14 @@ def main():
         printed(client, SETUP)
         *_, first = printed(client, "run((2, 16, 2), 32, 1e-9)")
         print(f"The first monitor of a session, with its imports: {first * 1e3:.0f} ms\n")
+        *_, empty = printed(client, "run((2, 16, 2), 32, 1e-9, logging=False)")
         print("| MLP | Training | Steps | Monitor | Added |\n|---|---|---|---|---|")
         for name, (sizes, batch) in MODELS.items():
+            steps, _, idle = printed(client, f"run({sizes}, {batch}, 2, logging=False)")
+            stopwatch = max(idle - empty, 0) / steps
             for seconds in (0.1, 1, 5):
                 steps, training, added = printed(client, f"run({sizes}, {batch}, {seconds})")
+                added -= steps * stopwatch
                 cost = f"{added * 1e3:.0f} ms | {added / training:.1%}"
                 print(f"| {name} | {seconds} s | {steps:,} | {cost} |", flush=True)
         for count in (1_000, 1_000_000):

@@ -15,6 +15,7 @@ from minidl.core.errors import ArgumentError, did_you_mean
 from minidl.core.node import Leaf, Node
 from minidl.diagnose import health
 from minidl.graph.recording import Recording
+from minidl.nn.recurrent import GRU, LSTM, RNN
 from minidl.viz import theme
 from minidl.viz.heatmap import real
 from minidl.viz.training.figures import as_typed, themed
@@ -23,7 +24,7 @@ from minidl.viz.training.measuring import recording_with_data, root_mean_square
 MOST_ROWS, BINS = 40, 48
 _SATURATING = ("tanh", "sigmoid")
 _ACTIVATIONS = (*_SATURATING, "relu", "leaky_relu", "elu", "silu", "gelu", "softplus")
-_BARS = 0.6  # the share of a panel's width that the bars take. The rest is for the notes.
+_ROW_INCHES, _NOTE_INCHES = 0.17, 1.55  # the room that a row's note needs
 
 
 class Row(NamedTuple):
@@ -44,20 +45,21 @@ def histograms(
         raise ArgumentError("Activations need data: histograms(loss), or histograms(model, x).")
     recording = recording_with_data(target, inputs)
     found = _layer_results(recording) if names is None else _picked(recording, names)
-    nodes = [
-        found[i] for i in np.unique(np.linspace(0, len(found) - 1, MOST_ROWS).round().astype(int))
-    ]
+    pair = _pair(ax)
+    given = pair[0] if pair else ax
+    room = max(2, int(_inches(given)[1] / _ROW_INCHES)) if isinstance(given, Axes) else MOST_ROWS
+    places = np.linspace(0, len(found) - 1, min(len(found), room, MOST_ROWS))
+    nodes = [found[round(place)] for place in places]
     labels = [recording.names[node].text for node in nodes]
     activations = [_activation_row(recording.values[node]._values(), node) for node in nodes]
     gradients = [_gradient_row(recording, node) for node in nodes]
 
-    pair = _pair(ax)
     height = 1.1 + len(nodes) * (0.55 if len(nodes) <= 8 else 0.26)
-    with themed(pair[0] if pair else ax, (9.2, max(height, 2.2))) as host:
+    with themed(given, (9.2, max(height, 2.2))) as host:
         left, right = pair or _halves(host)
         sample = f" ({len(nodes)} of {len(found)} layers)" if len(nodes) < len(found) else ""
         left.set(title=f"Activations{sample}")
-        right.set(title="Gradients that come back to them")
+        right.set(title="Their gradients")
         _draw_rows(left, activations, "forward", "value")
         _draw_rows(right, gradients, "backward", "size (log scale)", in_powers=True)
         left.set_yticks(np.arange(len(nodes)) - 0.3, labels, **as_typed(labels))
@@ -74,10 +76,17 @@ def _layer_results(recording: Recording) -> list[Node]:
     ops = [node for node in ops if recording.values[node]._values().size > 1]
     last = {node.layer: node for node in ops if node.layer and node.layer.module is not None}
     layers = [node for call, node in last.items() if not call.module._modules]
-    found = [node for node in ops if node.op.name in _ACTIVATIONS] or layers or ops
+    bends = [node for node in ops if node.op.name in _ACTIVATIONS]
+    # An LSTM has gates at every time step. One row for its result says more than hundreds.
+    rows = [last[n.layer] if n.layer and _is_recurrent(n.layer.module) else n for n in bends]
+    found = list(dict.fromkeys(rows)) or layers or ops
     if not found:
         raise ArgumentError(" ".join(["There are no activations to show.", *recording.notes]))
     return found
+
+
+def _is_recurrent(module: Any) -> bool:
+    return isinstance(module, RNN | GRU | LSTM)
 
 
 def _picked(recording: Recording, names: Iterable[str]) -> list[Node]:
@@ -142,13 +151,19 @@ def _pair(ax: Any) -> list[Axes]:
     return list(ax)
 
 
+def _inches(ax: Axes) -> tuple[float, float]:
+    return ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi
+
+
 def _halves(host: Axes) -> list[Axes]:
     host.set_axis_off()
-    return [host.inset_axes((0, 0, 0.5, 1)), host.inset_axes((0.54, 0, 0.46, 1))]
+    return [host.inset_axes((0, 0, 0.49, 1)), host.inset_axes((0.53, 0, 0.47, 1))]
 
 
 def _draw_rows(ax: Axes, rows: list[Row], role: str, label: str, in_powers: bool = False) -> None:
     """Row i stands on the line y = i. The y axis runs downwards, so its bars reach to i - 0.85."""
+    width = _inches(ax)[0]
+    bars = max(1 - _NOTE_INCHES / width, 0.3)  # their share of the width
     ends = [end(row.values) for row in rows if row.values.size for end in (np.min, np.max)]
     low, high = (float(min(ends)), float(max(ends))) if ends else (0.0, 1.0)
     if in_powers:
@@ -163,13 +178,16 @@ def _draw_rows(ax: Axes, rows: list[Row], role: str, label: str, in_powers: bool
         colour = theme.LIGHT["error" if row.is_alarming else "muted"]
         words: dict[str, Any] = {"color": colour, "weight": "bold" if row.is_alarming else "normal"}
         place = ax.get_yaxis_transform()
-        ax.text(_BARS + 0.02, i - 0.3, row.note, transform=place, va="center", size=9, **words)
-    candidates = MaxNLocator(5, steps=[1, 2, 5, 10], integer=in_powers).tick_values(low, high)
+        ax.text(bars + 0.02, i - 0.3, row.note, transform=place, va="center", size=9, **words)
+    gaps = max(2, int(width * bars / 0.38))
+    locator = MaxNLocator(gaps, steps=[1, 2, 5, 10], integer=in_powers)
+    candidates = locator.tick_values(low, high)
     margin = 0.02 * (high - low)
     ticks = [tick for tick in candidates if ends and low - margin <= tick <= high + margin]
     ax.set_xticks(ticks, [f"$10^{{{t:.0f}}}$" if in_powers else f"{t:.4g}" for t in ticks])
-    ax.set(xlim=(low - margin, low + (high - low) / _BARS), ylim=(len(rows) - 0.9, -1), yticks=[])
-    ax.set_xlabel(label, x=_BARS / 2)
+    ax.set(xlim=(low - margin, low + (high - low) / bars), ylim=(len(rows) - 0.9, -1), yticks=[])
+    ax.set_xlabel(label, x=bars / 2)
     ax.tick_params(axis="y", length=0)
     ax.grid(False, axis="y")
+    ax.set_facecolor("none")  # so as not to cover a long note of its neighbour's
     ax.spines[["left", "top", "right", "bottom"]].set_visible(False)

@@ -71,7 +71,7 @@ def update_ratios(
             rule = ax.axhline(USUAL_RATIO, color=theme.LIGHT["muted"], linewidth=1, linestyle=":")
             rule.set_gid("guide")
             _shown_on(ax).guides.append((rule, f"rule of thumb: {USUAL_RATIO}"))
-        _add_run(ax, sizes, label)
+        _add_run(ax, sizes, label, infinite="weights of 0, or\nan infinite update")
         ax.set_title("How far will the next step move each layer?", pad=10)
         ax.set_ylabel("size of update / size of weights")
     return ax
@@ -193,7 +193,7 @@ def _places(columns: list[list[str]], names: list[str]) -> list[int]:
     return list(range(len(names)))
 
 
-def _add_run(ax: Axes, sizes: Sizes, label: str | None) -> None:
+def _add_run(ax: Axes, sizes: Sizes, label: str | None, infinite: str = "infinite") -> None:
     shown = _shown_on(ax)
     xs, style = np.array(_places(shown.columns, list(sizes))), series_style(shown.runs)
     missing = np.array([size is None for size in sizes.values()])
@@ -217,7 +217,7 @@ def _add_run(ax: Axes, sizes: Sizes, label: str | None) -> None:
             style["color"],
         ),
         (np.isnan(values) & ~missing, "NaN", 1 - lift, "X", error),
-        (np.isinf(values), "infinite", 1 - lift, "^", error),
+        (np.isinf(values), infinite, 1 - lift, "^", error),
     ]:
         if where.any():
             fill = "white" if marker == "o" else colour

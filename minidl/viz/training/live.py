@@ -22,8 +22,8 @@ from minidl.viz.training.curve import Curve, number
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-DRAWING_SHARE = 0.02  # of the run's time
-SHORTEST_WAIT = 0.25  # seconds: nobody can follow a faster chart
+DRAWING_SHARE = 0.01  # of the run's time. Sending the pictures, and log itself, come on top.
+SHORTEST_WAIT = 0.4  # seconds between drawings
 MOST_METRICS = 24
 
 
@@ -145,9 +145,11 @@ def _bottoms_in_line(charts: list[Drawing]) -> Drawing:
 
 
 def _as_float(name: str, value: Any) -> float:
-    if not isinstance(value, Tensor):
+    if isinstance(value, Tensor):
+        array = value._values()  # not .item(), which takes time to note where the graph was cut
+    else:
         refuse_pytorch(value)
-    array = value._values_for_python() if isinstance(value, Tensor) else np.asarray(value)
+        array = np.asarray(value)
     if array.dtype.kind not in "buif":
         raise DTypeError(f"A monitor plots real numbers, but {name} is {value!r:.60}.")
     if array.size != 1:

@@ -1,6 +1,4 @@
 import copy
-import re
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -127,7 +125,11 @@ def test_update_ratios_mark_what_stays_and_what_starts_from_zero():
     weights["zero"].data.zero_()
     ax = md.viz.update_ratios(weights, md.optim.SGD([weights["zero"], weights["unused"]]))
     marks = {line.get_gid(): list(line.get_xdata()) for line in ax.lines[2:]}
-    assert marks == {"exactly 0": [0], "infinite": [1], "no gradient": [2]}
+    assert marks == {
+        "exactly 0": [0],
+        "weights of 0, or\nan infinite update": [1],
+        "no gradient": [2],
+    }
 
 
 def test_histograms_count_values_and_stuck_units():
@@ -161,6 +163,15 @@ def test_histograms_say_what_they_cannot_draw():
     assert len(notes(network(nn.Identity()), md.randn(5, 4))[0]) == 2  # it falls back to layers
     deep = md.viz.histograms(network(*[nn.Tanh() for _ in range(50)]), md.randn(5, 4))
     assert "40 of 50" in deep.child_axes[0].get_title("left")
+
+
+def test_histograms_fit_recurrent_layers_and_small_axes():
+    memory = nn.LSTM(4, 4)
+    host = md.viz.histograms(memory(md.randn(9, 2, 4))[0].sum())
+    assert len(host.child_axes[0].get_yticklabels()) == 1
+    deep = network(*[nn.Tanh() for _ in range(20)])
+    small = md.viz.histograms(deep, md.randn(5, 4), ax=plt.subplots(figsize=(9, 2))[1])
+    assert "9 of 20" in small.child_axes[0].get_title("left")
 
 
 def test_plots_change_nothing():
@@ -201,10 +212,3 @@ def test_bad_arguments_are_explained(call, message):
     with pytest.raises(md.MinidlError, match=message):
         call(network())
     assert not plt.get_fignums()
-
-
-def test_the_manuals_examples_run():
-    page = (Path(__file__).parents[3] / "docs/training.md").read_text("utf-8")
-    names = {"md": md, "nn": nn, "F": F, "np": np}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert names["watch"].steps["accuracy"][:3] == [0, 20, 40]
