@@ -23,7 +23,7 @@ from minidl.diagnose.probe import ByOperand, Function, Index, holding
 from minidl.diagnose.worked import run_definition
 from minidl.ops.fit import fit_gradient
 
-_MOST_NAMED = 6  # operands
+_MOST_NAMED = 6  # operands, or cells of one
 
 
 class Source(NamedTuple):
@@ -35,6 +35,12 @@ class Source(NamedTuple):
     @property
     def cells(self) -> list[Index]:
         return [tuple(index) for index in np.argwhere(self.mask).tolist()]
+
+    def __str__(self) -> str:
+        count = np.count_nonzero(self.mask)
+        if count > _MOST_NAMED:
+            return f"{count:,} cells of {self.name}"
+        return ", ".join(cell_name(self.name, index) for index in self.cells)
 
 
 @dataclass(repr=False)
@@ -65,7 +71,9 @@ class Why:
     def __repr__(self) -> str:
         parts = [f"{part.cell}: {part.arithmetic}" for part in self.parts]
         check = [self.check_text] if self.check else []
-        return "\n  ".join([self.question, self.arithmetic, *parts, *check])
+        used = "; ".join(map(str, self.sources.values()))
+        cells = [f"Cells used: {used}"] if 0 < len(self.sources) <= _MOST_NAMED else []
+        return "\n  ".join([self.question, self.arithmetic, *cells, *parts, *check])
 
 
 def value_cell(

@@ -6,7 +6,7 @@ both, so a learner's own op is explained as well as any other.
 """
 
 import operator
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -57,6 +57,7 @@ class Explainer:
     def __init__(self, recording: Recording, namer: Callable[[Node], str] | None = None) -> None:
         self.recording, self.nudger = recording, Nudger(recording)
         self._namer = namer or (lambda node: recording.names[node].text)
+        self._op_counts = Counter(x.op for x in recording.nodes if not isinstance(x, Leaf))
         self.received: dict[Node, list[Handoff]] = defaultdict(list)
         for step in recording.steps:
             if step.handoff:
@@ -64,6 +65,13 @@ class Explainer:
 
     def name(self, x: Any) -> str:
         return self._namer(x) if isinstance(x, Node) else repr(x)
+
+    def giver(self, use: Handoff) -> str:
+        """Who hands this gradient on: the op's name, if that can mean only one node."""
+        node = use.node
+        name = node.op.name if self._op_counts[node.op] == 1 else self.recording.names[node].text
+        is_repeated = node.inputs.count(node.inputs[use.position]) > 1
+        return name + f" (operand {use.position + 1})" * is_repeated
 
     def operands(self, node: Node) -> list[Any]:
         return [self.recording.values[x] if isinstance(x, Node) else x for x in node.inputs]
@@ -86,8 +94,8 @@ class Explainer:
         answer.nudged = cell_name(self.name(source), index)
         is_share = len(self.received[source]) > 1
         if is_share:
-            answer.cell = f"this {node.op.name}'s share of {answer.cell}"
-            answer.nudged += f", only where this {node.op.name} uses it,"
+            answer.cell = f"the share of {answer.cell} from {self.giver(use)}"
+            answer.nudged += f", only where {self.giver(use)} uses it,"
         if check:
             answer.check = self.nudger.check(source, index, use if is_share else None)
         return answer
@@ -106,7 +114,7 @@ class Explainer:
             return Why(cell, 1.0, f"Backward starts here: raise {name} by 1, and it rises by 1.")
         value = uses[count - 1].total._values()[index].item()
         listed = uses[:count] if count <= _MOST_PARTS else uses[count - 1 : count]
-        shares = [f"{factor(u.piece._values()[index])} from {u.node.op.name}" for u in listed]
+        shares = [f"{factor(u.piece._values()[index])} from {self.giver(u)}" for u in listed]
         if (earlier := listed[0].earlier) is not None:
             shares.insert(0, f"{factor(earlier._values()[index])} from {count - 1} earlier uses")
         answer = Why(cell, value, f"{' + '.join(shares)} = {number(value, 4)}")

@@ -131,7 +131,7 @@ class Grid:
         parts = []
         if self.values.size > 1 and self.values.dtype.kind != "b" and not self.hidden:
             is_open, is_complex = self.scale_end < self.summary.limit, self.values.dtype.kind == "c"
-            parts.append(scale_bar(self.scale_end, is_open, magnitude=is_complex))
+            parts.append(scale_bar(self.scale_end, is_open, is_complex, self.summary.low < 0))
         if self.values.size > 1 and not self.hidden:
             counts = {"NaN": self.summary.nans, "inf": self.summary.infinities}
             if words := ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count):

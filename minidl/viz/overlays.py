@@ -106,11 +106,12 @@ def rings(blocks: Array, width: float, height: float) -> str:
     return "".join(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="7" {paint}/>' for y, x in centres)
 
 
-def scale_bar(limit: float, is_open: bool, magnitude: bool) -> Drawing:
+def scale_bar(limit: float, is_open: bool, magnitude: bool, signed: bool) -> Drawing:
     """The colour scale between its two ends, which are printed. Open ones take in all beyond."""
     high = number(limit, 2 if limit < 1 else 3)
-    low, high = "|z|: 0" if magnitude else f"{'≤' * is_open}-{high}", "≥" * is_open + high
-    left, steps = text_width(low) + 3, np.linspace(0 if magnitude else -1, 1, 7)
+    low = f"{'≤' * is_open}-{high}" if signed else "|z|: 0" if magnitude else "0"
+    high = "≥" * is_open + high
+    left, steps = text_width(low) + 3, np.linspace(-1 if signed else 0, 1, 7)
     bar = "".join(
         f'<rect x="{left + 5 * i}" y="4" width="5" height="8" fill="{theme.hex_of(shade)}"/>'
         for i, shade in enumerate(theme.scale(steps, 1))

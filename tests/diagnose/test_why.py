@@ -184,3 +184,15 @@ def test_numbers_are_written_briefly():
     values = [2.0, -0.0, 0.12345, 1234.56, 1.5e-7, 2.5e9, 10**12, np.nan, -np.inf, 1 - 2j]
     written = "2 0 0.123 1235 1.5e-7 2.5e9 1000000000000 NaN -inf 1-2j"
     assert [number(value) for value in values] == written.split()
+
+
+def test_shares_and_cells_are_named_so_that_they_can_be_told_apart():
+    x = md.tensor(1.0, requires_grad=True)
+    h = x * 3
+    a = h + 1
+    b = h * 2
+    assert md.why(a * b, of="h", grad=True).arithmetic == "8 from b + 6 from add = 14"
+    twice = md.why(x * x, of=x, grad=True).arithmetic
+    assert twice == "1 from mul (operand 1) + 1 from mul (operand 2) = 2"
+    X, W = md.ones(1, 2), md.ones(2, 3, requires_grad=True)
+    assert "Cells used: X[0, 0], X[0, 1]; W[0, 2], W[1, 2]" in repr(md.why(X @ W, at=(0, 2)))

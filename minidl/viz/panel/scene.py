@@ -157,7 +157,7 @@ class Stage:
         sign = f"{tail} {'=' if is_equation else '→'}".strip()
 
         uses, name = explainer.received[source], explainer.name(source)
-        caption = f"{name}.grad" if len(uses) == 1 else f"from {node.op.name}"
+        caption = f"{name}.grad" if len(uses) == 1 else f"from {explainer.giver(use)}"
         result = Figure(use.piece, caption, "backward", partial(explainer.piece, use), sign)
         assignment = "=" if use.earlier is None else "+="
         heading = f"{self.names.gradient(source).words} {assignment} {formula}"
@@ -181,7 +181,7 @@ class Stage:
             return Figure(last.total, caption, "backward", explain, sign)
 
         before = uses[count - 2]
-        origin = before.node.op.name if count == 2 else f"{count - 1:,} uses"
+        origin = self.explainer.giver(before) if count == 2 else f"{count - 1:,} uses"
         scene.running_sum = [
             sum_after(before, f"from {origin}, earlier", "+"),
             sum_after(use, f"{name}.grad" + ", so far" * (count < len(uses)), "="),
