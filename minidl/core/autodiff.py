@@ -79,7 +79,7 @@ def walk(
                 fits = raw.spec == source.spec and not raw.spec.lod_level
                 piece = raw if fits else functions["fit_gradient"](raw, node, position)
                 earlier = pending.get(source)
-                if earlier is None:
+                if earlier is None and source.wanted:  # a leaf has nothing to pass on
                     heappush(newest_first, (-source.order, source))
                 total = pending[source] = piece if earlier is None else earlier + piece
                 if watch:
@@ -88,6 +88,10 @@ def walk(
                 visited.append(node)
                 if node.saved:
                     node.saved = []  # free the activations as we go, to keep the peak low
+        for leaf, grad in pending.items():
+            grad = _run_hooks(leaf, grad) if leaf.hooks else grad
+            if targets is None or leaf in targets:
+                found[leaf] = grad
     finally:
         state.grad_enabled, state.differentiating, state.repeating = before
     return found
@@ -156,8 +160,10 @@ def _arguments(rule: Rule, node: Node, grad: Tensor, positions: Sequence[int]) -
         elif kind == "attribute":
             arguments.append(node.attrs[where])
         elif kind == "wanted":
-            chosen = set(positions)
-            arguments.append([p in chosen for p in range(where, len(node.inputs))])
+            wanted = [False] * len(node.inputs)
+            for position in positions:
+                wanted[position] = True
+            arguments.append(wanted[where:])
         elif type(where) is slice:
             arguments.append(list(map(partial(_fetch, node, kind), range(len(node.inputs))[where])))
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -30,7 +31,7 @@ def backward(
     create_graph: bool = False,
 ) -> None:
     """Add the gradient of `loss` to the `.grad` of every leaf that it depends on."""
-    if loss.is_symbolic:
+    if loss._array is None:
         raise NoValueError(
             "backward() fills .grad with numbers, and this tensor has none yet. Call it on the "
             "result of running the graph, or build the backward program with graph.gradient()."
@@ -118,26 +119,26 @@ def _listed(value: Any) -> list[Any]:
 
 def seed(output: Tensor, gradient: Any = None) -> tuple[Node, Tensor]:
     """Where the walk starts. A loss changes by 1 for each unit that it changes, so that is 1."""
-    refresh(output)
-    if not output._requires_grad:
+    if not output.requires_grad:
         raise GradientError(
             f"{name_of(output) or 'This tensor'} does not depend on anything that wants a "
             "gradient. Create the weights with requires_grad=True, and look for a no_grad(), "
             ".detach(), .item() or argmax on the way here."
         )
+    shape, dtype, lod_level = output.spec
     if gradient is None:
-        if output.spec.numel != 1 or output.dtype.kind == "c":
+        if math.prod(shape) != 1 or dtype.kind == "c":
             raise GradientError(
                 f"backward() starts from one real number, but {name_of(output) or 'this tensor'} "
                 f"is {output.spec}. Reduce it with .sum() or .mean(), or pass gradient=."
             )
-        if output.is_symbolic or state.tape:
-            gradient = functions["full"](output.shape, 1, dtype=output.dtype)
+        if output._array is None or state.tape:
+            gradient = functions["full"](shape, 1, dtype=dtype)
         else:
-            gradient = Tensor._of(np.array(1, output.dtype, ndmin=output.ndim))
+            gradient = Tensor._of(np.array(1, dtype, ndmin=len(shape)))
     elif not isinstance(gradient, Tensor):
         gradient = as_operands([output, np.asarray(gradient)])[1]
-    if gradient.spec != output.spec or output.spec.lod_level:
+    if gradient.spec != output.spec or lod_level:
         if gradient.shape != output.shape and gradient.spec.is_known and output.spec.is_known:
             raise ShapeError(f"The gradient is {gradient.shape}, but its tensor is {output.shape}.")
         gradient = functions["match"](gradient, output.node)
@@ -152,22 +153,21 @@ def _walk(
 ) -> dict[Node, Tensor]:
     """Walk, and then let go of large data, so that keeping a loss does not keep its batch."""
     keeps_graph = create_graph if retain_graph is None else retain_graph
-    if keeps_graph or any(gradient.is_symbolic for _, gradient in seeds):
+    if keeps_graph or not seeds or seeds[0][1]._array is None:
         return walk(seeds, targets, create_graph=create_graph)
     visited: list[Node] = []
     found = walk(seeds, targets, create_graph=create_graph, visited=visited)
     data = []
     for node in visited:
         for leaf in node.inputs:
-            if type(leaf) is Leaf and (x := leaf._held) is not None and _is_large_data(x):
+            x = leaf._held if type(leaf) is Leaf else None
+            if x is not None and not x._from_parameters and _is_large(x._array):
                 data.append(x)
                 leaf.let_go()
     _latest_data[:] = data
     return found
 
 
-def _is_large_data(x: Tensor) -> bool:
-    if x._from_parameters or x._array is None:
-        return False
-    # A small view keeps the whole of its base alive.
-    return bool(max(x._array.nbytes, getattr(x._array.base, "nbytes", 0)) > LARGE_LEAF_BYTES)
+def _is_large(array: Any) -> bool:
+    whole = array.base if type(array.base) is np.ndarray else array  # a view keeps all of it alive
+    return bool(whole.nbytes > LARGE_LEAF_BYTES)

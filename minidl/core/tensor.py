@@ -247,7 +247,9 @@ class Tensor(TensorMethods, Displayable):
 
     def _edit(self, site: Site | None = None) -> dt.Array:
         """The array, to write into. Every in-place edit comes through here and leaves a stamp."""
-        array, version = self._values(), self._shared_version()
+        is_plain = self._origin is None and self._array is not None
+        array: dt.Array = self._array if is_plain else self._values()
+        version = self._version or self._shared_version()
         if not array.flags.writeable:
             raise GradientError(
                 f"{self.name or 'This tensor'} is a view that cannot be written through: it "
