@@ -13,7 +13,7 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import nbformat
@@ -94,11 +94,11 @@ def serve(browser, home):
 
 def _address(server, runtime, log):
     deadline = time.monotonic() + PATIENCE
-    while "is running at" not in log.read_text():
-        if server.poll() is not None or time.monotonic() > deadline:
-            raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
+    while server.poll() is None and time.monotonic() < deadline:
+        with suppress(StopIteration, json.JSONDecodeError):  # not written yet, or only partly
+            return json.loads(next(runtime.glob("jpserver-*.json")).read_text())["url"]
         time.sleep(0.1)
-    return json.loads(next(runtime.glob("jpserver-*.json")).read_text())["url"]
+    raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
 
 
 class Lab:
