@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, did_you_mean
-from minidl.core.node import Leaf, Node
+from minidl.core.node import Leaf, Node, Scope
 from minidl.diagnose import health
 from minidl.graph.recording import Recording
 from minidl.nn.recurrent import GRU, LSTM, RNN
@@ -24,7 +24,7 @@ from minidl.viz.training.measuring import recording_with_data, root_mean_square
 MOST_ROWS, BINS = 40, 48
 _SATURATING = ("tanh", "sigmoid")
 _ACTIVATIONS = (*_SATURATING, "relu", "leaky_relu", "elu", "silu", "gelu", "softplus")
-_ROW_INCHES, _NOTE_INCHES = 0.17, 1.55  # the room that a row's note needs
+_ROW_INCHES = 0.17  # the height of a line of text
 
 
 class Row(NamedTuple):
@@ -78,15 +78,17 @@ def _layer_results(recording: Recording) -> list[Node]:
     layers = [node for call, node in last.items() if not call.module._modules]
     bends = [node for node in ops if node.op.name in _ACTIVATIONS]
     # An LSTM has gates at every time step. One row for its result says more than hundreds.
-    rows = [last[n.layer] if n.layer and _is_recurrent(n.layer.module) else n for n in bends]
+    ends = {call: node for node in ops if (call := _recurrent_call(node))}
+    rows = [ends[call] if (call := _recurrent_call(node)) else node for node in bends]
     found = list(dict.fromkeys(rows)) or layers or ops
     if not found:
         raise ArgumentError(" ".join(["There are no activations to show.", *recording.notes]))
     return found
 
 
-def _is_recurrent(module: Any) -> bool:
-    return isinstance(module, RNN | GRU | LSTM)
+def _recurrent_call(node: Node) -> Scope | None:
+    calls = node.layer.chain() if node.layer else []
+    return next((call for call in calls if isinstance(call.module, RNN | GRU | LSTM)), None)
 
 
 def _picked(recording: Recording, names: Iterable[str]) -> list[Node]:
@@ -162,8 +164,10 @@ def _halves(host: Axes) -> list[Axes]:
 
 def _draw_rows(ax: Axes, rows: list[Row], role: str, label: str, in_powers: bool = False) -> None:
     """Row i stands on the line y = i. The y axis runs downwards, so its bars reach to i - 0.85."""
-    width = _inches(ax)[0]
-    bars = max(1 - _NOTE_INCHES / width, 0.3)  # their share of the width
+    width, height = _inches(ax)
+    # Where the rows are tall, a note takes two lines and leaves more of the width to the bars.
+    comma, note_inches = ("\n", 1.1) if height / len(rows) > 2 * _ROW_INCHES else (", ", 1.6)
+    bars = max(1 - note_inches / width, 0.3)
     ends = [end(row.values) for row in rows if row.values.size for end in (np.min, np.max)]
     low, high = (float(min(ends)), float(max(ends))) if ends else (0.0, 1.0)
     if in_powers:
@@ -177,9 +181,9 @@ def _draw_rows(ax: Axes, rows: list[Row], role: str, label: str, in_powers: bool
         ax.hlines(i, low, high, color=theme.LIGHT["line"], linewidth=0.8, zorder=0.9)
         colour = theme.LIGHT["error" if row.is_alarming else "muted"]
         words: dict[str, Any] = {"color": colour, "weight": "bold" if row.is_alarming else "normal"}
-        place = ax.get_yaxis_transform()
-        ax.text(bars + 0.02, i - 0.3, row.note, transform=place, va="center", size=9, **words)
-    gaps = max(2, int(width * bars / 0.38))
+        place, note = ax.get_yaxis_transform(), row.note.replace(", ", comma)
+        ax.text(bars + 0.02, i - 0.3, note, transform=place, va="center", size=9, **words)
+    gaps = max(2, int(width * bars / 0.42))
     locator = MaxNLocator(gaps, steps=[1, 2, 5, 10], integer=in_powers)
     candidates = locator.tick_values(low, high)
     margin = 0.02 * (high - low)

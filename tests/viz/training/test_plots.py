@@ -140,7 +140,7 @@ def test_histograms_count_values_and_stuck_units():
     md.viz.histograms((squashed * 0.01).sum(), ax=(left, right))
     assert texts(left.get_yticklabels()) == ["kept", "squashed"]
     spreads = [f"std {t.detach().numpy().std():.2g}" for t in (kept, squashed)]
-    assert texts(left.texts) == [f"{spreads[0]}, 50% dead", f"{spreads[1]}, 25% saturated"]
+    assert texts(left.texts) == [f"{spreads[0]}\n50% dead", f"{spreads[1]}\n25% saturated"]
     assert right.texts[1].get_text() == "rms 0.01"
     tops, edges, _ = left.patches[0].get_data()
     counts = np.histogram(kept.detach().numpy(), edges)[0]
@@ -157,7 +157,7 @@ def test_histograms_say_what_they_cannot_draw():
 
     broken = md.tensor([np.nan, 1.0], requires_grad=True)
     assert notes((broken.tanh() ** 2).sum()) == [["50% NaN"], ["50% NaN"]]
-    assert notes(((-with_grad(1)).relu() * 0).sum()) == [["std 0, 100% dead"], ["all exactly 0"]]
+    assert notes(((-with_grad(1)).relu() * 0).sum()) == [["std 0\n100% dead"], ["all exactly 0"]]
     assert notes(network(), md.randn(5, 4))[1] == ["no gradient"]
     assert len(notes(loss_of(network()), names=["linear0", "linear0.weight"])[0]) == 2
     assert len(notes(network(nn.Identity()), md.randn(5, 4))[0]) == 2  # it falls back to layers
