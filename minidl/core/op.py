@@ -20,7 +20,7 @@ from minidl.core.attribute import REQUIRED, Attribute
 from minidl.core.describe import describe
 from minidl.core.display import Displayable
 from minidl.core.errors import ArgumentError, did_you_mean
-from minidl.core.registry import functions, registry, respelled
+from minidl.core.registry import functions, registry, respelled, with_operands
 from minidl.core.source import is_ours
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor
@@ -95,6 +95,8 @@ class Op(Displayable):
         # For an op that takes a part: add its gradient into (whole, part, **attributes), in place.
         self.add_back: Callable[..., None] | None = None
         self.always_recorded = False  # even in eager code, and with no input that wants a gradient
+        # Keywords that the kernel lacks, such as add's alpha, and the function that takes each.
+        self.extras: dict[str, Callable[..., Tensor]] = {}
         self.suspicions: list[Callable[..., Any]] = []
         self.plans: dict[Any, Any] = {}  # what `apply` has worked out, by input specs
         self._read_signature(kernel)
@@ -120,6 +122,8 @@ class Op(Displayable):
         if len(args) != count or (keywords and not keywords.keys() <= self.attributes.keys()):
             if "out" in keywords:
                 return cast(Tensor, functions["compute_into"](self, *args, **keywords))
+            for name in keywords.keys() & self.extras.keys():
+                return self.extras[name](*args, **keywords)
             args, keywords = self._bind(args, keywords)
         if self.takes_list:
             if not isinstance(args[-1], list | tuple):
@@ -134,6 +138,7 @@ class Op(Displayable):
         """Sort the arguments of a call into inputs and attributes."""
         count = len(self.inputs)
         if not keywords.keys() <= self.attributes.keys():
+            args = with_operands(args, keywords, self.attributes | dict(self.inputs))
             keywords = respelled(keywords, self.attributes)
         for slot in self.inputs[len(args) :]:
             if slot.name not in keywords and slot.kind != "optional":

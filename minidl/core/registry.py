@@ -21,6 +21,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 # NumPy's and PyTorch's spellings of the same argument. Either works everywhere.
 SYNONYMS = {"dim": "axis", "dims": "axes", "keepdim": "keepdims"}
 SYNONYMS |= {ours: theirs for theirs, ours in SYNONYMS.items()}
+# PyTorch's names for a function's first operand, and for its second.
+OPERANDS = ("input", "tensors"), ("other", "mat2")
 
 
 class UnknownOpError(MinidlError, KeyError):
@@ -72,14 +74,27 @@ def respelled(keywords: dict[str, Any], accepted: Mapping[str, Any]) -> dict[str
     return result
 
 
+def with_operands(
+    args: tuple[Any, ...], keywords: dict[str, Any], accepted: Mapping[str, Any]
+) -> tuple[Any, ...]:
+    """`args`, and the operands taken out of `keywords`, as in `add(input=x, other=y)`."""
+    for place, names in enumerate(OPERANDS):
+        for name in names:
+            if name in keywords and name not in accepted and len(args) == place:
+                args = (*args, keywords.pop(name))
+    return args
+
+
 def function(body: F) -> F:
     """Register a plain function made of ops, so that the Tensor method of that name finds it."""
     parameters = inspect.signature(body).parameters
 
     @functools.wraps(body)
     def either_spelling(*args: Any, **keywords: Any) -> Any:
-        return body(*args, **respelled(keywords, parameters)) if keywords else body(*args)
+        if keywords and not keywords.keys() <= parameters.keys():
+            args = with_operands(args, keywords, parameters)
+            keywords = respelled(keywords, parameters)
+        return body(*args, **keywords)
 
-    result = either_spelling if SYNONYMS.keys() & parameters else body
-    functions[body.__name__] = result
-    return cast(F, result)
+    functions[body.__name__] = either_spelling
+    return cast(F, either_spelling)

@@ -4,6 +4,7 @@ import weakref
 
 from minidl.core.blame import name_of
 from minidl.core.mistakes import warn
+from minidl.core.state import tick
 from minidl.core.tensor import Tensor
 
 
@@ -18,11 +19,12 @@ def watch_for_stale_gradient(tensor: Tensor, old: Tensor) -> None:
         version.on_edit = None
     if not (old._filled and version.edited > touched and old._array.any()):
         return
-    owner = weakref.ref(tensor)
+    owner, now = weakref.ref(tensor), tick()
 
     def warn_if_still_there() -> None:
         x = owner()
-        if x is not None and x._grad is not None and x._grad._array.any():
+        # An edit that has not looked at the gradient, such as a clamp, is no update.
+        if x is not None and x._grad_read > now and x._grad is not None and x._grad._array.any():
             warn(
                 f"This update of {name_of(x) or 'the weights'} uses a gradient that still holds "
                 "the last step's: backward() adds to .grad, and nothing has cleared it. Before "

@@ -73,6 +73,7 @@ class Tensor(TensorMethods, Displayable):
     _grad: Tensor | None = None
     _used = 0  # on a leaf: when an op last recorded it
     _replaced = 0  # when `.data` was last assigned
+    _grad_read = 0  # when `.grad` was last looked at
     _filled = 0  # on a gradient: when backward last added to it
     _hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None
     _version: Version | None = None
@@ -193,6 +194,7 @@ class Tensor(TensorMethods, Displayable):
 
     @property
     def grad(self) -> Tensor | None:
+        self._grad_read = tick()
         return self._grad
 
     @grad.setter

@@ -189,4 +189,6 @@ def test_a_gan_that_clears_each_network_before_its_own_pass_is_quiet(set_to_none
         optimizer.zero_grad(set_to_none)
         (d + g).sum().backward()
         optimizer.step()
+        if optimizer is optimizers[1]:
+            d.data.clamp_(-5, 5)
     assert (d.item(), g.item()) == pytest.approx((0.7, 0.7))
