@@ -50,7 +50,7 @@ def histograms(
     room = max(2, int(_inches(given)[1] / _ROW_INCHES)) if isinstance(given, Axes) else MOST_ROWS
     places = np.linspace(0, len(found) - 1, min(len(found), room, MOST_ROWS))
     nodes = [found[round(place)] for place in places]
-    labels = [recording.names[node].text for node in nodes]
+    labels = [_label(recording, node) for node in nodes]
     activations = [_activation_row(recording.values[node]._values(), node) for node in nodes]
     gradients = [_gradient_row(recording, node) for node in nodes]
 
@@ -89,6 +89,13 @@ def _layer_results(recording: Recording) -> list[Node]:
 def _recurrent_call(node: Node) -> Scope | None:
     calls = node.layer.chain() if node.layer else []
     return next((call for call in calls if isinstance(call.module, RNN | GRU | LSTM)), None)
+
+
+def _label(recording: Recording, node: Node) -> str:
+    name, call = recording.names[node], _recurrent_call(node)
+    if call is None or name.is_own:
+        return name.text
+    return recording.paths.get(call.module) or type(call.module).__name__.lower()
 
 
 def _picked(recording: Recording, names: Iterable[str]) -> list[Node]:

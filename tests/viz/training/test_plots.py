@@ -168,7 +168,7 @@ def test_histograms_say_what_they_cannot_draw():
 def test_histograms_fit_recurrent_layers_and_small_axes():
     memory = nn.LSTM(4, 4)
     host = md.viz.histograms(memory(md.randn(9, 2, 4))[0].sum())
-    assert len(host.child_axes[0].get_yticklabels()) == 1
+    assert texts(host.child_axes[0].get_yticklabels()) == ["lstm"]
     deep = network(*[nn.Tanh() for _ in range(20)])
     small = md.viz.histograms(deep, md.randn(5, 4), ax=plt.subplots(figsize=(9, 2))[1])
     assert "9 of 20" in small.child_axes[0].get_title("left")
