@@ -1,8 +1,11 @@
 """minidl: a deep-learning framework that you can read, and step through in a notebook."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
-from minidl import autograd, compiler, course, cuda, datasets, func, nn, optim, utils, viz
+from minidl import autograd, backends, compiler, course, cuda, datasets, func, nn, optim, utils, viz
+from minidl.autograd.habits import inference_mode
+from minidl.backends import set_float32_matmul_precision
 from minidl.compiler import compile, fuse
 from minidl.core import rules
 from minidl.core.dtypes import bool_ as bool
@@ -32,14 +35,21 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+accelerator = cuda  # PyTorch's newer name for any GPU
+
+# The star import also brought the op files, which would pass for PyTorch's `random` and `linalg`.
+for _name, _value in list(globals().items()):
+    if getattr(_value, "__name__", "") == f"minidl.ops.{_name}":
+        del globals()[_name]
+
 __all__ = [
     # Subpackages.
-    "autograd", "compiler", "course", "cuda", "datasets", "func", "nn", "optim", "rules", "utils",
-    "viz",
+    "accelerator", "autograd", "backends", "compiler", "course", "cuda", "datasets", "func",
+    "linalg", "nn", "optim", "rules", "utils", "viz",
     # Tensors, ops and graphs.
     "Family", "Generator", "Graph", "Input", "Op", "Spec", "Tensor", "compile", "fuse", "load",
     "manual_seed", "op", "registry", "save", "trace", "enable_grad", "is_grad_enabled", "no_grad",
-    "set_grad_enabled",
+    "set_grad_enabled", "inference_mode", "set_float32_matmul_precision",
     # Looking and checking.
     "check_op", "detect_anomaly", "draw", "explain", "gradcheck", "profile", "step", "why",
     # Errors and warnings.
@@ -58,7 +68,7 @@ __all__ = [
     "diagonal", "div", "divide", "dot", "double", "dtype", "e", "einsum", "empty", "empty_like",
     "eq", "equal", "erf", "exp", "expm1", "eye", "finfo", "flatten", "flip", "float", "floor",
     "floor_divide", "from_numpy", "full", "full_like", "gather", "ge", "get_default_dtype", "gt",
-    "hstack", "iinfo", "imag", "index_add", "index_select", "inf", "int", "is_complex",
+    "histogram", "hstack", "iinfo", "imag", "index_add", "index_select", "inf", "int", "is_complex",
     "is_floating_point", "is_tensor", "isclose", "isfinite", "isinf", "isnan", "le", "lerp",
     "linspace", "log", "log10", "log1p", "log2", "log_softmax", "logical_and", "logical_not",
     "logical_or", "logical_xor", "logspace", "logsumexp", "long", "lt", "masked_fill",
@@ -79,6 +89,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name in ("draw", "step"):  # Graphviz and the widgets load only when a view is asked for
         return getattr(viz, name)
+    if name == "linalg":
+        return importlib.import_module("minidl.linalg")
     raise AttributeError(f"module 'minidl' has no attribute {name!r}")
 
 

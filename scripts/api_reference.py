@@ -8,8 +8,9 @@ import minidl as md
 
 REFERENCE = Path(__file__).parents[1] / "docs" / "api.md"
 SUBMODULES = (
-    "rules nn nn.functional nn.init nn.utils optim optim.lr_scheduler utils.data utils.checkpoint "
-    "autograd func cuda datasets compiler viz course"
+    "rules nn nn.functional nn.init nn.utils nn.utils.rnn optim optim.lr_scheduler utils.data "
+    "utils.checkpoint autograd autograd.functional func linalg cuda backends.cudnn backends.mps "
+    "datasets compiler viz course"
 )
 OPENING = """\
 # API

@@ -46,6 +46,10 @@ def in_place(name: str) -> Callable[..., Any]:
     return lambda self, *args, **keywords: functions["edit"](self, name, *args, **keywords)
 
 
+def reshaped(name: str) -> Callable[..., Tensor]:
+    return lambda self, *args, **named: functions["reshape_in_place"](self, name, *args, **named)
+
+
 def converted(dtype: dt.DType) -> Callable[[Any], Tensor]:
     return lambda self: functions["to"](self, dtype)
 
@@ -184,6 +188,7 @@ class TensorMethods:
     min = query("min")
     topk = query("topk")
     sort = query("sort")
+    histogram = query("histogram")
     unique = query("unique")
 
     # Linear algebra.
@@ -275,6 +280,8 @@ class TensorMethods:
     scatter_ = in_place("scatter")
     scatter_add_ = in_place("scatter_add")
     index_add_ = in_place("index_add")
+    squeeze_ = reshaped("squeeze")
+    unsqueeze_ = reshaped("unsqueeze")
     copy_ = method("copy_")
     fill_ = method("fill_")
     zero_ = method("zero_")
@@ -285,6 +292,7 @@ class TensorMethods:
     random_ = method("random_")
 
     # New tensors.
+    new = method("new")
     new_tensor = method("new_tensor")
     new_zeros = method("new_zeros")
     new_ones = method("new_ones")
@@ -301,6 +309,7 @@ class TensorMethods:
     nelement = query("numel")
     element_size = query("element_size")
     stride = query("stride")
+    data_ptr = query("data_ptr")
     is_contiguous = query("is_contiguous")
     is_floating_point = query("is_floating_point")
     is_complex = query("is_complex")

@@ -27,6 +27,8 @@ def trace(fn: Callable[..., Any], *examples: Any) -> Graph:
     `if` and `for`, are fixed as they are now.
     """
     refuse_pytorch(fn)
+    if isinstance(fn, Tensor):
+        raise ArgumentError("trace makes a Graph. For a matrix's trace, use .diagonal().sum().")
     if not callable(fn):
         raise ArgumentError(f"trace takes a function or a Module, not a {type(fn).__name__}.")
     tensors, unique = [_example(x) for x in examples], Unique()

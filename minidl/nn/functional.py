@@ -4,7 +4,9 @@ from minidl.core.registry import function
 from minidl.core.tensor import Tensor
 from minidl.nn.activation import elu, leaky_relu, relu, silu
 from minidl.nn.dropout import dropout, dropout2d
+from minidl.nn.upsampling import interpolate
 from minidl.ops.activation import softplus
+from minidl.ops.arrange import broadcast_tensors
 from minidl.ops.attention import scaled_dot_product_attention
 from minidl.ops.batch_norm import batch_norm
 from minidl.ops.binary_loss import binary_cross_entropy, binary_cross_entropy_with_logits
@@ -12,6 +14,7 @@ from minidl.ops.conv import conv1d, conv2d, conv_transpose2d
 from minidl.ops.creation import as_tensor
 from minidl.ops.cross_entropy import cross_entropy, nll_loss
 from minidl.ops.dense import linear
+from minidl.ops.divergence import kl_div
 from minidl.ops.elementwise import sigmoid, tanh
 from minidl.ops.embedding import embedding
 from minidl.ops.gelu import gelu
@@ -31,17 +34,21 @@ __all__ = [
     "conv1d",
     "conv2d",
     "conv_transpose2d",
+    "cosine_similarity",
     "cross_entropy",
     "dropout",
     "dropout2d",
     "elu",
     "embedding",
     "gelu",
+    "interpolate",
+    "kl_div",
     "l1_loss",
     "layer_norm",
     "leaky_relu",
     "linear",
     "log_softmax",
+    "logsigmoid",
     "max_pool1d",
     "max_pool2d",
     "mse_loss",
@@ -70,3 +77,23 @@ def normalize(input: Tensor, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -
     x = as_tensor(input)
     unit: Tensor = x / x.norm(p, dim, keepdim=True).clamp(min=eps)
     return unit
+
+
+@function
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """How alike the directions of two vectors are, from -1 to 1.
+
+    >>> F.cosine_similarity(md.tensor([[3.0, 4.0]]), md.tensor([[0.0, 2.0]]))
+    tensor([0.8])
+    """
+    a, b = (normalize(x, 2, dim, eps) for x in broadcast_tensors(x1, x2))
+    return (a * b).sum(dim)
+
+
+def logsigmoid(input: Tensor) -> Tensor:
+    """The logarithm of the sigmoid, which stays finite where the sigmoid rounds to 0.
+
+    >>> F.logsigmoid(md.tensor([-200.0]))
+    tensor([-200.])
+    """
+    return -softplus(-as_tensor(input), threshold=40.0)  # from 40 on, float64 sees a straight line

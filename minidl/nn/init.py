@@ -57,7 +57,10 @@ def _checked(tensor: Any) -> Tensor:
 
 @using(grad_enabled=False)
 def _fill(tensor: Tensor, values: Any) -> Tensor:
-    return _checked(tensor).copy_(values)
+    dtype = _checked(tensor).dtype
+    if isinstance(values, np.ndarray):  # cast first, or a large table is copied again in float64
+        values = Tensor._of(values.astype(dtype, copy=False))
+    return tensor.copy_(values)
 
 
 def _stream(tensor: Tensor, generator: Generator | None) -> np.random.Generator:

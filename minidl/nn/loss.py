@@ -4,6 +4,7 @@ from minidl.core.tensor import Tensor
 from minidl.nn.module import Module
 from minidl.ops.binary_loss import binary_cross_entropy, binary_cross_entropy_with_logits
 from minidl.ops.cross_entropy import cross_entropy, nll_loss
+from minidl.ops.divergence import Averaging, kl_div
 from minidl.ops.regression_loss import (
     Reduction,
     checked_reduction,
@@ -16,6 +17,7 @@ __all__ = [
     "BCELoss",
     "BCEWithLogitsLoss",
     "CrossEntropyLoss",
+    "KLDivLoss",
     "L1Loss",
     "MSELoss",
     "NLLLoss",
@@ -128,3 +130,14 @@ class BCEWithLogitsLoss(_WeightedLoss):
         return binary_cross_entropy_with_logits(
             input, target, self.weight, reduction=self.reduction, pos_weight=self.pos_weight
         )
+
+
+class KLDivLoss(Module):
+    """How far the result of LogSoftmax is from a target distribution."""
+
+    def __init__(self, *, reduction: Averaging = "mean", log_target: bool = False) -> None:
+        super().__init__()
+        self.reduction, self.log_target = reduction, log_target
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return kl_div(input, target, reduction=self.reduction, log_target=self.log_target)

@@ -9,13 +9,14 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from minidl.core import dtypes as dt
-from minidl.core.backward import Handle
 from minidl.core.display import Displayable
 from minidl.core.errors import ArgumentError, DTypeError
+from minidl.core.hooks import Handle
 from minidl.core.late import Mode
 from minidl.core.node import Scope
 from minidl.core.state import state
 from minidl.core.tensor import Tensor
+from minidl.nn.backward_hooks import watched_forward
 from minidl.nn.members import Members
 from minidl.nn.state_dict import IncompatibleKeys, load, saved_tensors
 
@@ -35,17 +36,18 @@ class Module(Members, Displayable):
     _mode: Mode
     _before_forward: dict[int, Callable[..., Any]]
     _after_forward: dict[int, Callable[..., Any]]
+    _in_backward: dict[int, Callable[..., Any]]
     forward: Callable[..., Any] = _no_forward
 
     def __init__(self) -> None:
         super().__init__()
-        vars(self).update(_mode=Mode(), _before_forward={}, _after_forward={})
+        vars(self).update(_mode=Mode(), _before_forward={}, _after_forward={}, _in_backward={})
 
     # Calling.
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         try:
-            hooked = self._before_forward or self._after_forward
+            hooked = self._before_forward or self._after_forward or self._in_backward
         except AttributeError:
             name = type(self).__name__
             raise AttributeError(f"{name}.__init__ must call super().__init__().") from None
@@ -65,7 +67,10 @@ class Module(Members, Displayable):
             changed = hook(self, args)
             if changed is not None:
                 args = changed if isinstance(changed, tuple) else (changed,)
-        result = self.forward(*args, **keywords)
+        if self._in_backward and state.grad_enabled:
+            result = watched_forward(self, list(self._in_backward.values()), args, keywords)
+        else:
+            result = self.forward(*args, **keywords)
         for hook in list(self._after_forward.values()):
             changed = hook(self, args, result)
             result = result if changed is None else changed
@@ -78,6 +83,10 @@ class Module(Members, Displayable):
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Handle:
         """Call `hook(module, args)` before each forward. It may return new arguments."""
         return Handle(self._before_forward, hook)
+
+    def register_full_backward_hook(self, hook: Callable[..., Any]) -> Handle:
+        """Call `hook(module, grad_input, grad_output)` in backward. It may return grad_input."""
+        return Handle(self._in_backward, hook)
 
     # Train and eval.
 

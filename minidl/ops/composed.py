@@ -59,6 +59,10 @@ def div_rounded(
     return add(down, (down < 0) & (down * other != x))  # negative quotients went one too far
 
 
+add.extras["alpha"], sub.extras["alpha"] = add_scaled, sub_scaled
+div.extras["rounding_mode"] = div_rounded
+
+
 @function
 def addcmul(x: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> Tensor:
     """x + value * tensor1 * tensor2."""

@@ -1,13 +1,13 @@
 """Counting. A result's length depends on the data, so in a graph that size gets a new name."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from minidl.core import dtypes as dt
 from minidl.core.attribute import at_least
 from minidl.core.dtypes import Array
-from minidl.core.errors import ArgumentError, ShapeError
+from minidl.core.errors import ArgumentError, DTypeError, ShapeError
 from minidl.core.op import op
 from minidl.core.registry import function
 from minidl.core.sizes import Unknown
@@ -17,7 +17,7 @@ from minidl.ops.compare import ne
 from minidl.ops.creation import as_tensor, zeros
 from minidl.ops.gather import scatter_add
 
-__all__ = ["bincount", "count_nonzero", "unique"]
+__all__ = ["bincount", "count_nonzero", "histogram", "unique"]
 
 
 def _counts_spec(x: Spec, **attributes: Any) -> Spec:
@@ -91,3 +91,20 @@ def unique(
     inverse = inverse.reshape(x.shape if axis is None else -1)
     found = [values] + [inverse] * return_inverse + [counts] * return_counts
     return tuple(map(Tensor._of, found)) if len(found) > 1 else Tensor._of(values)
+
+
+class Histogram(NamedTuple):
+    hist: Tensor
+    bin_edges: Tensor
+
+
+@function
+def histogram(
+    x: Tensor, bins: Any = 100, *, range: tuple[float, float] | None = None, density: bool = False
+) -> Histogram:
+    """How many elements fall in each bin, and the bins' edges. Like `unique`, it reads values."""
+    x = as_tensor(x)
+    if x.dtype not in dt.FLOATS:
+        raise DTypeError(f"histogram takes floats, not {x.dtype}. Call .float(), or use bincount.")
+    found = np.histogram(x.detach().numpy(), np.asarray(bins), range, density)
+    return Histogram(*(Tensor._of(array.astype(x.dtype)) for array in found))

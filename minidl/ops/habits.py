@@ -49,6 +49,12 @@ def element_size(x: Tensor) -> int:
 
 
 @function
+def data_ptr(x: Tensor) -> int:
+    """Where in memory the first element lies. A view that starts there has the same answer."""
+    return int(x._values().ctypes.data)
+
+
+@function
 def is_floating_point(x: Tensor) -> bool:
     """Whether x is float32 or float64."""
     return x.dtype.kind == "f"

@@ -159,6 +159,15 @@ def replace_data(x: Tensor, value: Tensor) -> None:
     x._replaced = tick()
 
 
+@function
+def reshape_in_place(x: Tensor, name: str, *args: Any, **keywords: Any) -> Tensor:
+    """What `x.unsqueeze_(0)` and `x.squeeze_()` do: the same memory, under another shape."""
+    if x.requires_grad or x.is_symbolic:
+        raise refusal(x, f"is part of a graph, which fixes its shape. Use x = x.{name}(...).")
+    replace_data(x, functions[name](x.detach(), *args, **keywords))
+    return x
+
+
 def _replace_symbolic_data(x: Tensor, value: Tensor) -> None:
     origin = value._origin
     if origin is not None and origin.base is x and origin.op.name == "detach":

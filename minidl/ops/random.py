@@ -134,16 +134,19 @@ def randint(
     return finished(draws, **options)
 
 
+@function
 def rand_like(x: Tensor, **options: Any) -> Tensor:
     """Uniform draws from [0, 1), with the shape and dtype of x."""
     return rand(x.shape, **like(x, options))
 
 
+@function
 def randn_like(x: Tensor, **options: Any) -> Tensor:
     """Normal draws, with the shape and dtype of x."""
     return randn(x.shape, **like(x, options))
 
 
+@function
 def randint_like(x: Tensor, low: int = 0, high: int | None = None, **options: Any) -> Tensor:
     """Whole numbers, with the shape and dtype of x."""
     return randint(low, high, x.shape, **like(x, options))

@@ -17,6 +17,7 @@ from minidl.core.dtypes import Array
 __all__: list[str] = []
 
 FEW_ELEMENTS = 512  # up to here, no trick repays its own cost
+MANY_ELEMENTS = 32768  # from here on, BLAS adds up a long row faster than NumPy does
 SHORT_RUN = 128  # this many numbers can share one running total without losing accuracy
 _numpy_sum: Any = np.add.reduce  # np.sum, without its microseconds of Python
 _ONES = {dtype: np.ones(SHORT_RUN, dtype) for dtype in dt.FLOATS}
@@ -67,7 +68,11 @@ def _add_middle(x: Array) -> Any:
     before, count, after = x.shape
     ones = _ONES[x.dtype]
     if after == 1:
-        return x[:, :, 0] @ ones[:count] if count <= SHORT_RUN else np.add.reduce(x, 1)
+        if count <= SHORT_RUN:
+            return x[:, :, 0] @ ones[:count]
+        if count % SHORT_RUN == 0 and x.size >= MANY_ELEMENTS:
+            x = (x.reshape(-1, SHORT_RUN) @ ones).reshape(before, -1, 1)
+        return np.add.reduce(x, 1)
     if count <= SHORT_RUN:
         return ones[:count] @ x
     # Short runs first, and then their totals, so that rounding errors do not pile up.

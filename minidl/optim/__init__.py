@@ -1,8 +1,8 @@
 """Optimizers: rules for moving parameters against their gradients."""
 
 from minidl.optim import lr_scheduler
-from minidl.optim.adaptive import Adam, AdamW, RMSprop
+from minidl.optim.adaptive import Adadelta, Adagrad, Adam, AdamW, RMSprop
 from minidl.optim.optimizer import Optimizer
 from minidl.optim.sgd import SGD
 
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "RMSprop", "lr_scheduler"]
+__all__ = ["SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "lr_scheduler"]

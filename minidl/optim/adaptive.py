@@ -10,7 +10,7 @@ from minidl.core.errors import ArgumentError
 from minidl.core.tensor import Tensor
 from minidl.optim.optimizer import Group, Memory, Optimizer, remembered
 
-__all__ = ["Adam", "AdamW", "RMSprop"]
+__all__ = ["Adadelta", "Adagrad", "Adam", "AdamW", "RMSprop"]
 
 
 def _parts(array: Array) -> Array:
@@ -30,6 +30,56 @@ def _count_step(memory: Memory) -> float:
     count = float(memory.get("step", 0)) + 1
     memory["step"] = Tensor._of(np.array(count, np.float32))
     return count
+
+
+def _decayed(grad: Array, value: Array, group: Group) -> Array:
+    """The gradient, with weight decay's pull towards zero added."""
+    return _parts(grad + float(group["weight_decay"]) * value if group["weight_decay"] else grad)
+
+
+class Adagrad(Optimizer):
+    """Divide the gradient by the root of the sum of all its squares so far."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-2,
+        *,
+        weight_decay: float = 0,
+        eps: float = 1e-10,
+    ) -> None:
+        super().__init__(params, dict(lr=lr, weight_decay=weight_decay, eps=eps))
+
+    def _update(self, value: Array, grad: Array, memory: Memory, group: Group) -> None:
+        _count_step(memory)
+        grad, total = _decayed(grad, value, group), _parts(remembered(memory, "sum", value))
+        total += grad * grad
+        _parts(value)[...] -= float(group["lr"]) * grad / (np.sqrt(total) + float(group["eps"]))
+
+
+class Adadelta(Optimizer):
+    """Like RMSprop, but each step is also scaled by the size of the recent steps."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-6,
+        weight_decay: float = 0,
+    ) -> None:
+        if not 0 <= rho <= 1:
+            raise ArgumentError(f"rho must be from 0 to 1, not {rho}.")
+        super().__init__(params, dict(lr=lr, rho=rho, eps=eps, weight_decay=weight_decay))
+
+    def _update(self, value: Array, grad: Array, memory: Memory, group: Group) -> None:
+        _count_step(memory)
+        grad, eps = _decayed(grad, value, group), float(group["eps"])
+        square = _fade(memory, "square_avg", value, group["rho"], grad * grad)
+        steps = _parts(remembered(memory, "acc_delta", value))
+        direction = grad * np.sqrt((steps + eps) / (square + eps))
+        _fade(memory, "acc_delta", value, group["rho"], direction * direction)
+        _parts(value)[...] -= float(group["lr"]) * direction
 
 
 class RMSprop(Optimizer):
@@ -52,9 +102,7 @@ class RMSprop(Optimizer):
 
     def _update(self, value: Array, grad: Array, memory: Memory, group: Group) -> None:
         _count_step(memory)
-        if group["weight_decay"]:
-            grad = grad + float(group["weight_decay"]) * value
-        grad = _parts(grad)
+        grad = _decayed(grad, value, group)
         square = _fade(memory, "square_avg", value, group["alpha"], grad * grad)
         if group["centered"]:
             square = square - _fade(memory, "grad_avg", value, group["alpha"], grad) ** 2

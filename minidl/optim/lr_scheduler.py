@@ -8,7 +8,15 @@ from minidl.core.convert import refuse_pytorch
 from minidl.core.errors import ArgumentError
 from minidl.optim.optimizer import Optimizer
 
-__all__ = ["CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR", "MultiStepLR", "StepLR"]
+__all__ = [
+    "CosineAnnealingLR",
+    "ExponentialLR",
+    "LRScheduler",
+    "LambdaLR",
+    "MultiStepLR",
+    "ReduceLROnPlateau",
+    "StepLR",
+]
 
 
 class LRScheduler:
@@ -146,3 +154,53 @@ class LambdaLR(LRScheduler):
     def get_lr(self) -> list[float]:
         pairs = zip(self.base_lrs, self.lr_lambdas, strict=True)
         return [base * factor(self.last_epoch) for base, factor in pairs]
+
+
+class ReduceLROnPlateau(LRScheduler):
+    """Multiply the rate by `factor` once a score has not improved for over `patience` epochs."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        mode: str = "min",
+        factor: float = 0.1,
+        patience: int = 10,
+        threshold: float = 1e-4,
+        *,
+        cooldown: int = 0,
+        min_lr: float = 0.0,
+        eps: float = 1e-8,
+    ) -> None:
+        if mode not in ("min", "max"):
+            raise ArgumentError(f"mode must be 'min' or 'max', not {mode!r}.")
+        if not 0 <= factor < 1:
+            raise ArgumentError(f"factor must be from 0 up to below 1, not {factor}.")
+        self.mode, self.factor, self.patience, self.threshold = mode, factor, patience, threshold
+        self.cooldown, self.min_lr, self.eps = cooldown, float(min_lr), eps
+        self.best = math.inf if mode == "min" else -math.inf
+        self.num_bad_epochs = self.cooldown_counter = 0
+        super().__init__(optimizer)
+
+    def step(self, metrics: Any = None) -> None:
+        if self._step_count:  # the first call only records the starting rates
+            if metrics is None:
+                raise ArgumentError("This schedule watches a score: call step(validation_loss).")
+            score = float(metrics)
+            if self.mode == "min":
+                is_better = score < self.best * (1 - self.threshold)
+            else:
+                is_better = score > self.best * (1 + self.threshold)
+            self.best = score if is_better else self.best
+            self.num_bad_epochs = (
+                0 if is_better or self.cooldown_counter else self.num_bad_epochs + 1
+            )
+            self.cooldown_counter = max(self.cooldown_counter - 1, 0)
+        super().step()
+
+    def get_lr(self) -> list[float]:
+        if self.num_bad_epochs <= self.patience:
+            return self._scaled(1)
+        self.num_bad_epochs, self.cooldown_counter = 0, self.cooldown
+        lower = (max(rate, self.min_lr) for rate in self._scaled(self.factor))
+        pairs = zip(self._scaled(1), lower, strict=True)
+        return [new if old - new > self.eps else old for old, new in pairs]

@@ -37,6 +37,8 @@ class Optimizer:
         refuse_pytorch(params)
         if hasattr(params, "parameters"):
             raise ArgumentError("An optimizer takes model.parameters(), not the model itself.")
+        if callable(params):
+            raise ArgumentError("An optimizer takes model.parameters(), with the brackets.")
         self.defaults = defaults
         self.param_groups: list[Group] = []
         self.state: defaultdict[Tensor, Memory] = defaultdict(dict)
@@ -99,8 +101,8 @@ class Optimizer:
     def _update_all(self, site: Site) -> None:
         for group in self.param_groups:
             for p in group["params"]:
-                if p._grad is not None:
-                    grad = -p._grad._array if group.get("maximize") else p._grad._array
+                if (found := p.grad) is not None:
+                    grad = -found._array if group.get("maximize") else found._array
                     self._update(p._edit(site), grad, self.state[p], group)
 
     def _update(self, value: Array, grad: Array, memory: Memory, group: Group) -> None:

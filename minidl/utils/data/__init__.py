@@ -2,5 +2,15 @@
 
 from minidl.utils.data.dataloader import DataLoader, default_collate
 from minidl.utils.data.dataset import Dataset, Subset, TensorDataset, random_split
+from minidl.utils.data.sampler import SubsetRandomSampler, WeightedRandomSampler
 
-__all__ = ["DataLoader", "Dataset", "Subset", "TensorDataset", "default_collate", "random_split"]
+__all__ = [
+    "DataLoader",
+    "Dataset",
+    "Subset",
+    "SubsetRandomSampler",
+    "TensorDataset",
+    "WeightedRandomSampler",
+    "default_collate",
+    "random_split",
+]

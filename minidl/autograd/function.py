@@ -1,4 +1,4 @@
-"""PyTorch's `autograd`: `grad`, `backward`, and `Function` for a gradient of your own.
+"""`Function`, for a gradient of your own, and `backward` from several tensors at once.
 
 `Function` is an adapter for eager code. Each class gets one op, which is not in the registry: its
 kernel is `forward` and its rule is `backward`. To trace, save or compile, write an `@md.op`.
@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from minidl.core import dtypes as dt
-from minidl.core.backward import grad, seed
+from minidl.core.backward import seed
 from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, GradientError, NoValueError
 from minidl.core.lod import LoD
@@ -26,7 +26,7 @@ from minidl.core.tensor import Tensor
 from minidl.ops.identity import with_lod
 from minidl.ops.reduce import as_tensor_of
 
-__all__ = ["Function", "backward", "grad"]
+__all__ = ["Function", "backward"]
 
 
 def backward(

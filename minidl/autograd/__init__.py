@@ -1,0 +1,7 @@
+"""PyTorch's `autograd`: ways to ask for gradients, and `Function` for a gradient of your own."""
+
+from minidl.autograd import functional
+from minidl.autograd.function import Function, backward
+from minidl.autograd.habits import Variable, grad, gradcheck
+
+__all__ = ["Function", "Variable", "backward", "functional", "grad", "gradcheck"]
