@@ -35,6 +35,8 @@ WITH_GRADIENTS = [
     "T.autograd.functional.hessian(lambda x: x.logsumexp(0, keepdim=True), a[0])",
 ]
 WITHOUT_GRADIENTS = [
+    "T.FloatTensor(a.size()).zero_(), a.new(b.size()).zero_(), T.LongTensor((3, 4))",
+    "a.view(b.T.size()), T.zeros(a.size()), a[0].expand(b.size()), F.layer_norm(a, b.size())",
     "T.div(a, b, rounding_mode='floor'), T.div((a * 9).long(), 2, rounding_mode='trunc')",
     "T.rand_like(input=a) * 0, a.repeat(64, 128).sum(), a.repeat(64, 128).mean(1)",
     "F.cosine_similarity(a * 1e-12, b), F.cosine_similarity(a * 0, b)",
@@ -99,6 +101,19 @@ def test_a_line_is_refused_with_its_cause(line, message):
 )
 def test_a_submodule_imports_under_pytorchs_path(path):
     assert importlib.import_module(f"minidl.{path}").__all__
+
+
+def test_the_result_of_size_is_a_tuple_to_files_and_graphs(tmp_path):
+    x, path = md.ones(2, 3), tmp_path / "saved"
+    md.save({"size": x.size()}, path)
+    assert md.load(path) == {"size": (2, 3)}
+
+    def fn(x):
+        return F.layer_norm(x + md.ones(x.size()), x.size()).view(x.T.size())
+
+    md.save(md.trace(fn, x), path)
+    assert md.equal(md.load(path)(x), md.compile(fn)(x))
+    assert md.compile(lambda x: (x + 1, x.size()))(x)[1] == (2, 3)
 
 
 def test_no_op_file_passes_for_a_submodule():

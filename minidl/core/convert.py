@@ -44,6 +44,21 @@ def to_array(data: Any, dtype: Any = None) -> dt.Array:
     return _cast(array, _nearest_dtype(array.dtype))
 
 
+class Sizes(tuple[int, ...]):
+    """What `x.size()` returns: a tuple, which `Tensor(...)` can tell from a tuple of data."""
+
+
+def from_sizes_or_data(given: tuple[Any, ...], dtype: dt.DType) -> dt.Array:
+    """The array for PyTorch's old constructors: `Tensor([1, 2])` is data, `Tensor(1, 2)` sizes."""
+    if len(given) == 1 and isinstance(given[0], Sizes):
+        return np.zeros(given[0], dtype)
+    if all(isinstance(size, int | np.integer) for size in given):
+        return np.zeros(given or 0, dtype)
+    if len(given) > 1:
+        raise ShapeError("Tensor takes one list of numbers, or sizes. Is a [ ] missing?")
+    return to_array(given[0], dtype)
+
+
 def _only_python_floats(data: Any) -> bool:
     """False if anything inside has chosen double precision, as a float64 array has."""
     if isinstance(data, list | tuple):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from minidl.core import dtypes as dt
-from minidl.core.convert import refuse_pytorch, to_array
+from minidl.core.convert import from_sizes_or_data, refuse_pytorch
 from minidl.core.errors import ArgumentError
 from minidl.core.registry import function
 from minidl.core.tensor import Tensor
@@ -105,10 +105,7 @@ class TensorType:
     dtype: dt.DType
 
     def __call__(self, *data: Any) -> Tensor:
-        if all(isinstance(size, int | np.integer) for size in data):
-            return Tensor._of(np.zeros(data or 0, self.dtype))
-        (values,) = data
-        return Tensor._of(to_array(values, self.dtype))
+        return Tensor._of(from_sizes_or_data(data, self.dtype))
 
     def __instancecheck__(self, value: object) -> bool:
         return isinstance(value, Tensor) and value.dtype == self.dtype

@@ -178,11 +178,11 @@ def new_zeros(x: Tensor, *sizes: Any, **options: Any) -> Tensor:
 @function
 def new(x: Tensor, *data: Any) -> Tensor:
     """How old courses write `x.new_zeros(2, 3)` and `x.new_tensor([1, 2])`."""
-    if all(isinstance(size, int | np.integer | Unknown) for size in data):
-        return new_zeros(x, data or 0)
-    if len(data) > 1 or isinstance(data[0], tuple):  # a shape is a tuple here, and so is data
-        raise ShapeError("new takes sizes or one list. Use new_zeros(shape) or new_tensor(data).")
-    return new_tensor(x, data[0])
+    if len(data) == 1 and type(data[0]) is tuple:  # x.shape is one, and so is data
+        raise ShapeError("new cannot tell sizes from data here. Use new_zeros or new_tensor.")
+    if len(data) == 1 and isinstance(data[0], list | np.ndarray):
+        return new_tensor(x, data[0])
+    return new_zeros(x, *(data or [0]))
 
 
 @function

@@ -7,7 +7,7 @@ import numpy as np
 
 from minidl.core import dtypes as dt
 from minidl.core import rules
-from minidl.core.convert import print_options
+from minidl.core.convert import Sizes, print_options
 from minidl.core.errors import DTypeError
 from minidl.core.registry import function
 from minidl.core.tensor import Tensor
@@ -27,7 +27,9 @@ __all__ = [
 @function
 def size(x: Tensor, axis: int | None = None) -> Any:
     """The shape, or the size of one axis."""
-    return x.shape if axis is None else x.shape[rules.axis(axis, x.ndim)]
+    if axis is None:
+        return Sizes(x.shape) if x.spec.is_known else x.shape
+    return x.shape[rules.axis(axis, x.ndim)]
 
 
 @function
