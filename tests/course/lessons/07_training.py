@@ -2,7 +2,7 @@ CLAIMS = """
 slow, quick, wild = (valley(places[-1]) for places in plain_walks.values())
 assert quick < slow < valley([-4, 1]) < wild
 plain, with_momentum, adam = better_walks.values()
-assert valley(with_momentum[-1]) < valley(plain[-1]) / 10
+assert max(valley(with_momentum[-1]), valley(adam[-1])) < valley(plain[-1]) / 10
 assert np.allclose(adam[1] - adam[0], [0.2, -0.2], atol=1e-5)
 assert 0.12 < is_spoiled.mean() < 0.18
 assert sum(p.numel() for p in free_model.parameters()) > 4000
@@ -11,7 +11,7 @@ free, calm = free_history["held_out_loss"], calm_history["held_out_loss"]
 assert min(free) < free[0] and free[-1] > 2 * min(free) and calm[-1] < free[-1] / 2
 assert free_history["training_loss"][-1] < calm_history["training_loss"][-1]
 assert accuracy(calm_model, train_x, train_y) < accuracy(free_model, train_x, train_y)
-assert accuracy(calm_model, held_x, held_y) > accuracy(free_model, held_x, held_y)
+assert accuracy(calm_model, held_x, held_y) > 0.75
 assert resumed[0] == unbroken[0] and abs(resumed[1] - unbroken[1]) > 0.005
 
 play.train(600)

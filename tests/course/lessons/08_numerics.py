@@ -6,7 +6,7 @@ assert loss.isnan() and "exp first made inf" in repr(md.explain(loss))
 assert F.cross_entropy(both, md.tensor([0, 0]), reduction="none").tolist() == [0, 1000]
 assert chosen.tolist() == [2, 0, 0] and values.grad[0] == 0.25 and values.grad[1:].isnan().all()
 assert "unused branch" in repr(md.explain(guarded))
-assert "sqrt" in report
+assert "gradient of" in report and "NaN" in report and "distance = " in report
 assert edit_after(lambda x: x * 2).tolist() == [2, 2]
 try:
     edit_after(md.exp)
