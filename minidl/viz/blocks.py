@@ -38,16 +38,11 @@ def accumulation(what: Any, *xs: Any, block: int | None = None, **attributes: An
 
     `what` is an md.Accumulation, or a reduction op or its name, as in accumulation("mean", x).
     """
-    name = (
-        what
-        if isinstance(what, str)
-        else getattr(what, "name", getattr(what, "__name__", "an accumulation"))
-    )
-    found = (
-        registry[name]
-        if isinstance(what, str) or (not isinstance(what, Op) and name in registry)
-        else what
-    )
+    name = getattr(what, "name", getattr(what, "__name__", "an accumulation"))
+    name = what if isinstance(what, str) else name
+    # md.sum is a function around the op of that name.
+    is_by_name = isinstance(what, str) or (not isinstance(what, Op) and name in registry)
+    found = registry[name] if is_by_name else what
     steps = found.accumulation if isinstance(found, Op) else found
     if not isinstance(steps, Accumulation):
         known = ", ".join(key for key, op in registry.items() if op.accumulation)
@@ -71,7 +66,8 @@ def picture_of(run: Blockwise, title: str = "block by block") -> Picture:
         words = f"{len(run.blocks):,} blocks for each of {run.result.size:,} results"
         words += f". The picture takes 1 to {MOST_BLOCKS}."
         return Picture(on_card(caption(words)).svg, words)
-    title += f" (the first of {run.result.size:,} results)" * (run.result.size > 1)
+    if run.result.size > 1:
+        title += f" (the first of {run.result.size:,} results)"
     drawing = stacked([caption(title, "text", bold=True), _draw(run, cells=True)], 6, centred=False)
     partials = ", ".join(_text(b.partial) for b in run.blocks)
     return Picture(
@@ -88,9 +84,8 @@ def blocks_behind(node: Node, operands: Sequence[Any], why: Why) -> Drawing | No
     values = [np.asarray(x)[mask] for x in operands if x is not None and x.shape == mask.shape]
     if values[0].size < 4 or len(values) != len(operands):
         return None
-    block = math.ceil(
-        values[0].size / (2 if isinstance(steps.start, tuple) or values[0].size < 6 else 3)
-    )
+    count = 2 if isinstance(steps.start, tuple) or values[0].size < 6 else 3  # as many as fit
+    block = math.ceil(values[0].size / count)
     return _draw(steps.watch(*values, block=block, **node.attrs | {"axis": None}), cells=False)
 
 
@@ -131,10 +126,10 @@ def _draw(run: Blockwise, cells: bool) -> Drawing:
     ]
     if cells or _text(run.result) != _text(run.blocks[-1].combined):
         columns.append(("finish", [_chip(_text(run.result))]))
-    pitch = _ROW + 8 * cells
+    first_row, pitch = (32, _ROW + 8) if cells else (28, _ROW)
 
     def middle(row: int) -> float:
-        return 28 + 4 * cells + pitch * row
+        return first_row + pitch * row
 
     x, last = text_width("combined") + 4.0, len(names) - 1
     parts = [

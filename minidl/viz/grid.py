@@ -38,7 +38,8 @@ def cell_text(value: Any, style: Style, limit: float) -> str:
         decimals = 1 - math.floor(math.log10(limit)) + (1 <= limit < 10 and abs(value) < 1)
         return re.sub(r"^(-?)0\.", r"\1.", f"{value:.{max(decimals, 1)}f}")
     text = number(value, 4 if style == "full" else 2 if abs(value) < 1 else 3)
-    return text + ".0" * (is_fraction and len(text) <= 2 and abs(value) < 10)  # 0.9997 is not 1
+    looks_whole = is_fraction and len(text) <= 2 and abs(value) < 10
+    return f"{text}.0" if looks_whole else text  # 0.9997 is not 1
 
 
 @dataclass
@@ -86,10 +87,10 @@ class Grid:
         leading = (0,) * (self.values.ndim - 2)
         if not self.values.size:
             return 60
-        width = (
-            self._cell_width(leading) * self.plane[1] if self.shows_digits else self._heat_size()[0]
-        )
-        return max(width + 6, (36 + (36 if self.key else 20) * len(leading)) * bool(leading))
+        title = 36 + (36 if self.key else 20) * len(leading) if leading else 0
+        if self.shows_digits:
+            return max(self._cell_width(leading) * self.plane[1] + 6, title)
+        return max(self._heat_size()[0] + 6, title)
 
     def slices(self) -> list[Index]:
         """The leading indices of the slices to show: as many as fit, the marked ones first."""
@@ -155,12 +156,11 @@ class Grid:
     def _heat_size(self) -> tuple[int, int]:
         """Square cells if they fit. A long thin matrix is stretched, to stay visible."""
         rows, columns = self.plane
-        height = self.room[1] - 18 * (self.values.ndim > 2)
+        height = self.room[1] - (18 if self.values.ndim > 2 else 0)  # less the slice's title
         side = min(self.room[0] / columns, height / rows, 16)
         side = math.floor(side) if side >= 2 else side
-        return round(max(columns * side, min(columns * 16, 48))), round(
-            max(rows * side, min(rows * 16, 48))
-        )
+        width, height = (max(count * side, min(count * 16, 48)) for count in (columns, rows))
+        return round(width), round(height)
 
     def _blocks(self) -> tuple[int, int]:
         width, height = self._heat_size()
@@ -173,10 +173,11 @@ class Grid:
             return self._slice(leading)
         parts, width = [], text_width(f"{leading}, :, :")
         for axis, i in enumerate(leading):
-            can_move = self.key is not None and self.values.shape[axis] > 1
-            back, on = (self._arrow(leading, axis, way) * can_move for way in (-1, 1))
-            parts.append(f"{back}{i}{on}")
-            width += 20 * can_move
+            if self.key is not None and self.values.shape[axis] > 1:
+                parts.append(f"{self._arrow(leading, axis, -1)}{i}{self._arrow(leading, axis, 1)}")
+                width += 20
+            else:
+                parts.append(str(i))
         place = f'x="{width / 2}" y="13" style="fill:{colour("muted")}"'
         heads = [Drawing(f"<text {place}>[{', '.join(parts)}, :, :]</text>", width, 17)]
         for band in self.bands:
@@ -218,8 +219,8 @@ class Grid:
         cells = []
         for (row, column), text in zip(np.ndindex(self.plane), texts, strict=True):
             x, y, index = column * width, row * height, self._index(leading, row, column)
-            pick = f' data-pick="{self.token(index)}"' * (self.key is not None)
-            ink = ' font-weight="600"' * bool(self.marks is not None and self.marks[index])
+            pick = f' data-pick="{self.token(index)}"' if self.key else ""
+            ink = ' font-weight="600"' if self.marks is not None and self.marks[index] else ""
             if not (self.hidden or np.isfinite(matrix[row, column])):
                 ink += ' fill="#fff"'
             elif self.faded is not None and self.faded[index]:
@@ -235,13 +236,15 @@ class Grid:
     def _heat(self, leading: Index) -> Drawing:
         width, height = self._heat_size()
         blocks = heatmap.shrunk(heatmap.real(self._matrix(self.values, leading)), *self._blocks())
-        pick = f' data-pick-at="{self.token(leading)}"' * (self.key is not None)
+        pick = f' data-pick-at="{self.token(leading)}"' if self.key else ""
         uri = heatmap.png_uri(self._colours(blocks, leading))
         image = (
             f'<image width="{width}" height="{height}" preserveAspectRatio="none"{pick} '
             f'style="image-rendering:pixelated" href="{uri}"/>'
         )
-        return Drawing(image + rings(blocks, width, height) * (not self.hidden), width, height)
+        return Drawing(
+            image if self.hidden else image + rings(blocks, width, height), width, height
+        )
 
     def _colours(self, blocks: Array, leading: Index) -> Array:
         shown = np.zeros(blocks.shape) if self.hidden else blocks.astype(float)

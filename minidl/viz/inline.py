@@ -54,27 +54,15 @@ def _module(module: Module) -> str:
     stack, seen = [("", module, 1, 0)], set()
     while stack and len(rows) <= _MOST_LAYERS:
         name, layer, copies, depth = stack.pop()
-        own = [
-            f"{escape(key)} {p.shape}{' frozen' * (not p.requires_grad)}"
-            for key, p in layer._parameters.items()
-            if p is not None
-        ]
-        if depth or own or not layer._modules:
-            kind = type(layer).__name__ + (f"({extra})" if (extra := layer.extra_repr()) else "")
-            listed = ", ".join(own[:_MOST_PARAMETERS]) + ", …" * (len(own) > _MOST_PARAMETERS)
-            count = f"{copies} × " * (copies > 1) + f"{_count(layer):,}"
-            rows.append(["&emsp;" * (depth - 1) + escape(name), escape(kind), listed, count])
+        if depth or layer._parameters or not layer._modules:
+            rows.append(["&emsp;" * (depth - 1) + escape(name), *_facts(layer, copies)])
         if id(layer) in seen:
             continue
         seen.add(id(layer))
-        children = [(key, child) for key, child in layer._modules.items() if child is not None]
-        runs = [
-            list(run)
-            for _, run in groupby(children, lambda c: _outline(c[1]) if c[0].isdigit() else c[0])
-        ]
-        for run in reversed(runs):
-            names = run[0][0] + f" to {run[-1][0]}, ×{len(run)}" * (len(run) > 1)
-            stack.append((names, run[0][1], len(run), depth + 1))
+        for run in reversed(_runs(layer)):
+            (first, child), (last, _) = run[0], run[-1]
+            names = f"{first} to {last}, ×{len(run)}" if len(run) > 1 else first
+            stack.append((names, child, len(run), depth + 1))
     if stack:
         rows.append(["…", "print(model) lists the rest", "", ""])
     mode = "training" if module._mode.training else "evaluation"
@@ -82,8 +70,30 @@ def _module(module: Module) -> str:
     return f"<div>{title}</div>{_table(['name', 'layer', 'its own parameters', 'numbers'], rows)}"
 
 
-def _outline(module: Module) -> Any:
-    return repr(module), [(p.shape, p.requires_grad) for p in module.parameters()]
+def _facts(layer: Module, copies: int) -> list[str]:
+    """What it is, its own parameters, and how many numbers it holds."""
+    kind = type(layer).__name__ + (f"({extra})" if (extra := layer.extra_repr()) else "")
+    own = [
+        f"{escape(name)} {p.shape}" + ("" if p.requires_grad else " frozen")
+        for name, p in layer._parameters.items()
+        if p is not None
+    ]
+    own = own if len(own) <= _MOST_PARAMETERS else [*own[:_MOST_PARAMETERS], "…"]
+    count = f"{copies} × {_count(layer):,}" if copies > 1 else f"{_count(layer):,}"
+    return [escape(kind), ", ".join(own), count]
+
+
+def _runs(layer: Module) -> list[list[tuple[str, Module]]]:
+    """Its named children, with numbered neighbours that are alike put together."""
+
+    def likeness(named: tuple[str, Module]) -> Any:
+        name, child = named
+        if not name.isdigit():
+            return name
+        return repr(child), [(p.shape, p.requires_grad) for p in child.parameters()]
+
+    children = [(name, child) for name, child in layer._modules.items() if child is not None]
+    return [list(run) for _, run in groupby(children, likeness)]
 
 
 def _op(op: Op) -> str:
@@ -105,8 +115,7 @@ def _op(op: Op) -> str:
         for title, code in sources.items()
         if code
     )
-    return (
-        f"<div><b><code>{escape(facts.signature)}</code></b> ({facts.family})</div>"
-        f"<p>{escape(facts.doc)}</p>{f'<pre>{escape(facts.example)}</pre>' * bool(facts.example)}"
-        f"{_table(['argument', 'is', 'going backward'], rows) * bool(rows)}{folded}"
-    )
+    title = f"<div><b><code>{escape(facts.signature)}</code></b> ({facts.family})</div>"
+    example = f"<pre>{escape(facts.example)}</pre>" if facts.example else ""
+    table = _table(["argument", "is", "going backward"], rows) if rows else ""
+    return f"{title}<p>{escape(facts.doc)}</p>{example}{table}{folded}"

@@ -60,9 +60,12 @@ def fences(bands: Sequence[Band], shape: Shape, width: float, height: float) -> 
             name = label(band.name, -9, (start + stop) / 2 + 4, style="text-anchor:end")
             left = max(left, text_width(band.name) + 9 if fits else 5)
         if band.start:
-            dashes = 'stroke-dasharray="4 2"' * (not band.is_major)
+            dashes = "" if band.is_major else 'stroke-dasharray="4 2"'
             parts.append(f'<path d="{fence}" stroke="{INK}" stroke-width="1.5" {dashes}/>')
-        parts.append(line(bracket, "muted") * (stop - start > 5) + name * fits)
+        if stop - start > 5:
+            parts.append(line(bracket, "muted"))
+        if fits:
+            parts.append(name)
     return Drawing("".join(parts), left, top)
 
 
@@ -109,8 +112,9 @@ def rings(blocks: Array, width: float, height: float) -> str:
 def scale_bar(limit: float, is_open: bool, magnitude: bool, signed: bool) -> Drawing:
     """The colour scale between its two ends, which are printed. Open ones take in all beyond."""
     high = number(limit, 2 if limit < 1 else 3)
-    low = f"{'≤' * is_open}-{high}" if signed else "|z|: 0" if magnitude else "0"
-    high = "≥" * is_open + high
+    low, high = (f"≤-{high}", f"≥{high}") if is_open else (f"-{high}", high)
+    if not signed:
+        low = "|z|: 0" if magnitude else "0"
     left, steps = text_width(low) + 3, np.linspace(-1 if signed else 0, 1, 7)
     bar = "".join(
         f'<rect x="{left + 5 * i}" y="4" width="5" height="8" fill="{theme.hex_of(shade)}"/>'

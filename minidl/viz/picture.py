@@ -1,7 +1,7 @@
 """Small pieces of SVG, and a finished picture that shows in any notebook.
 
 An untrusted notebook strips inline SVG and style sheets, but keeps an <img> with a data URI. So a
-picture that stands alone is sent as one, on a light card of its own.
+picture that stands alone is sent as one, on a card that is light or dark as the page is.
 """
 
 import base64
@@ -42,17 +42,17 @@ def colour(name: str) -> str:
     return f"var(--md-{name},{theme.LIGHT[name]})"
 
 
-def text_width(words: str, size: float = 12) -> float:
-    """Enough room for these words in any common font."""
-    ems = (
-        1.05
-        if east_asian_width(c) in "WF" or c in "mwMW@%"
-        else 0.42
-        if c in " .,:()[]il-"
-        else 0.68
-        for c in words
-    )
-    return round(size * sum(ems))
+def text_width(words: str, size: float = 12, bold: str = "") -> int:
+    """Room for `bold` and then `words`, in the widest of the usual fonts."""
+
+    def ems(character: str) -> float:
+        if east_asian_width(character) in "WF" or character in "mwMW@%…":
+            return 1.0
+        if character in " iljtfr.,:;!|'()[]-":
+            return 0.38
+        return 0.8 if character.isupper() or character in "=+<>×#&≤≥" else 0.64
+
+    return round(size * (sum(map(ems, words)) + 1.13 * sum(map(ems, bold))))
 
 
 def label(words: str, x: float, y: float, role: str = "muted", style: str = "") -> str:
@@ -81,7 +81,7 @@ def stacked(drawings: list[Drawing], gap: float = 0, centred: bool = True) -> Dr
     """One above the other."""
     width, y, parts = max(d.width for d in drawings), 0.0, []
     for drawing in drawings:
-        parts.append(drawing.at((width - drawing.width) // 2 * centred, y))
+        parts.append(drawing.at((width - drawing.width) // 2 if centred else 0, y))
         y += drawing.height + gap
     return Drawing("".join(parts), width, y - gap)
 
@@ -97,14 +97,16 @@ def beside(drawings: list[Drawing], gap: float = 8) -> Drawing:
 
 def caption(words: str, role: str = "muted", bold: bool = False) -> Drawing:
     """One line of text that starts at its left edge."""
-    style = "text-anchor:start;" + "font-weight:600" * bold
-    return Drawing(label(words, 0, 13, role, style), text_width(words, 13 if bold else 12), 18)
+    style = "text-anchor:start;font-weight:600" if bold else "text-anchor:start"
+    width = text_width("", bold=words) if bold else text_width(words)
+    return Drawing(label(words, 0, 13, role, style), width, 18)
 
 
 def on_card(drawing: Drawing) -> Drawing:
     width, height = drawing.width + 2 * CARD_MARGIN, drawing.height + 2 * CARD_MARGIN
-    card = f'<rect width="{width:g}" height="{height:g}" rx="6" fill="{theme.LIGHT["page"]}"/>'
-    return Drawing(card + drawing.at(CARD_MARGIN, CARD_MARGIN), width, height)
+    card = f'<rect width="{width:g}" height="{height:g}" rx="6" style="fill:{colour("page")}"/>'
+    inside = card + drawing.at(CARD_MARGIN, CARD_MARGIN)
+    return Drawing(f'<style>{theme.CARD_CSS}</style><g class="md-card">{inside}</g>', width, height)
 
 
 def as_image(svg: str, alt: str) -> str:

@@ -65,6 +65,9 @@ CSS = f"""
 }}
 """
 
+# For a picture in an <img>, which no style sheet reaches. It is told the page's colour scheme.
+CARD_CSS = f"@media (prefers-color-scheme: dark) {{.md-card {{{_variables(DARK)}}}}}"
+
 # Pink to green stays apart in every common kind of colour blindness. The ends are light enough
 # for dark digits.
 _NEGATIVE, _ZERO, _POSITIVE = (222, 112, 180), (252, 252, 252), (116, 178, 92)

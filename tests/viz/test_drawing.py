@@ -68,7 +68,7 @@ def test_numbers_are_written_in_the_label():
     y = 1 - x * 2
     drawing = md.draw(y)
     assert lines(boxes(drawing)["mul"]) == ["x * 2", "() scalar", "6", "-1"]
-    assert "y = 1 - mul" in lines(drawing.svg)
+    assert "y = 1 - x * 2" in lines(drawing.svg)
     assert "−max" not in lines(drawing.svg)  # there are only digits, so no scale
     assert "x * y" in lines(md.draw(x * y).svg)
 
@@ -107,6 +107,13 @@ def test_short_runs_sideways_and_deep_runs_down_with_weights_beside():
     )
     assert weight[2] < head[0] < head[2] < bias[0]
     assert weight[1] < head[3] and head[1] < weight[3]
+
+
+def test_a_lone_model_has_no_frame_even_with_a_loss_after_it():
+    x = md.Input((2, 3))
+    net = md.Graph([x], (x @ nn.Parameter(md.ones(3, 3))).relu())
+    drawing = md.draw(lambda x: net(x).sum(), md.ones(2, 3))
+    assert {"mmul", "relu", "sum"} <= set(boxes(drawing)) and not parts(drawing.svg, "md-frame")
 
 
 def test_repeats_fold_and_depth_opens_them():
@@ -263,6 +270,23 @@ def test_it_draws_in_silence_with_no_dot_on_the_path():
     bare = os.environ | {"PATH": ""}
     run = subprocess.run([sys.executable, "-c", code], cwd=root, env=bare, capture_output=True)
     assert (run.returncode, run.stderr) == (0, b"")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="the stand-in for dot is a shell script")
+def test_without_pygraphviz_it_runs_dot_from_the_path(monkeypatch, tmp_path):
+    program = models.mlp()
+    expected = md.draw(*program).svg
+    (tmp_path / "layout.py").write_text(
+        "import sys, pygraphviz\n"
+        "assert sys.argv[1:] == ['-Kdot', '-Tjson0']\n"
+        "graph = pygraphviz.AGraph(string=sys.stdin.read())\n"
+        "sys.stdout.buffer.write(graph.draw(format='json0', prog='dot'))\n"
+    )
+    (tmp_path / "dot").write_text(f'#!/bin/sh\n"{sys.executable}" "{tmp_path}/layout.py" "$@"\n')
+    (tmp_path / "dot").chmod(0o755)
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert md.draw(*program).svg == expected
 
 
 def test_without_graphviz_it_says_what_to_install(monkeypatch):

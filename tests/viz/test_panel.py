@@ -134,6 +134,7 @@ def test_pictures_show_without_a_click():
     assert broadcast.texts["md-caption"][1] == "b, copied to 4 rows"
     assert digits(broadcast, 1, (4, 3)) == [[0.5, -0.5, 0.5]] * 4
     assert "b was copied to 4 rows" in summed["why"]
+    assert Page(panel.body(steps[0]))["arithmetic"] == "A copy of x1[1, 0] = 2"
     assert "5 of the 12 cells of a" in mask["why"]
     assert {"partial", "combined", "0:4"} <= set(Page(panel.body(steps[5])).words)
 
@@ -144,6 +145,17 @@ def test_pictures_show_without_a_click():
     assert pages(lambda x: md.sequence_pool(x, "sum"), rows)[0].words.count("seq 1") == 2
     attention = pages(lambda x: F.scaled_dot_product_attention(x, x, x), md.randn(4, 2))
     assert any({"query", "key"} <= set(page.words) for page in attention)
+
+
+def test_single_numbers_have_no_line_of_shapes():
+    shown = pages(lambda x: (x * 3).expand(2).sum(), md.tensor(2.0))
+    assert [page["shapes"] for page in shown] == ["", "() → (2,)", "(2,) → ()"]
+
+
+def test_a_long_heading_keeps_only_the_definition():
+    model = nn.Sequential(nn.Linear(2, 2), nn.ReLU(), nn.Linear(2, 2))
+    last = pages(model, md.ones(1, 2))[-1]
+    assert last["formula"] == "linear2 = relu1 @ linear2.weight.T + linear2.bias"
 
 
 def test_a_graph_without_data_shows_shape_inference():

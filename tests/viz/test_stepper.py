@@ -2,6 +2,7 @@ import base64
 import gzip
 import json
 import re
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import minidl as md
 from minidl import nn
 from minidl.graph.recording import record
+from minidl.viz.drawing.scene import STAGE_HEIGHT
 from minidl.viz.stepper import page
 from minidl.viz.stepper.kernel import can_step_into
 from minidl.viz.stepper.tour import Tour, answer
@@ -39,6 +41,24 @@ def test_one_step_an_op_then_the_seed_then_one_a_handoff():
     assert shown[0] == "Forward 1 of 6: c = concat"
     assert shown[6] == "Backward 1 of 11: start at loss"
     assert shown[14] == "Backward 9 of 11: mmul → W"
+
+
+def test_a_title_tells_ops_of_one_kind_apart():
+    x = md.tensor(2.0, requires_grad=True)
+    h = x * 3
+    y = (h + 1) * h
+    assert [title.partition(": ")[2] for title in titles(md.step(y))[4:]] == [
+        "y → h + 1",
+        "y → h",
+        "add → h",
+        "h → x",
+    ]
+
+
+@pytest.mark.parametrize("model", [models.mlp, models.cnn, models.lstm, models.rnn])
+def test_a_model_opens_to_no_more_than_the_height_of_the_stage(model):
+    graph = ElementTree.fromstring(ask(md.step(*model()), "picture")["graph"])
+    assert int(graph.get("height")) <= STAGE_HEIGHT
 
 
 def test_the_index_is_checked():
@@ -106,7 +126,7 @@ def test_into_a_loop_means_into_the_turn_that_is_running():
     stepper = md.step(*models.rnn(50))
     trails = [ask(stepper, "frame", index)["trail"] for index in (0, 5, 5 * 36 + 2)]
     assert [[level["name"] for level in trail] for trail in trails] == [
-        [],
+        ["turn 1 of 50"],
         ["turn 2 of 50"],
         ["turn 37 of 50"],
     ]

@@ -37,7 +37,8 @@ def test_the_scale_is_centred_on_zero():
     ("values", "expected"),
     [
         ([[1.5, -2.0], [0.0, 0.12345]], ["1.5", "-2", "0", "0.1235", "(2, 2) float32"]),
-        ([np.nan, -np.inf, 4.0], ["NaN", "-inf", "-4", "1 NaN, 1 inf"]),
+        ([np.nan, -np.inf, 4.0], ["NaN", "-inf", "0", "4", "1 NaN, 1 inf"]),
+        ([-1.0, 4.0], ["-1", "-4"]),  # the scale has a negative half only if it is in use
         ([True, False], ["T", "F"]),
         ([2**62 + 1], [str(2**62 + 1)]),
         ([3 + 4j, 1j], ["3+4j", "0+1j", "5"]),

@@ -8,11 +8,13 @@ from minidl.core.node import Node
 from minidl.graph.recording import Recording
 from minidl.viz import theme
 from minidl.viz.drawing.diagram import Box
-from minidl.viz.drawing.labels import Label, box_label, printable
+from minidl.viz.drawing.labels import box_label, printable
 from minidl.viz.drawing.layout import Area, Point
-from minidl.viz.drawing.marks import Cluster, Mark, Rectangle, Text, text_width
+from minidl.viz.drawing.marks import Cluster, Mark, Rectangle, Text
+from minidl.viz.drawing.outline import Outline
 from minidl.viz.drawing.thumbnail import Thumbnail, thumbnail
 from minidl.viz.drawing.timing import Timing
+from minidl.viz.picture import text_width
 
 PADDING, GAP, LINE, TITLE_SIZE, WIDEST_TITLE = 7, 4, 15, 13, 100
 TINT, STRONGEST_TINT = theme.hex_of(theme.scale(np.ones(1))[0]), 0.75
@@ -35,12 +37,12 @@ class Card:
     """Without `timing`, a card shows the end of the run. A `shade` replaces its thumbnails."""
 
     def __init__(
-        self, box: Box, recording: Recording, timing: Timing | None, shade: Shade | None
+        self, box: Box, outline: Outline, timing: Timing | None, shade: Shade | None
     ) -> None:
         self.box, self.timing, self.shade = box, timing, shade
-        self.label: Label = box_label(box, recording)
+        self.label, recording = box_label(box, outline.names), outline.recording
         is_many = box.fold.times > 1 if box.fold else len(box.nodes) > 1
-        self._stack = 6 * is_many  # how far the cards behind it stick out
+        self._stack = 6 if is_many else 0  # how far the cards behind it stick out
         node = box.nodes[-1]
         self.name = printable(box.fold.name if box.fold else recording.names[node].text)
         # A box from outside the picture has its value from the start.
@@ -90,7 +92,7 @@ class Card:
         return sum(w + GAP for w, _ in sizes), max((h + GAP for _, h in sizes), default=0)
 
     def size(self, tall: bool) -> Point:
-        """A tall card has its thumbnails under its text, and a wide one beside it."""
+        """A tall card has its thumbnails under its text, and a flat one beside it."""
         (text_w, text_h), (thumbs_w, thumbs_h) = self._text_size(tall), self._thumbnails_size()
         around = 2 * PADDING + self._stack
         if tall:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
@@ -12,7 +12,7 @@ from minidl.core.node import Leaf, Node
 from minidl.viz.drawing.outline import Group, Item, Outline, ops_of
 
 # What a picture opens to unasked: about one screen.
-ROOM_FOR_BOXES, ROOM_FOR_EDGES, ROOM_FOR_RANKS = 32, 64, 12
+ROOM_FOR_BOXES, ROOM_FOR_EDGES = 32, 64
 # More leaves than this that feed the same boxes share a box: 10,000 inputs of a concat, say.
 MOST_LEAVES_OF_AN_OP, MOST_LEAVES_OF_A_FOLD = 8, 4
 # A leaf with more readers is drawn again beside each, as the weights of an opened loop are.
@@ -107,6 +107,16 @@ class Diagram:
         return max(self.rank_of().values())
 
     @property
+    def rows(self) -> int:
+        """About how many boxes stand side by side, at most. A frame takes the room of one."""
+        rank = self.rank_of()
+        for edge in reversed(self.edges):  # a leaf waits just before its first reader
+            if edge.source.role != "forward":
+                rank[edge.source] = rank[edge.target] - 1
+        framed = {rank[box] for box in self.boxes if box.frames}
+        return max(Counter([*rank.values(), *framed]).values())
+
+    @property
     def detours(self) -> int:
         """How often an edge passes a rank without stopping. This is what makes a layout slow."""
         rank = self.rank_of()
@@ -134,7 +144,9 @@ def opened_to_depth(outline: Outline, depth: int) -> set[Group]:
     return {group for group in outline.groups if level[group] < depth}
 
 
-def opened_to_fit(outline: Outline, root: Group, ranks: int = ROOM_FOR_RANKS) -> set[Group]:
+def opened_to_fit(
+    outline: Outline, root: Group, ranks: int = 12, rows: int = ROOM_FOR_BOXES
+) -> set[Group]:
     """Open as much as fits a screen, from the outside in. Groups that are alike open together."""
 
     def fits(groups: set[Group]) -> bool:
@@ -142,10 +154,11 @@ def opened_to_fit(outline: Outline, root: Group, ranks: int = ROOM_FOR_RANKS) ->
             return False  # known without building the diagram
         trial = Diagram(outline, root, groups)
         has_room = len(trial.boxes) <= ROOM_FOR_BOXES and len(trial.edges) <= ROOM_FOR_EDGES
-        return has_room and trial.ranks <= max(ranks, fewest_ranks)
+        return has_room and trial.ranks <= ranks and trial.rows <= rows
 
     opened, refused = {root}, set()
-    fewest_ranks = Diagram(outline, root, opened).ranks
+    least = Diagram(outline, root, opened)
+    ranks, rows = max(ranks, least.ranks), max(rows, least.rows)
     everything = opened | {group for op in root.ops[:100] for group in outline.around(op)}
     if len(root.ops) <= ROOM_FOR_BOXES and fits(everything):
         return everything

@@ -4,14 +4,13 @@ import math
 from typing import NamedTuple
 
 from minidl.core.node import Node
-from minidl.graph.recording import Recording
+from minidl.diagnose.arithmetic import INFIX
 from minidl.viz.drawing.diagram import Box, Edge
 from minidl.viz.drawing.outline import Group
+from minidl.viz.spelling import Names
 
 LONGEST_NAME = 120
-_SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "remainder": "%"}
-_SIGNS |= {"gt": ">", "ge": ">=", "lt": "<", "le": "<=", "eq": "==", "ne": "!="}
-_IN_ANY_ORDER = {"add", "mul", "maximum", "minimum", "eq", "ne"}
+_PLAIN_ORDER = {"add", "rowwise_add", "mul", "maximum", "minimum", "eq", "ne"}  # needs no numbers
 
 
 class Label(NamedTuple):
@@ -28,7 +27,7 @@ class Label(NamedTuple):
 def printable(text: str, longest: int | None = LONGEST_NAME) -> str:
     """Control characters have no glyph and no place in XML, so they show as Python writes them."""
     shown = "".join(repr(c)[1:-1] if _is_control(c) else c for c in text[:longest])
-    return shown + "…" * (text[:longest] != text)
+    return shown if text[:longest] == text else shown + "…"
 
 
 def _is_control(character: str) -> bool:
@@ -36,25 +35,25 @@ def _is_control(character: str) -> bool:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def group_label(group: Group) -> Label:
     times = {"loop": f" ×{group.times:,}", "turns": f" ×{group.times:,} more"}.get(group.kind, "")
-    name = printable(group.name)
-    return Label(name, f"{': ' * bool(name)}{printable(group.what)}{times}")
+    name, what = printable(group.name), printable(group.what) + times
+    return Label(name, f": {what}" if name else what)
 
 
-def box_label(box: Box, recording: Recording) -> Label:
+def box_label(box: Box, names: Names) -> Label:
     node = box.nodes[-1]
-    name, is_own = recording.names[node]
+    name, is_own = names.unique[node]
     shape = printable(str(node.shape)) if node.shape else "() scalar"
     shape += "" if node.dtype.kind == "f" else f" {node.dtype}"
     if box.fold:
         size = counted(len(box.nodes), "op") if len(box.nodes) > 1 else ""
         return group_label(box.fold)._replace(shape=shape, detail=size)
     if len(box.nodes) > 1:
-        first = recording.names[box.nodes[0]].text
+        first = names.unique[box.nodes[0]].text
         span = f"{printable(first)} … {printable(name)}"
         return Label("", counted(len(box.nodes), box.role), detail=span)
     detail = counted(len(node.lod[-1]) - 1, "sequence") if node.lod else ""
@@ -63,7 +62,7 @@ def box_label(box: Box, recording: Recording) -> Label:
         return Label(printable(name), "", shape, detail)
     if node.op.name == "fused":
         detail = printable(f"{node.attrs['form']}: {_chain(node.attrs['parts'])}")
-    call = _call(node, recording)
+    call = names.call(node) if _shows_its_call(node) else ""
     if is_own:
         return Label(printable(name), printable(f" = {call or node.op.name}"), shape, detail)
     return Label("", printable(call or name), shape, detail)  # such as relu_2, as formulas call it
@@ -73,21 +72,10 @@ def _chain(ops: tuple[str, ...]) -> str:
     return " → ".join(ops if len(ops) <= 4 else [*ops[:2], f"{len(ops) - 3} more", ops[-1]])
 
 
-def _call(node: Node, recording: Recording) -> str:
-    """The whole call, if it has constants in it or is arithmetic on single numbers: `x * 2`."""
-    given = [x for x in node.inputs if x is not None]
-    is_plain_arithmetic = node.shape == () and node.op.name in _SIGNS
-    if all(isinstance(x, Node) for x in given) and not is_plain_arithmetic:
-        return ""
-
-    def operand(x: Node | complex) -> str:
-        if not isinstance(x, Node):
-            return f"{x:.4g}" if isinstance(x, float) else str(x)
-        return recording.names[x].text
-
-    if node.op.name in _SIGNS:
-        return f" {_SIGNS[node.op.name]} ".join(map(operand, given))
-    return f"{node.op.name}({', '.join(map(operand, given))})"
+def _shows_its_call(node: Node) -> bool:
+    """No edge brings a constant, so `x * 2` is written out. So is arithmetic on single numbers."""
+    has_constant = any(x is not None and not isinstance(x, Node) for x in node.inputs)
+    return has_constant or (node.shape == () and node.op.name in INFIX)
 
 
 def broadcast_mark(edge: Edge) -> str:
@@ -112,4 +100,4 @@ def operand_mark(edge: Edge) -> str:
         return ""
     slots = [slot.name for slot in node.op.inputs]
     has_roles = "weight" in slots or len(slots) - len(node.op.selectors) == 1 < len(slots)
-    return "" if has_roles or node.op.name in _IN_ANY_ORDER else str(position + 1)
+    return "" if has_roles or node.op.name in _PLAIN_ORDER else str(position + 1)

@@ -5,6 +5,7 @@ nothing to warn about. Lengths are pixels, with y running down.
 """
 
 import json
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container
 from typing import Any, NamedTuple, TypeAlias
@@ -16,7 +17,7 @@ from minidl.viz.drawing.outline import Group
 
 Point: TypeAlias = tuple[float, float]
 Part: TypeAlias = Box | Edge | Group
-_INCH = 72
+_INCH, _SHORTEST_EDGE = 72, 22
 
 
 class Area(NamedTuple):
@@ -57,8 +58,11 @@ def digraph(
     return graph
 
 
-def lay_out(diagram: Diagram, sizes: dict[Part, Point], sideways: bool) -> Layout:
-    """Place every box. `sizes` also has the room that each label of an edge or frame needs."""
+def lay_out(diagram: Diagram, sizes: dict[Part, Point], sideways: bool, room: float) -> Layout:
+    """Place every box. `sizes` also has the room that each label of an edge or frame needs.
+
+    A sideways graph that is only a little wider than `room` gets shorter edges.
+    """
     left, right = _beside(diagram)
 
     def attributes(part: Part) -> dict[str, str]:
@@ -75,10 +79,10 @@ def lay_out(diagram: Diagram, sizes: dict[Part, Point], sideways: bool) -> Layou
 
     flipped = set() if sideways else right  # within one rank, an edge runs rightwards
     graph = digraph(diagram, attributes, flipped)
+    gap = 64 if diagram.ranks <= 5 else 33  # with room to spare, edges cross more clearly
     if sideways:
         _straddle(graph, diagram, left, right)
-        gap = 0.9 if diagram.ranks <= 5 else 0.46  # with room to spare, edges cross more clearly
-        graph.graph_attr.update(rankdir="LR", nodesep="0.2", ranksep=str(gap))
+        graph.graph_attr.update(rankdir="LR", nodesep="0.15", ranksep=str(gap / _INCH))
     else:
         graph.graph_attr.update(rankdir="TB", nodesep="0.46", ranksep="0.4")
     if len(diagram.edges) > 100:  # settle for more crossings, or a dense graph takes minutes
@@ -86,6 +90,10 @@ def lay_out(diagram: Diagram, sizes: dict[Part, Point], sideways: bool) -> Layou
     graph.node_attr.update(shape="box", fixedsize="true", label="")
     graph.edge_attr.update(dir="none")
     layout = _read(json.loads(_run_dot(graph)), diagram)
+    tighter = gap - math.ceil((layout.width - room) / max(diagram.ranks - 1, 1))
+    if sideways and _SHORTEST_EDGE <= tighter < gap:
+        graph.graph_attr.update(ranksep=str(tighter / _INCH))
+        layout = _read(json.loads(_run_dot(graph)), diagram)
     for edge in flipped:
         layout.curves[edge].reverse()
     return layout

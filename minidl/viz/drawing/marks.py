@@ -5,7 +5,6 @@ A colour is the name of one of the theme's, so that one drawing serves light and
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -66,16 +65,3 @@ class Scene(NamedTuple):
     width: float
     height: float
     marks: Sequence[Mark]
-
-
-def text_width(text: str, size: int = 12, bold: str = "") -> float:
-    """Enough room in the widest of the usual fonts. Only the browser knows which it has."""
-
-    def ems(character: str) -> float:
-        if unicodedata.east_asian_width(character) in "WF" or character in "mwMW@%…":
-            return 1.0
-        if character in " iljtfr.,:;!|'()[]":
-            return 0.37
-        return 0.8 if character.isupper() or character in "=+<>×#&" else 0.63
-
-    return size * (sum(map(ems, text)) + 1.13 * sum(map(ems, bold)))

@@ -15,6 +15,7 @@ from typing import Literal, TypeAlias
 from minidl.core.node import Leaf, Node, Scope
 from minidl.graph.recording import Recording
 from minidl.viz.drawing.repeats import find_repeats
+from minidl.viz.spelling import Names
 
 MOST_CHILDREN = 40  # a group with more is cut into parts
 FEWEST_REPEATED_OPS = 10  # a shorter loop reads better unrolled
@@ -45,12 +46,16 @@ def ops_of(item: Item) -> list[Node]:
 
 class Outline:
     def __init__(self, recording: Recording) -> None:
-        self.recording = recording
+        self.recording, self.names = recording, Names(recording)
         ops = [node for node in recording.nodes if not isinstance(node, Leaf)]
         self._calls = {scope: self._named_calls(scope) for scope in {op.layer for op in ops}}
         items = self._nest(ops, 0)
         while len(items) == 1 and isinstance(only := items[0], Group) and only.kind == "layer":
             items = only.children  # a box around everything would say nothing
+        layers = [item for item in items if isinstance(item, Group) and item.kind == "layer"]
+        if len(recording.paths) == len(layers) == 1 and len(layers[0].ops) > 1:
+            place = items.index(layers[0])  # nor would one around all but the loss
+            items = [*items[:place], *layers[0].children, *items[place + 1 :]]
         self.top = Group("part", "", "graph", items)
         self.groups = [self.top]
         self.parent: dict[Item, Group] = {}

@@ -1,6 +1,5 @@
 """A diagram laid out and turned into marks, with its banners and its legend."""
 
-import math
 import textwrap
 from collections.abc import Sequence
 
@@ -9,24 +8,17 @@ import numpy as np
 from minidl.viz import theme
 from minidl.viz.drawing import labels
 from minidl.viz.drawing.card import STRONGEST_TINT, Card, Shade, toggle
+from minidl.viz.drawing.curves import ARROW, along, arrowhead, back_from_end, nearest
 from minidl.viz.drawing.diagram import Box, Diagram, Edge
 from minidl.viz.drawing.layout import Area, Layout, Part, Point, lay_out
-from minidl.viz.drawing.marks import (
-    Arrowhead,
-    Cluster,
-    Curve,
-    Mark,
-    Pixels,
-    Rectangle,
-    Scene,
-    Text,
-    text_width,
-)
+from minidl.viz.drawing.marks import Cluster, Curve, Mark, Pixels, Rectangle, Scene, Text
 from minidl.viz.drawing.outline import Group
 from minidl.viz.drawing.timing import Timing
 from minidl.viz.drawing.tint import Tint
+from minidl.viz.picture import text_width
 
-MARGIN, ARROW, PAGE_WIDTH = 12, 8, 920
+MARGIN, PAGE_WIDTH = 12, 920
+STAGE_HEIGHT = 290  # beyond which stepper.css scrolls
 
 
 class Painter:
@@ -38,15 +30,18 @@ class Painter:
         amounts = {box: tint.of(box) for box in diagram.boxes} if tint else {}
         self.largest = max((amount or 0 for amount in amounts.values()), default=0)
         self.cards = {
-            box: Card(box, self.recording, timing, self._shade(amounts.get(box)))
+            box: Card(box, diagram.outline, timing, self._shade(amounts.get(box)))
             for box in diagram.boxes
         }
-        self.sideways = True
-        self.layout = self._lay_out(sideways=True)
+        self.sideways, self._flat = True, set[Box]()  # a flat card has thumbnails at its side
+        self.layout = self._lay_out(self.sideways, self._flat)
+        if timing and self.layout.height + 2 * MARGIN > STAGE_HEIGHT:
+            self._flat = {box for box in diagram.boxes if box.role != "forward"}
+            self.layout = self._lay_out(self.sideways, self._flat)
         if timing is None and self.layout.width > PAGE_WIDTH:
-            upright = self._lay_out(sideways=False)
+            upright = self._lay_out(sideways=False, flat=set(diagram.boxes))
             if upright.width < self.layout.width:
-                self.sideways, self.layout = False, upright
+                self.sideways, self._flat, self.layout = False, set(diagram.boxes), upright
 
     def _shade(self, amount: float | None) -> Shade | None:
         if self.tint is None:
@@ -54,15 +49,15 @@ class Painter:
         text = "" if amount is None else labels.printable(self.tint.text(amount))
         return Shade((amount or 0) / (self.largest or 1), text)
 
-    def _lay_out(self, sideways: bool) -> Layout:
-        sizes: dict[Part, Point] = {box: card.size(sideways) for box, card in self.cards.items()}
+    def _lay_out(self, sideways: bool, flat: set[Box]) -> Layout:
+        sizes: dict[Part, Point] = {box: c.size(box not in flat) for box, c in self.cards.items()}
         for edge in self.diagram.edges:
             if mark := labels.broadcast_mark(edge):
                 sizes[edge] = (text_width(mark) + 4, 16)
         for frame in self.diagram.frames:
             label = labels.group_label(frame)
             sizes[frame] = (text_width(label.rest, bold=label.name) + 8, 14)
-        return lay_out(self.diagram, sizes, sideways)
+        return lay_out(self.diagram, sizes, sideways, PAGE_WIDTH - 2 * MARGIN - 2)
 
     def graph(self) -> Scene:
         marks = [
@@ -75,7 +70,7 @@ class Painter:
         return Scene(width, height, [Cluster(marks, shift=(MARGIN, MARGIN))])
 
     def _box(self, box: Box) -> Cluster:
-        return self.cards[box].mark(self.layout.areas[box], tall=self.sideways)
+        return self.cards[box].mark(self.layout.areas[box], tall=box not in self._flat)
 
     def _frame(self, frame: Group) -> Cluster:
         border = Rectangle(self.layout.areas[frame], "line", "card", 8)
@@ -94,20 +89,19 @@ class Painter:
         points = self.layout.curves[edge]
         grads = self.recording.grads
         carries_gradient = any(op in grads and position in op.wanted for op, position in edge.uses)
-        line = [*points[:-1], _back_from_end(points, ARROW / 2)]  # or it would blunt the arrow
-        heads = [_arrowhead(points, "forward")]
+        line = [*points[:-1], back_from_end(points, ARROW / 2)]  # or it would blunt the arrow
+        heads = [arrowhead(points, "forward")]
         if carries_gradient:
-            line[0] = _back_from_end(points[::-1], ARROW / 2)
-            heads.append(_arrowhead(points[::-1], "backward"))
+            line[0] = back_from_end(points[::-1], ARROW / 2)
+            heads.append(arrowhead(points[::-1], "backward"))
         marks: list[Mark] = [Curve(line, "forward"), *heads]
         if edge in self.layout.labels:
-            marks.append(Text(self.layout.labels[edge], labels.broadcast_mark(edge), centred=True))
+            # Graphviz leaves it above its edge, where it could be taken for the next one's.
+            at = self.layout.labels[edge]
+            at = nearest(points, at) if self.sideways else at
+            marks += _on_edge(edge, at, labels.broadcast_mark(edge), "text")
         if number := labels.operand_mark(edge):
-            x, y = _along(points[::-1], ARROW + 7)
-            disc = Rectangle(
-                Area(x - 6, y - 6, 12, 12), None, "card" if edge.target.frames else "page", 6
-            )
-            marks += [disc, Text((x, y), number, "muted", centred=True)]
+            marks += _on_edge(edge, along(points[::-1], ARROW + 7), number, "muted")
         return Cluster(marks, "md-edge", self._steps_of(edge))
 
     def _steps_of(self, edge: Edge) -> dict[str, object]:
@@ -146,27 +140,12 @@ class Painter:
         return Scene(width, y, marks)
 
 
-def _back_from_end(points: Sequence[Point], distance: float) -> Point:
-    end = points[-1]
-    before = next((p for p in reversed(points) if math.dist(p, end) > 1), (end[0] - 1, end[1]))
-    share = distance / math.dist(before, end)
-    return end[0] + share * (before[0] - end[0]), end[1] + share * (before[1] - end[1])
-
-
-def _along(points: Sequence[Point], distance: float) -> Point:
-    """The point of a curve that is this far from its start."""
-    t = np.linspace(0, 1, 65)[:, None]
-    weights = np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
-    curve = np.vstack([weights @ points[i : i + 4] for i in range(0, len(points) - 1, 3)])
-    x, y = curve[np.argmax(np.hypot(*(curve - points[0]).T) >= distance)]
-    return float(x), float(y)
-
-
-def _arrowhead(points: Sequence[Point], role: str) -> Arrowhead:
-    (x, y), (base_x, base_y) = points[-1], _back_from_end(points, ARROW)
-    across_x, across_y = 0.45 * (y - base_y), 0.45 * (base_x - x)
-    corners = [(base_x + across_x, base_y + across_y), (base_x - across_x, base_y - across_y)]
-    return Arrowhead([(x, y), *corners], role, f"{role}-arrow")
+def _on_edge(edge: Edge, at: Point, words: str, colour: str) -> list[Mark]:
+    """Words on a patch of the background, so that the line does not strike them out."""
+    (x, y), width = at, text_width(words) + 4
+    background = "card" if edge.target.frames else "page"
+    patch = Rectangle(Area(x - width / 2, y - 6, width, 12), None, background, 6)
+    return [patch, Text(at, words, colour, centred=True)]
 
 
 def _bar(values: Sequence[float] | np.ndarray) -> Pixels:

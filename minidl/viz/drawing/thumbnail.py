@@ -8,7 +8,8 @@ from minidl.core.dtypes import Array
 from minidl.core.tensor import Tensor
 from minidl.viz import heatmap, theme
 from minidl.viz.drawing.layout import Area, Point
-from minidl.viz.drawing.marks import Mark, Pixels, Rectangle, Text, text_width
+from minidl.viz.drawing.marks import Mark, Pixels, Rectangle, Text
+from minidl.viz.picture import text_width
 
 HEIGHT, WIDTH, LARGEST_CELL = 36, 40, 8
 
@@ -41,7 +42,8 @@ def thumbnail(x: Tensor, role: str) -> Thumbnail:
     area = Area(0, 0, columns * across, rows * down)
     marks: list[Mark] = [Pixels(area, theme.scale(small)), *_boundaries(x, matrix, area)]
     summary = f"from {float(low):.3g} to {float(high):.3g}"
-    summary += f", with {nans:,} NaN" * has_nan + f", with {infinities:,} inf" * (infinities > 0)
+    for kind, count in (("NaN", nans), ("inf", infinities)):
+        summary += f", with {count:,} {kind}" if count else ""
     return Thumbnail((area.width, area.height), [*marks, Rectangle(area, role)], summary, has_nan)
 
 

@@ -16,9 +16,9 @@ from minidl.core.tensor import Tensor
 from minidl.diagnose import probe
 from minidl.graph.recording import Recording
 from minidl.ops.fit import sum_to
-from minidl.viz.panel.spelling import Names, Text, constant, spell
+from minidl.viz.spelling import Names, Text, constant, spell
 
-_LONGEST_DEFINITION, _LONGEST_PART = 60, 120  # characters
+_LONGEST_DEFINITION, _LONGEST_PART = 72, 120  # characters
 
 
 class Operand(NamedTuple):
@@ -71,9 +71,8 @@ class Formula:
 
     def evaluate(self, last: Node, given: Mapping[Node, Tensor] | None = None) -> Tensor:
         """The value of one of its nodes, from the real operands or from those given."""
-        values = {node: operand.value for node, operand in self.operands.items()} | dict(
-            given or {}
-        )
+        values = {node: operand.value for node, operand in self.operands.items()}
+        values.update(given or {})
         for node in self.between(last, values):
             if isinstance(node, Leaf):
                 values[node] = node.tensor  # type: ignore[assignment]
@@ -122,14 +121,24 @@ def _stand_in(x: Tensor, with_data: bool) -> Tensor:
     return probe.holding(x._values(), x) if with_data else Tensor._of(None, x.spec)
 
 
-def forward_formula(recording: Recording, names: Names, node: Node) -> Formula:
-    started, operands, inputs = tick(), {}, list(node.inputs)
+def _without_data(
+    recording: Recording, names: Names, node: Node
+) -> tuple[list[Any], dict[Node, Operand]]:
+    """The inputs of an op as tensors without data, and what each of those stands for."""
+    inputs, operands = list(node.inputs), {}
     for k, source in enumerate(node.inputs):
         if isinstance(source, Node):
             value = recording.values[source]
-            inputs[k] = _stand_in(value, with_data=False).node
-            operands[inputs[k]] = Operand(names.of(source), value, k, source)
-    root = Node(node.op, tuple(inputs), node.attrs, node.spec)
+            inputs[k] = _stand_in(value, with_data=False)
+            operands[inputs[k].node] = Operand(names.of(source), value, k, source)
+    return inputs, operands
+
+
+def forward_formula(recording: Recording, names: Names, node: Node) -> Formula:
+    started = tick()
+    inputs, operands = _without_data(recording, names, node)
+    sources = tuple(x.node if isinstance(x, Tensor) else x for x in inputs)
+    root = Node(node.op, sources, node.attrs, node.spec)
     return Formula(operands, root, root, started)
 
 
@@ -164,11 +173,8 @@ def definition_text(recording: Recording, names: Names, node: Node) -> str | Non
     """A tuned kernel in simpler ops, such as x @ W.T + b, if that fits in a few words."""
     if node.op.plain is None:
         return None
-    started, operands, inputs = tick(), {}, list(node.inputs)
-    for k, source in enumerate(node.inputs):
-        if isinstance(source, Node):
-            inputs[k] = _stand_in(recording.values[source], with_data=False)
-            operands[inputs[k].node] = Operand(names.of(source), inputs[k], k, source)
+    started = tick()
+    inputs, operands = _without_data(recording, names, node)
     try:
         with probe.aside(tape=Tape(symbolic=True), grad_enabled=False):
             root = node.op.plain(*node.op.grouped(inputs), **node.attrs).node

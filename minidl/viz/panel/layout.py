@@ -8,14 +8,15 @@ import numpy as np
 
 from minidl.core.describe import source_of
 from minidl.core.dtypes import Array
-from minidl.diagnose.probe import Index, one_cell
+from minidl.diagnose.probe import Index
 from minidl.viz import heatmap
 from minidl.viz.grid import Grid
 from minidl.viz.panel import sizes
 from minidl.viz.panel.scene import Figure, Scene
 from minidl.viz.picture import text_width
 
-_WIDTH, _BESIDE_WHY, _HEIGHT = 910, 690, 140  # pixels for all of a step's grids
+# Pixels for all of a step's grids. Heat maps can shrink, so they leave more for the explanation.
+_WIDTH, _BESIDE_WHY, _HEAT_WIDTH, _HEIGHT = 910, 690, 600, 124
 
 
 class Pick(NamedTuple):
@@ -40,7 +41,8 @@ def telling_cell(scene: Scene) -> Pick | None:
 def grid_of(scene: Scene, figure: Figure) -> Grid:
     if figure.style is None:
         _fit(scene)
-    share = max(_BESIDE_WHY / max(sum(f.tensor.spec.numel > 1 for f in scene.figures), 1) - 25, 110)
+    count = sum(other.tensor.spec.numel > 1 for other in scene.figures)
+    share = max(_HEAT_WIDTH / max(count, 1) - 25, 110)
     return Grid(
         figure.tensor._values(),
         figure.role,
@@ -69,27 +71,34 @@ def _fit(scene: Scene) -> None:
             figure.style = "heat"
 
 
+def marked_grid(
+    scene: Scene, figure: Figure, marks: dict[Figure, Array], pick: Pick | None
+) -> Grid:
+    grid = grid_of(scene, figure)
+    grid.marks = marks.get(figure)
+    if pick:
+        is_same_cell = figure in scene.running_sum and pick.figure not in scene.operands
+        grid.focus = pick.cell if figure is pick.figure or is_same_cell else None
+    return grid
+
+
+def caption_of(figure: Figure, grid: Grid) -> str:
+    """With the shape, unless the cells can be counted."""
+    if grid.shows_digits and grid.values.ndim <= 2 and grid.values.size:
+        return figure.caption
+    return f"{figure.caption} " + str(grid.values.shape).replace(" ", "\N{NO-BREAK SPACE}")
+
+
 def figures(
     scene: Scene, marks: dict[Figure, Array], pick: Pick | None = None, hidden: bool = False
 ) -> str:
     parts = []
     for figure in [*scene.operands, scene.result] if hidden else scene.figures:
-        grid = grid_of(scene, figure)
-        grid.marks = marks.get(figure)
-        if pick and (
-            figure is pick.figure
-            or (figure in scene.running_sum and pick.figure not in scene.operands)
-        ):
-            grid.focus = pick.cell
+        grid = marked_grid(scene, figure, marks, pick)
         if hidden:
             grid.key, grid.hidden = None, figure is scene.result
-            grid.marks = (
-                one_cell(grid.values.shape, pick.cell) if pick and grid.hidden else grid.marks
-            )
-        words = figure.caption
-        if not grid.shows_digits or grid.values.ndim > 2 or not grid.values.size:
-            words += f" {str(grid.values.shape).replace(' ', chr(0xA0))}"
-        sign = f'<div class="md-sign">{escape(figure.sign)}</div>' * bool(figure.sign)
+        words = caption_of(figure, grid)
+        sign = f'<div class="md-sign">{escape(figure.sign)}</div>' if figure.sign else ""
         drawing = grid.draw()
         longest_word = min(max(map(text_width, words.split(" "))), 240)
         room = f'style="max-width:{max(drawing.width, longest_word, 140):g}px"'
@@ -106,7 +115,7 @@ def unbroken(words: str) -> str:
 
 
 def aside(words: str) -> str:
-    return f'<div class="md-aside">{escape(words)}</div>' * bool(words)
+    return f'<div class="md-aside">{escape(words)}</div>' if words else ""
 
 
 def prompt(question: str, advice: str) -> str:

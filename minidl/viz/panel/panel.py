@@ -10,6 +10,7 @@ from html import escape
 
 import numpy as np
 
+from minidl.core.autodiff import Handoff
 from minidl.core.node import Leaf
 from minidl.diagnose import arithmetic
 from minidl.diagnose.cells import Why
@@ -47,7 +48,7 @@ class Panel:
             number, code = "", f"<mark>{escape(name)}</mark> (no source to read)"
         else:
             (start, stop), text = location.span, location.text
-            marked = f"<mark>{escape(text[start:stop])}</mark>" * (stop > start)
+            marked = f"<mark>{escape(text[start:stop])}</mark>" if stop > start else ""
             code = textwrap.dedent(escape(text[:start]) + marked + escape(text[stop:]))
             number = f"<span>{location.line}</span>"
         code = f'<span class="md-code">{code}</span>'
@@ -59,12 +60,12 @@ class Panel:
         if scene.result.tensor.is_symbolic:
             return layout.page(scene, sizes.boxes(scene))
         clicked = _parse(scene, pick) if pick else None
-        chosen = clicked or (
-            layout.telling_cell(scene) if scene.picks_itself and _is_small(scene) else None
-        )
+        chosen = clicked
+        if chosen is None and scene.picks_itself and _is_small(scene):
+            chosen = layout.telling_cell(scene)
         if chosen is None:
-            hint = "Click any number to see why it is what it is."
-            notes = f"<div>{escape(scene.note)}</div>" * bool(scene.note) + layout.aside(hint)
+            notes = f"<div>{escape(scene.note)}</div>" if scene.note else ""
+            notes += layout.aside("Click any number to see why it is what it is.")
             marks = {f: f.marks for f in scene.figures if f.marks is not None}
             return layout.page(
                 scene, layout.figures(scene, marks) + f'<div class="md-why">{notes}</div>'
@@ -89,16 +90,24 @@ class Panel:
         """This step with its shape, or one cell of its gradient, hidden."""
         return quiz.question(self._scene(step))
 
+    def handoff_title(self, use: Handoff) -> str:
+        """Who hands a gradient to whom, as in "mmul → W"."""
+        receiver = self._stage.names.of(use.node.inputs[use.position])
+        return f"{self._stage.explainer.giver(use)} → {receiver.words}"
+
     def _scene(self, step: Step) -> Scene:
         """The latest is kept, since clicks come many to a step."""
         if self._latest is None or self._latest.step is not step:
             self._latest = self._stage.scene(step)
-            illustrate(self._latest, lambda node: self._stage.names.of(node).words)
+            illustrate(self._latest, self._stage.names)
         return self._latest
 
     def _why_box(self, scene: Scene, pick: Pick, why: Why, was_clicked: bool) -> str:
         is_result, text = pick.figure is scene.result, why.arithmetic
-        asides, blocks, room = [scene.note] * (is_result and bool(scene.note)), "", ""
+        asides = [scene.note] if is_result and scene.note else []
+        # Beside low grids, a narrow box would be the tallest thing. It goes under them instead.
+        is_low = all(layout.grid_of(scene, figure).plane[0] <= 3 for figure in scene.figures)
+        blocks, width = "", 320.0 if is_low else 215.0
         if why.nudged and why.terms is not None and len(why.terms):
             order = ["incoming gradient", "slope"]
             # Write each product in the order in which its factors stand on the screen.
@@ -113,19 +122,19 @@ class Panel:
             if drawing := blocks_behind(scene.step.node, operands, why):
                 blocks = layout.aside("The same, one block of elements at a time:")
                 blocks += f'<div class="md-blocks">{drawing.svg}</div>'
-                room = f' style="flex-basis:{drawing.width + 24:g}px"'
+                width = drawing.width + 24
         lines = [
             f"<div><b>{layout.unbroken(why.question)}</b></div>",
             f'<div class="md-arithmetic">{layout.unbroken(text)}</div>',
         ]
         if why.check:
-            wrong = " md-wrong" * (why.check.verdict == "differs")
+            wrong = " md-wrong" if why.check.verdict == "differs" else ""
             lines.append(f'<div class="md-check{wrong}">{layout.unbroken(why.check_text)}</div>')
         if not was_clicked:
             is_unchecked = why.nudged and not why.check
             asides.append("Click a number to check it." if is_unchecked else "Click any number.")
         lines += [blocks, layout.aside(" ".join(asides))]
-        return f'<div class="md-why"{room}>{"".join(lines)}</div>'
+        return f'<div class="md-why" style="flex-basis:{width:g}px">{"".join(lines)}</div>'
 
 
 def _is_small(scene: Scene) -> bool:
@@ -140,11 +149,9 @@ def _parse(scene: Scene, token: str) -> Pick | None:
     figure = scene.figures[int(found[1])]
     shape, index = figure.tensor.shape, tuple(int(i) for i in found[2].split(",") if i)
     expected = shape[:-2] if found[3] else shape
-    if (
-        0 in shape
-        or len(index) != len(expected)
-        or any(i >= n for i, n in zip(index, expected, strict=True))
-    ):
+    if 0 in shape or len(index) != len(expected):
+        return None
+    if any(i >= n for i, n in zip(index, expected, strict=True)):
         return None
     if found[3]:
         x, y = np.clip([float(found[3]), float(found[4])], 0, 1)

@@ -6,28 +6,28 @@ column, or of a window. What is added here only labels and shades. It computes n
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import accumulate, pairwise
 
 import numpy as np
 
-from minidl.core.node import Leaf, Node
+from minidl.core.node import Leaf
 from minidl.core.tensor import Tensor
 from minidl.diagnose.cells import Why
 from minidl.diagnose.probe import Index, one_cell
 from minidl.viz.overlays import MOST_BANDS, Band
 from minidl.viz.panel.scene import Figure, Scene
+from minidl.viz.spelling import Names
 
-Namer = Callable[[Node], str]
 
-
-def illustrate(scene: Scene, name: Namer) -> None:
+def illustrate(scene: Scene, names: Names) -> None:
     node = scene.step.node
     if scene.formula is None or isinstance(node, Leaf) or scene.result.tensor.is_symbolic:
         return
     if node.op.family.is_elementwise or node.op.name == "expand":
-        (_summed_copies if scene.step.handoff else _copies)(scene, name)
+        (_summed_copies if scene.step.handoff else _copies)(scene, names)
     if node.op.name in _PICTURES:
-        _PICTURES[node.op.name](scene, name)
+        _PICTURES[node.op.name](scene, names)
     if node.op.reads_lod:
         _sequences(scene)
 
@@ -48,66 +48,67 @@ def _repeats(small: tuple[int, ...], large: tuple[int, ...]) -> str:
     return f"{count:,} {('rows', 'columns')[axes[0]] if is_line else 'places'}"
 
 
-def _copies(scene: Scene, name: Namer) -> None:
+def _copies(scene: Scene, names: Names) -> None:
     """Show a broadcast operand at full size, with its copies pale."""
     shape = scene.result.tensor.shape
     stretched = [f for f in scene.operands if 0 < f.tensor.spec.numel < math.prod(shape)]
     for figure in stretched:
-        small, explain = figure.tensor.shape, figure.explain
+        small = figure.tensor.shape
         copies = np.ones(shape, bool)
         copies[(*[slice(1)] * (len(shape) - len(small)), *map(slice, small))] = False
         scene.note = "Pale cells are copies made by broadcasting. They take no memory."
         if scene.step.node.op.name == "expand":
             scene.result.faded = copies
             continue
-
-        def original(
-            index: Index, check: bool, small: Index = small, explain: Callable[..., Why] = explain
-        ) -> Why:
-            return explain(
-                tuple(i % n for i, n in zip(index[len(index) - len(small) :], small, strict=True)),
-                check,
-            )
-
         figure.caption += f", copied to {_repeats(small, shape)}"
         figure.tensor = Tensor._of(np.broadcast_to(figure.tensor._values(), shape))
-        figure.faded, figure.explain, figure.bands = copies, original, []
+        figure.faded, figure.bands = copies, []
+        figure.explain = partial(_explain_original, figure.explain, small)
 
 
-def _summed_copies(scene: Scene, name: Namer) -> None:
+def _explain_original(explain: Callable[..., Why], shape: Index, index: Index, check: bool) -> Why:
+    """A click on a copy asks about the cell that it is a copy of."""
+    own_axes = index[len(index) - len(shape) :]
+    return explain(tuple(i % n for i, n in zip(own_axes, shape, strict=True)), check)
+
+
+def _summed_copies(scene: Scene, names: Names) -> None:
     node, piece = scene.step.node, scene.result.tensor
     if 0 < piece.spec.numel < node.spec.numel and scene.step.handoff:
-        source, places = (
-            name(node.inputs[scene.step.handoff.position]),
-            _repeats(piece.shape, node.shape),
-        )
+        source = names.of(node.inputs[scene.step.handoff.position]).words
+        places = _repeats(piece.shape, node.shape)
         scene.note = f"{source} was copied to {places}, so the copies' gradients are summed."
         scene.result.sign = scene.result.sign.replace("→", "→ Σ →")
 
 
-def _concat(scene: Scene, name: Namer) -> None:
+def _concat(scene: Scene, names: Names) -> None:
     node, whole, use = scene.step.node, _output_side(scene), scene.step.handoff
     if whole is None:
         return
     axis = node.attrs["axis"] % len(node.shape)
     spans = list(pairwise(accumulate((x.shape[axis] for x in node.inputs), initial=0)))
-    pieces = [
-        Band(axis, *span, name(x)) for span, x in zip(spans[:MOST_BANDS], node.inputs, strict=False)
-    ]
+    shown = zip(spans[:MOST_BANDS], node.inputs, strict=False)
+    pieces = [Band(axis, *span, names.of(x).words) for span, x in shown]
     whole.bands = pieces + [band for band in whole.bands if band.axis != axis]
-    scene.picks_itself = False
     if use:
         whole.marks = np.zeros(node.shape, bool)
         whole.marks[(*[slice(None)] * axis, slice(*spans[use.position]))] = True
+        scene.note = f"The outlined piece came from {names.of(node.inputs[use.position]).words}."
+        scene.picks_itself = False
+    else:
+        scene.note = "Nothing is computed: each cell is copied into its piece."
 
 
-def _slice(scene: Scene, name: Namer) -> None:
+def _slice(scene: Scene, names: Names) -> None:
     whole = scene.result if scene.step.handoff else scene.operands[0]
     whole.marks = one_cell(whole.tensor.shape, scene.step.node.attrs["key"])
+    scene.note = "The outlined cells are the ones taken."
+    if scene.step.handoff:
+        scene.note = "The outlined cells were the ones taken. All others get a gradient of 0."
     scene.picks_itself = False
 
 
-def _relu(scene: Scene, name: Namer) -> None:
+def _relu(scene: Scene, names: Names) -> None:
     node = scene.step.node
     if scene.step.handoff:
         masks = [f.tensor._values() for f in scene.operands if f.tensor.dtype.kind == "b"]
@@ -121,27 +122,24 @@ def _relu(scene: Scene, name: Namer) -> None:
         figure.marks = passes if passes.size <= 30 else None  # any more, and outlines are a maze
     stopped = passes.size - np.count_nonzero(passes)
     fate = "get no gradient" if scene.step.handoff else "become 0"
-    cells = f"{stopped:,} of the {passes.size:,} cells of {name(node.inputs[0])}"
+    cells = f"{stopped:,} of the {passes.size:,} cells of {names.of(node.inputs[0]).words}"
     scene.note = f"The mask: {cells} are not positive, and {fate}. They are pale."
     scene.picks_itself = False
 
 
-def _product(scene: Scene, name: Namer) -> None:
-    if (
-        scene.formula
-        and not isinstance(scene.formula.raw, Leaf)
-        and scene.formula.raw.op.name == "mmul"
-    ):
+def _product(scene: Scene, names: Names) -> None:
+    last = scene.formula.raw if scene.formula else None
+    if last and not isinstance(last, Leaf) and last.op.name == "mmul":
         scene.note = "Each result is the outlined row times the outlined column."
 
 
-def _linear(scene: Scene, name: Namer) -> None:
-    _product(scene, name)
+def _linear(scene: Scene, names: Names) -> None:
+    _product(scene, names)
     if scene.step.handoff is None:
         scene.note = "Each row of the weight makes one output, so here a row meets a row."
 
 
-def _window(scene: Scene, name: Namer) -> None:
+def _window(scene: Scene, names: Names) -> None:
     if scene.step.handoff is None:
         rows, columns = scene.result.tensor.shape[-2:]
         if scene.step.node.op.name == "conv2d":  # in the middle, no padding hides part of it
@@ -149,7 +147,7 @@ def _window(scene: Scene, name: Namer) -> None:
         scene.note = "The outlined window makes the outlined result, and slides along for the next."
 
 
-def _attention(scene: Scene, name: Namer) -> None:
+def _attention(scene: Scene, names: Names) -> None:
     if scene.step.handoff is None and (result := scene.result).tensor.ndim > 1:
         queries, keys = result.tensor.shape[-2:]
         rank = result.tensor.ndim
@@ -170,7 +168,7 @@ def _sequences(scene: Scene) -> None:
         scene.note = "Dashed lines divide the rows into sequences. Each sequence makes one row."
 
 
-_PICTURES: dict[str, Callable[[Scene, Namer], None]] = {
+_PICTURES: dict[str, Callable[[Scene, Names], None]] = {
     "concat": _concat,
     "slice": _slice,
     "relu": _relu,

@@ -20,10 +20,10 @@ from minidl.graph.recording import Recording, Step
 from minidl.viz.grid import Style
 from minidl.viz.overlays import Band, sequence_bands
 from minidl.viz.panel.formula import Formula, backward_formula, definition_text, forward_formula
-from minidl.viz.panel.spelling import ATOM, Names
+from minidl.viz.spelling import ATOM, Names
 
 MOST_OPERANDS = 5
-_LONGEST_CAPTION = 44
+_LONGEST_CAPTION, _LONGEST_HEADING = 44, 60  # characters
 
 
 @dataclass(eq=False)
@@ -126,13 +126,13 @@ class Stage:
             name = names.of(node).words
             return Scene(step, name, "It is given, not computed.", [], self._value(node, name))
         formula, name = forward_formula(self.recording, names, node), names.of(node).words
-        is_expression = name not in (self.recording.names[node].text, names.loss)
-        sides = [
-            name * (not is_expression),
-            str(formula),
-            definition_text(self.recording, names, node),
-        ]
-        heading = " = ".join(dict.fromkeys(side for side in sides if side))
+        sides = [str(formula)]
+        if definition := definition_text(self.recording, names, node):
+            is_short = len(f"{name} = {formula} = {definition}") <= _LONGEST_HEADING
+            sides = [str(formula), definition] if is_short else [definition]
+        if name in (self.recording.names[node].text, names.loss):  # not an expression
+            sides.insert(0, name)
+        heading = " = ".join(dict.fromkeys(sides))
         operands, tail = self._operands(formula, formula.raw.inputs, of_last_op=True)
         sign = "=" if node.op.name in INFIX else "→" if operands else ""
         result = self._value(node, name, f"{tail} {sign}".strip())
@@ -184,18 +184,19 @@ class Stage:
         origin = self.explainer.giver(before) if count == 2 else f"{count - 1:,} uses"
         scene.running_sum = [
             sum_after(before, f"from {origin}, earlier", "+"),
-            sum_after(use, f"{name}.grad" + ", so far" * (count < len(uses)), "="),
+            sum_after(use, f"{name}.grad, so far" if count < len(uses) else f"{name}.grad", "="),
         ]
 
     def _operands(
         self, formula: Formula, parts: Sequence[Any], of_last_op: bool, saved: str = ""
     ) -> tuple[list[Figure], str]:
         """A figure for each tensor among `parts`. Numbers join the signs, or are left as a tail."""
-        sign = INFIX.get(formula.raw.op.name, ",")[0] if of_last_op else ","
-        between = "×" if sign == "*" else sign
+        name = formula.raw.op.name if of_last_op else ""
+        between = "×" if name == "mul" else INFIX[name][0] if name in INFIX else ","
         figures, pending = list[Figure](), list[str]()
         for place, part in enumerate(x for x in parts if x is not None):
-            pending += [between] * (place > 0)
+            if place:
+                pending.append(between)
             if not isinstance(part, Node):
                 pending.append(number(part, 4))
             elif len(figures) == MOST_OPERANDS:
@@ -215,34 +216,24 @@ class Stage:
             return self._value(operand.node, words + saved)
         with probe.aside(grad_enabled=False):
             value = formula.evaluate(part)
-
-        def explain_part(index: Index, check: bool) -> Why:
-            name = formula.texts[part].within(ATOM)
-            if isinstance(part, Leaf):
-                return Why(
-                    cell_name(name, index),
-                    value._values()[index].item(),
-                    "It is a constant of the rule.",
-                )
-            with probe.aside(grad_enabled=False):
-                inputs = [formula.evaluate(x) if isinstance(x, Node) else x for x in part.inputs]
-            names = [
-                formula.texts[x].within(ATOM) if isinstance(x, Node) else repr(x)
-                for x in part.inputs
-            ]
-            return value_cell(part, inputs, names, value, name, index)
-
-        base = formula.viewed(part)
+        explain, base = partial(_explain_part, formula, part, value), formula.viewed(part)
         if base and formula.operands[base].is_gradient:
-            is_flipped = words.endswith("T")
-            return Figure(
-                value,
-                f"incoming gradient, {'transposed' if is_flipped else 'rearranged'}",
-                "backward",
-                explain_part,
-            )
+            how = "transposed" if words.endswith("T") else "rearranged"
+            return Figure(value, f"incoming gradient, {how}", "backward", explain)
         words = words if len(words) <= _LONGEST_CAPTION else "computed by the rule"
-        return Figure(value, words + saved * bool(base), "forward", explain_part)
+        return Figure(value, words + saved if base else words, "forward", explain)
+
+
+def _explain_part(formula: Formula, part: Node, value: Tensor, index: Index, check: bool) -> Why:
+    """A cell of something that a rule works out on its way, such as 1 - h * h."""
+    name = formula.texts[part].within(ATOM)
+    if isinstance(part, Leaf):
+        constant = value._values()[index].item()
+        return Why(cell_name(name, index), constant, "It is a constant of the rule.")
+    with probe.aside(grad_enabled=False):
+        inputs = [formula.evaluate(x) if isinstance(x, Node) else x for x in part.inputs]
+    names = [formula.texts[x].within(ATOM) if isinstance(x, Node) else repr(x) for x in part.inputs]
+    return value_cell(part, inputs, names, value, name, index)
 
 
 def _shows_last_op(formula: Formula) -> bool:

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
-from minidl.core.spec import Spec
+from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
 from minidl.diagnose.arithmetic import INFIX
+from minidl.viz.boxes import Box, draw_boxes
 from minidl.viz.links import Place, matching_sizes
 from minidl.viz.panel.scene import Figure, Scene
-from minidl.viz.shape_view import Box, draw_boxes
+
+_SIGNS = {sign for sign, _ in INFIX.values()}
 
 
 def _spec(figure: Figure) -> Spec:
@@ -23,9 +25,8 @@ def _links(scene: Scene) -> list[list[Place]]:
         return []
 
     def run(operands: Sequence[Any]) -> Tensor:
-        return formula.evaluate(
-            formula.result, {p: x for p, x in zip(parts, operands, strict=True) if p}
-        )
+        given = {part: x for part, x in zip(parts, operands, strict=True) if part}
+        return formula.evaluate(formula.result, given)
 
     if scene.links is None:
         is_whole = "more" not in scene.result.sign
@@ -34,28 +35,34 @@ def _links(scene: Scene) -> list[list[Place]]:
 
 
 def line(scene: Scene, hidden: bool) -> str:
-    """Sizes that must match are marked: only those that the op uses up, if there are any."""
-    if scene.formula is None:
+    """Such as (5, 4) @ (4, 3) → (5, 3). Arithmetic on single numbers has no shapes to tell."""
+    shapes = [_spec(figure).shape for figure in [*scene.operands, scene.result]]
+    if scene.formula is None or not any(shapes):
         return ""
+    marked, text = _worth_marking(scene), ""
+    for k, figure in enumerate(scene.operands):
+        if k:
+            sign = figure.sign.replace("×", "*")
+            text += f" {escape(sign)} " if sign in _SIGNS else ", "
+        text += _written(shapes[k], {axis for operand, axis in marked if operand == k})
+    last = {axis for operand, axis in marked if operand == len(scene.operands)}
+    return f"{text} → {'?' if hidden else _written(shapes[-1], last)}".strip()
+
+
+def _worth_marking(scene: Scene) -> set[Place]:
+    """The sizes that two operands must share: only those that the op uses up, if there are any."""
     last = len(scene.operands)
     shared = [group for group in _links(scene) if len({k for k, _ in group} - {last}) > 1]
     used_up = [group for group in shared if all(k != last for k, _ in group)]
-    are_alike = len({_spec(figure).shape for figure in scene.operands}) == 1
-    marked = {place for group in used_up or shared * (not are_alike) for place in group}
-    words = []
-    for k, figure in enumerate([*scene.operands, scene.result]):
-        shape = _spec(figure).shape
-        sizes = [
-            f"<mark>{escape(str(n))}</mark>" if (k, axis) in marked else escape(str(n))
-            for axis, n in enumerate(shape)
-        ]
-        text = "?" if hidden and k == last else f"({', '.join(sizes)}{',' * (len(shape) == 1)})"
-        signs = [sign for sign, _ in INFIX.values()]
-        sign = figure.sign.replace("×", "*")
-        words.append(("→" if k == last else sign if sign in signs else "," * (k > 0), text))
-    return "".join(
-        f"{' ' * (sign not in ',')}{escape(sign)} {text}" for sign, text in words
-    ).strip()
+    if not used_up and len({_spec(figure).shape for figure in scene.operands}) == 1:
+        return set()  # all of them match, as anyone can see
+    return {place for group in used_up or shared for place in group}
+
+
+def _written(shape: Shape, marked: set[int]) -> str:
+    sizes = [escape(str(size)) for size in shape]
+    sizes = [f"<mark>{size}</mark>" if axis in marked else size for axis, size in enumerate(sizes)]
+    return f"({sizes[0]},)" if len(sizes) == 1 else f"({', '.join(sizes)})"
 
 
 def boxes(scene: Scene, hidden: bool = False) -> str:
@@ -68,5 +75,5 @@ def boxes(scene: Scene, hidden: bool = False) -> str:
         drawn[-1] = drawn[-1]._replace(spec=None)
         links = [[place for place in group if place[0] < len(drawn) - 1] for group in links]
     note = "Lines join the sizes that the shape rule makes equal. It needs no data to do so."
-    aside = f'<div class="md-why md-aside">{note}</div>' * (bool(links) and not hidden)
+    aside = f'<div class="md-why md-aside">{note}</div>' if links and not hidden else ""
     return f'<div class="md-term">{draw_boxes(drawn, links).svg}</div>{aside}'

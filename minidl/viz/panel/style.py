@@ -38,6 +38,11 @@ CSS = f"""
 .md-panel .md-why {{flex:1 1 215px; box-sizing:border-box; min-width:0; padding:8px 12px;
   border-radius:8px; background:var(--md-card); font-size:13px; overflow-wrap:anywhere}}
 .md-panel .md-why > * + * {{margin-top:4px}}
+/* Under the grids it has the whole width, so its lines run on. */
+.md-panel .md-why {{container-type:inline-size}}
+@container (min-width:850px) {{
+  .md-panel .md-why > :not(.md-blocks) {{display:inline; margin-right:14px}}
+}}
 .md-panel .md-aside {{font-size:12px; color:var(--md-muted)}}
 .md-panel .md-blocks {{overflow-x:auto}}
 .md-panel .md-wrong {{color:var(--md-error)}}

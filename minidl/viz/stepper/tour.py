@@ -17,7 +17,8 @@ from minidl.viz.drawing.timing import Timing
 from minidl.viz.panel import Panel
 from minidl.viz.stepper.kernel import can_step_into, record_definition
 
-ROOM_FOR_RANKS = 14  # about two widths of the stepper, which scrolls to the active node
+# What the stage has room for: its height, and about two widths. It scrolls to the active node.
+ROOM_FOR_ROWS, ROOM_FOR_RANKS = 3, 14
 
 
 class Tour:
@@ -34,8 +35,8 @@ class Tour:
 
     def overview(self) -> dict[str, Any]:
         """What stays the same from step to step."""
-        has_inside = any(box.fold for box in self._diagram(self._outline.top).boxes)
-        has_inside = has_inside or bool(self._diagram(self._outline.top).frames)
+        diagram = self._diagram(self._outline.top)
+        has_inside = bool(diagram.frames) or any(box.fold for box in diagram.boxes)
         return {
             "count": len(self.steps),
             "forward": self.forward_count,
@@ -64,9 +65,7 @@ class Tour:
             result = f"{names[node].text} = " if names[node].is_own else ""
             stage = "Shapes" if self.recording.is_symbolic else "Forward"
             return printable(f"{stage} {index + 1} of {self.forward_count}: {result}{node.op.name}")
-        what = f"start at {names[node].text}"
-        if handoff is not None:
-            what = f"{node.op.name} → {names[node.inputs[handoff.position]].text}"
+        what = self.panel.handoff_title(handoff) if handoff else f"start at {names[node].text}"
         place, count = index - self.forward_count + 1, len(self.steps) - self.forward_count
         return printable(f"Backward {place} of {count}: {what}")
 
@@ -93,7 +92,7 @@ class Tour:
 
     def _diagram(self, root: Group) -> Diagram:
         if root not in self._diagrams:
-            opened = opened_to_fit(self._outline, root, ROOM_FOR_RANKS)
+            opened = opened_to_fit(self._outline, root, ROOM_FOR_RANKS, ROOM_FOR_ROWS)
             self._diagrams[root] = Diagram(self._outline, root, opened)
         return self._diagrams[root]
 
@@ -113,16 +112,14 @@ class Tour:
         """The first step that makes a NaN. Or else an infinity, if one reaches a result."""
         recording = self.recording
         made = [s.handoff.total if s.handoff else recording.values[s.node] for s in self.steps]
-        results = [
-            *(recording.values[node] for node in recording.outputs),
-            *recording.grads.values(),
-        ]
+        results = [recording.values[node] for node in recording.outputs]
+        results += recording.grads.values()
 
         def first(test: np.ufunc, tensors: list[Tensor]) -> int | None:
-            found = (
-                i for i, x in enumerate(tensors) if not x.is_symbolic and test(x.numpy()).any()
-            )
-            return next(found, None)
+            for index, x in enumerate(tensors):
+                if not x.is_symbolic and test(x.numpy()).any():
+                    return index
+            return None
 
         if (index := first(np.isnan, made)) is not None:
             return {"step": index, "name": "First NaN"}

@@ -30,38 +30,38 @@ def spell(node: Node, inputs: Sequence[Text | None]) -> Text:
         given = [_transposed(text, len(x.shape)) if flip else text for text, flip, x in sides]
     if name in INFIX and len(given) == 2:
         sign, binding = INFIX[name]
-        left, right = (
-            given[0].within(binding + (name in ("pow", "mmul"))),
-            given[1].within(binding + 1),
-        )
+        left = given[0].within(binding + 1 if name in ("pow", "mmul") else binding)
+        right = given[1].within(binding + 1)
         return Text(f"{left} {sign} {right}", binding)
     if name == "neg":
         return Text(f"-{given[0].within(NEGATION + 1)}", NEGATION)
     if name == "slice":
-        return Text(
-            f"{given[0].within(GRADIENT)}[{_key(attrs['key'])}]",
-            given[0].binding if given[0].binding == GRADIENT else ATOM,
-        )
+        binding = GRADIENT if given[0].binding == GRADIENT else ATOM
+        return Text(f"{given[0].within(GRADIENT)}[{_key(attrs['key'])}]", binding)
     if name == "index" and attrs["axes"] == tuple(range(len(given) - 1)):
         return Text(f"{given[0].within(ATOM)}[{', '.join(x.words for x in given[1:])}]")
     if name == "transpose" and tuple(attrs["axes"]) == _last_two_swapped(len(node.shape)):
         return _transposed(given[0], len(node.shape))
-    if name == "expand" and node.gradient_of and node.shape == node.inputs[0].shape:
-        return given[0]  # a rule's, that changes nothing
+    if name in ("expand", "clone") and node.gradient_of and node.shape == node.inputs[0].shape:
+        return given[0]  # a rule's, that changes no number
     if name in ("reshape", "expand") and attrs["shape"]:
         return Text(f"{given[0].within(ATOM)}.{name}({', '.join(map(str, attrs['shape']))})")
+    return Text(f"{name}({', '.join(_arguments(node, inputs))})")
+
+
+def _arguments(node: Node, inputs: Sequence[Text | None]) -> list[str]:
+    """The inputs, and the attributes that are not at their defaults."""
     arguments: list[Any] = list(node.op.grouped([x.words if x else "None" for x in inputs]))
     if node.op.takes_list:
         many = arguments[-1]
-        arguments[-1] = (
-            f"[{', '.join(many if len(many) <= _MOST_LISTED else [*many[:2], '…', many[-1]])}]"
-        )
+        listed = many if len(many) <= _MOST_LISTED else [*many[:2], "…", many[-1]]
+        arguments[-1] = f"[{', '.join(listed)}]"
     while arguments and arguments[-1] == "None":
         arguments.pop()
-    for key, value in attrs.items():
+    for key, value in node.attrs.items():
         if key not in _PLUMBING and repr(value) != repr(node.op.attributes[key].default):
             arguments.append(f"{key}={_attribute(key, value)}")
-    return Text(f"{name}({', '.join(arguments)})")
+    return arguments
 
 
 def _last_two_swapped(rank: int) -> tuple[int, ...]:
@@ -101,26 +101,31 @@ def constant(value: Any) -> Text | None:
 
 
 class Names:
-    """What to call the nodes of a recording in a formula."""
+    """What to call the nodes of a recording in a formula. `unique` has their plain names."""
 
     def __init__(self, recording: Recording) -> None:
-        self.names = recording.names
-        root = self.names[recording.outputs[0]]
-        is_taken = any(name.text == "loss" for name in self.names.values())
+        self.unique = recording.names
+        root = self.unique[recording.outputs[0]]
+        is_taken = any(name.text == "loss" for name in self.unique.values())
         self.loss = root.text if root.is_own or is_taken else "loss"
         self.root = recording.outputs[0] if recording.grads else None
 
     def of(self, node: Node) -> Text:
         """Its own name, or else a short expression in the learner's names, or else the op's."""
-        return self._in_own_names(node, depth=2) or Text(self.names[node].text)
+        return self._in_own_names(node, depth=2) or Text(self.unique[node].text)
+
+    def call(self, node: Node) -> str:
+        """The op of a node on the names of its inputs, as in `x * 2`."""
+        inputs = [self.of(x) if isinstance(x, Node) else constant(x) for x in node.inputs]
+        return spell(node, inputs).words
 
     def _in_own_names(self, x: Any, depth: int) -> Text | None:
         if not isinstance(x, Node):
             return constant(x)
         if x is self.root:
             return Text(self.loss)
-        if self.names[x].is_own or isinstance(x, Leaf):
-            return Text(self.names[x].text)
+        if self.unique[x].is_own or isinstance(x, Leaf):
+            return Text(self.unique[x].text)
         if not depth or not 0 < len(x.inputs) <= _MOST_LISTED:
             return None
         inputs = [self._in_own_names(source, depth - 1) for source in x.inputs]
@@ -132,7 +137,6 @@ class Names:
     def gradient(self, node: Node) -> Text:
         name = self.of(node)
         # Without brackets, ∂loss/∂x.T would read as the transpose of ∂loss/∂x.
-        is_clear = name.words in (self.names[node].text, self.loss) or name.words.startswith(
-            f"{node.op.name}("
-        )
+        is_name = name.words in (self.unique[node].text, self.loss)
+        is_clear = is_name or name.words.startswith(f"{node.op.name}(")
         return Text(f"∂{self.loss}/∂{name.words if is_clear else f'({name.words})'}", GRADIENT)

@@ -1,0 +1,56 @@
+"""The answer of md.why as a picture: the stepper's grids, with the cells used outlined."""
+
+from html import escape
+
+from minidl.core.node import Node
+from minidl.diagnose.probe import Index
+from minidl.graph.recording import Recording, Step
+from minidl.viz.panel import layout
+from minidl.viz.panel.pictures import illustrate
+from minidl.viz.panel.scene import Scene, Stage
+from minidl.viz.picture import (
+    Drawing,
+    as_image,
+    beside,
+    caption,
+    label,
+    on_card,
+    stacked,
+    text_width,
+)
+
+_MOST_USES = 3
+
+
+def why_html(words: str, recording: Recording, node: Node, index: Index, grad: bool) -> str:
+    """A value has one row of grids. A gradient has one for each use of its tensor."""
+    stage, rows, steps = Stage(recording), [], [Step("forward", node)]
+    if grad:
+        uses = stage.explainer.received[node]
+        steps = [Step("backward", use.node, use) for use in uses] or [Step("backward", node)]
+    if len(steps) > _MOST_USES:
+        rows.append(caption(f"The last {_MOST_USES} of {len(steps):,} uses:"))
+    for step in steps[-_MOST_USES:]:
+        scene = stage.scene(step)
+        illustrate(scene, stage.names)
+        rows += [caption(scene.heading, "text", bold=True), _row(scene, index)]
+    image = as_image(on_card(stacked(rows, 6, centred=False)).svg, "The cells that took part")
+    return f'{image}<pre style="white-space:pre-wrap">{escape(words)}</pre>'
+
+
+def _row(scene: Scene, index: Index) -> Drawing:
+    pick = layout.Pick(scene.result, index)
+    marks = scene.marks(*pick, scene.result.explain(index, False))
+    parts = []
+    for figure in [*scene.operands, scene.result]:
+        grid = layout.marked_grid(scene, figure, marks, pick)
+        grid.key = None  # nothing to click
+        if figure.sign:
+            width = text_width(figure.sign, 17)
+            sign = label(figure.sign, width / 2, 16, "text", "font-size:17px")
+            parts.append(Drawing(sign, width, 56))  # as if it had a caption and a scale below
+        parts.append(
+            stacked([grid.draw(), caption(layout.caption_of(figure, grid)), grid.legend()])
+        )
+    tallest = max(part.height for part in parts)
+    return beside([Drawing(p.at(0, (tallest - p.height) // 2), p.width, tallest) for p in parts])
