@@ -6,9 +6,9 @@ emit.py (the source) and call.py (how a compiled call joins autodiff).
 
 from minidl.compiler.chain import fuse
 from minidl.compiler.compiled import compile
-from minidl.compiler.graphs import readers
+from minidl.compiler.graphs import readers, runs
 from minidl.compiler.pipeline import PASSES
 from minidl.compiler.report import Report
 from minidl.compiler.rewriting import rewrite
 
-__all__ = ["PASSES", "Report", "compile", "fuse", "readers", "rewrite"]
+__all__ = ["PASSES", "Report", "compile", "fuse", "readers", "rewrite", "runs"]

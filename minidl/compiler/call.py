@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minidl.compiler.program import Program
+from minidl.compiler.program import Backward, Program
 from minidl.compiler.recompute import pull_back
+from minidl.compiler.watching import is_inspected, timed
 from minidl.core.autodiff import _edited
 from minidl.core.dtypes import Array
 from minidl.core.errors import MinidlError
@@ -99,10 +100,11 @@ def _record(
 
 def _backward(call: Call, grads: dict[int, Tensor], wanted: list[bool]) -> list[Tensor | None]:
     """The gradient of each argument, from those that arrived at the outputs."""
-    program, tensors, values, seeds = call
+    program, tensors, _, seeds = call
     code, count = program.code, len(wanted)
-    outputs = tuple(sorted(grads))
-    backward = None if state.grad_enabled or state.tape else code.backward(outputs)
+    observers = state.observers
+    needs_ops = state.grad_enabled or state.tape or (observers and is_inspected())
+    backward = None if needs_ops else code.backward(tuple(sorted(grads)))
     node: Any = state.differentiating
     for place in range(count) if backward is None else code.watched:
         x = tensors[place]
@@ -110,9 +112,17 @@ def _backward(call: Call, grads: dict[int, Tensor], wanted: list[bool]) -> list[
             raise _edited(node, place if place < count else -1, x)
     if backward is None:
         return _op_by_op(program, tensors[:count], seeds, grads, wanted)
+    if observers:
+        return timed(compiled, _run_backward, backward, call, grads, count)
+    return _run_backward(backward, call, grads, count)
+
+
+def _run_backward(
+    backward: Backward, call: Call, grads: dict[int, Tensor], count: int
+) -> list[Tensor | None]:
     results = backward.function(
-        *map(_value, map(grads.__getitem__, outputs)),
-        *map(values.__getitem__, backward.reads),
+        *[_value(grads[output]) for output in sorted(grads)],
+        *[call.values[place] for place in backward.reads],
         *map(_value, backward.leaves),
         *_seeds(backward.random),
     )

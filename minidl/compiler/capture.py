@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minidl.compiler.graphs import Constant, altered, handle
-from minidl.compiler.guards import variables_of
+from minidl.compiler.reach import Link, links_from
 from minidl.compiler.structure import map_leaves
 from minidl.core import dtypes as dt
 from minidl.core.convert import refuse_pytorch, to_array
@@ -38,6 +38,8 @@ class Capture(NamedTuple):
     graph: Graph
     tensors: list[Tensor]  # the arguments, one for each input of the graph
     result: Any  # what the function returned, with a Place for each tensor
+    modules: list[Module]  # those that the function is, is given, or can reach
+    links: list[Link]  # how it reaches them, and its other tensors
 
 
 def arrays_as_tensors(fn: Any, arguments: Any) -> Any:
@@ -47,10 +49,12 @@ def arrays_as_tensors(fn: Any, arguments: Any) -> Any:
     found += fn.parameters() if isinstance(fn, Module) else []
     floats = [x.dtype for x in found if isinstance(x, Tensor) and x.dtype in dt.FLOATS]
 
+    dtype = floats[0] if floats else dt.float32
+
     def convert(x: Any) -> Any:
         if not isinstance(x, np.ndarray):
             return x
-        return Tensor._of(to_array(x, [*floats, dt.float32][0] if x.dtype.kind == "f" else None))
+        return Tensor._of(to_array(x, dtype if x.dtype.kind == "f" else None))
 
     return map_leaves(convert, arguments)
 
@@ -81,8 +85,9 @@ def capture(
     args = [stand_in(name, x) for name, x in zip(argument_names(fn, args), args, strict=True)]
     keywords = {name: stand_in(name, x) for name, x in keywords.items()}
     tape, root = Tape(symbolic=True, fixes_modes=True), Scope(None, None)
+    roots = [] if for_one_call else [fn, *args, *keywords.values()]
     with ExitStack() as stack:
-        for module in _models_in_reach(fn, args):
+        for module in _outermost(_modules_among(roots, links_from(roots))):
             stack.enter_context(_attributes_kept(module, tape))
         stack.enter_context(_only_ops(tape))
         with using(tape=tape, layer=root, expanding=True, repeating=None, differentiating=None):
@@ -94,13 +99,18 @@ def capture(
     model = fn if isinstance(fn, Module) else None
     traced = Traced(model, tape.nodes, tape.updates, root.pins, keeps_unused=True)
     graph = Graph(inputs, ends[0] if isinstance(result, Place) else ends, _traced=traced)
-    return Capture(_reading_new_state(graph), tensors, result)
+    links = links_from(roots)  # again, since the function may have made a layer or a table
+    return Capture(_reading_new_state(graph), tensors, result, _modules_among(roots, links), links)
 
 
-def _models_in_reach(fn: Any, args: Sequence[Any]) -> list[Module]:
-    """The Modules that `fn` is, is given, or names."""
-    found = [fn, getattr(fn, "__self__", None), *args, *(value for _, value in variables_of(fn))]
+def _modules_among(roots: Sequence[Any], links: Sequence[Link]) -> list[Module]:
+    found = [*roots, *(link.value for link in links)]
     return list(dict.fromkeys(x for x in found if isinstance(x, Module)))
+
+
+def _outermost(modules: Sequence[Module]) -> list[Module]:
+    inner = {child for module in modules for child in module.children()}
+    return [module for module in modules if module not in inner]
 
 
 @contextmanager

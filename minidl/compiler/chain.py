@@ -107,4 +107,5 @@ def _tensors_taken(function: Callable[..., Any]) -> int:
     if isinstance(function, Op):
         return sum(slot.kind == "single" for slot in function.inputs)
     parameters = inspect.signature(function).parameters.values()
-    return sum(p.kind < p.VAR_POSITIONAL and p.default is p.empty for p in parameters) or 1
+    required = [p for p in parameters if p.kind < p.VAR_POSITIONAL and p.default is p.empty]
+    return len(required) or 1

@@ -13,6 +13,7 @@ from minidl.compiler.pipeline import PASSES, Pass
 from minidl.compiler.program import Program
 from minidl.compiler.report import Report
 from minidl.compiler.structure import HoldsArrays, map_leaves, signature
+from minidl.compiler.watching import is_inspected, timed
 from minidl.core.convert import refuse_pytorch
 from minidl.core.errors import ArgumentError, NoValueError
 from minidl.core.state import state
@@ -39,18 +40,23 @@ class Compiled:
             args, keywords = arrays_as_tensors(self._fn, (args, keywords))
             return self(*args, **keywords)
         program = self._cached(key) or self._compile(key, args, keywords, xs)
+        if program.buffers and program.edits_any(xs):  # the trace took them for separate tensors
+            return self._fn(*args, **keywords)
         xs += program.leaves
-        is_watched = state.tape is not None or state.observers
+        is_traced = state.tape is not None
         for x in xs:
             if x._origin is not None:
                 refresh(x)
             if x._array is None:
-                is_watched = True
-        if is_watched:  # a trace, a picture or a profile needs to see each op
-            packed = program.graph.run(xs[: len(program.graph.inputs)])
-            outputs = [packed] if isinstance(packed, Tensor) else list(packed)
-        else:
+                is_traced = True
+        if is_traced:  # a trace or a picture needs to see each node
+            outputs = _node_by_node(program.graph, xs)
+        elif not state.observers:
             outputs = call.run(program, xs)
+        elif is_inspected():  # a check needs each op as it was written, with its line
+            outputs = _node_by_node(program.traced, xs)
+        else:
+            outputs = timed(call.compiled, call.run, program, xs)
         if type(program.result) is Place:
             return outputs[0]
         return map_leaves(lambda x: outputs[x.index] if type(x) is Place else x, program.result)
@@ -65,10 +71,9 @@ class Compiled:
 
     def _compile(self, key: Any, args: Any, keywords: dict[str, Any], xs: list[Tensor]) -> Program:
         trace = capture(self._fn, args, keywords)
-        program = Program(trace, self._passes, self._fn)
-        if len(trace.tensors) > len(
-            xs
-        ):  # it closes over an enclosing trace, so it serves only once
+        program = Program(trace, self._passes)
+        if len(trace.tensors) > len(xs):
+            # It closes over an enclosing trace, so it serves only once.
             xs[:], key = trace.tensors, None
         self._programs.insert(0, (key, program))
         del self._programs[MOST_PROGRAMS:]
@@ -106,12 +111,17 @@ class Compiled:
         return f"<compiled {getattr(self._fn, '__name__', type(self._fn).__name__)}>"
 
 
+def _node_by_node(graph: Graph, xs: list[Tensor]) -> list[Tensor]:
+    packed = graph.run(xs[: len(graph.inputs)])
+    return [packed] if isinstance(packed, Tensor) else list(packed)
+
+
 class CompiledModule(Module):
     """A compiled Module. It shares the original's parameters, buffers, layers and mode."""
 
     def __init__(self, module: Module, passes: tuple[Pass, ...]) -> None:
         super().__init__()
-        own = ("_before_forward", "_after_forward")
+        own = ("_before_forward", "_after_forward", "_in_backward")
         shared = {name: vars(module)[name] for name in vars(self) if name not in own}
         vars(self).update(shared, _original=module, forward=Compiled(module, passes))
 

@@ -37,6 +37,7 @@ _OPERATORS = {np.add: "+", np.subtract: "-", np.multiply: "*", np.divide: "/"}
 # These two are three times faster between two arrays than between an array and a number.
 _SLOW_WITH_A_NUMBER = (np.maximum, np.minimum)
 _WORTH_FREEING = 1 << 14  # bytes
+_ONE_BLOCK = "# Each array here is one block. The shapes in the comments are those of the whole."
 
 
 class Writer:
@@ -93,6 +94,7 @@ class _Function:
 
     def __init__(self, writer: Writer, graph: Graph, role: Role) -> None:
         self.writer, self.graph = writer, graph
+        self.overwrites: dict[Node, Node] = getattr(graph, "overwrites", {})
         self.is_block, self.into_out = role != "whole", role == "block to store"
         self.names = {node: f"x{i}" for i, node in enumerate(arguments(graph), 1)}
         for leaf in filter(is_constant, graph.leaves):
@@ -106,9 +108,13 @@ class _Function:
 
     def text(self, name: str) -> str:
         graph, given = self.graph, arguments(self.graph)
-        parameters = [*map(self.names.get, given), *self.seeds.values(), *["out"] * self.into_out]
-        lines = [f"# {self.names[node]}: {_remark(node)}" for node in given]
-        lines += ["sizes = {}  # those that depend on the data"] * bool(self.tells)
+        parameters = [self.names[node] for node in given] + list(self.seeds.values())
+        if self.into_out:
+            parameters.append("out")
+        lines = [_ONE_BLOCK] if self.is_block else []
+        lines += [f"# {self.names[node]}: {_remark(node)}" for node in given]
+        if self.tells:
+            lines.append("sizes = {}  # those that depend on the data")
         lines += [line for node in given for line in self._learn_sizes(node)]
         freed = self._freed()
         for node in graph.nodes:
@@ -120,19 +126,18 @@ class _Function:
             lines.append(f"return {_tuple([self.names[node] for node in results(graph)])}")
         elif not self._writes_out(graph.nodes[-1]):
             lines.append(f"out[...] = {self.names[graph.nodes[-1]]}")
-        return "\n    ".join([f"def {name}({', '.join(map(str, parameters))}):", *lines])
+        return "\n    ".join([f"def {name}({', '.join(parameters)}):", *lines])
 
     def _freed(self) -> dict[Node, list[str]]:
         """After each node, the names to forget, so that the next array can have their memory."""
         owner, last = memory_of(self.graph), last_readers(self.graph)
-        overwrites = getattr(self.graph, "overwrites", {})
         names: dict[Node, list[str]] = {}  # for each piece of memory
         freed: dict[Node, list[str]] = {}
         for node in self.graph.nodes:
             names.setdefault(owner[node], []).append(self.names[node])
-            if node in overwrites:  # one array, and so one name for it
-                self.names[node] = self.names[overwrites[node]]
-                names[node] = names.pop(overwrites[node])
+            if node in self.overwrites:  # one array, and so one name for it
+                self.names[node] = self.names[self.overwrites[node]]
+                names[node] = names.pop(self.overwrites[node])
         for memory, known_as in names.items():
             is_small = memory.spec.is_known and bytes_of(memory) < _WORTH_FREEING
             if memory in last and not is_small:
@@ -178,7 +183,7 @@ class _Function:
     def _out(self, node: Node) -> list[str]:
         if self._writes_out(node):
             return ["out=out"]
-        return [f"out={self.names[node]}"] * (node in getattr(self.graph, "overwrites", {}))
+        return [f"out={self.names[node]}"] if node in self.overwrites else []
 
     def _ufunc(self, node: Node, call: kernels.UfuncCall) -> str:
         given = node.attrs | {s.name: x for s, x in zip(node.op.inputs, node.inputs, strict=True)}
@@ -219,7 +224,8 @@ class _Function:
             ]
         elif attrs:
             words.append(f"**{writer.refer('settings', attrs)}")
-        words += [f"seed={self.seeds[node]}"] if op.random else []
+        if op.random:
+            words.append(f"seed={self.seeds[node]}")
         return f"{name}({', '.join(words)})"
 
     def _in_blocks(self, node: Node) -> str:
@@ -267,7 +273,7 @@ def _block_size(body: Graph, group: Node) -> int:
 
 
 def _tuple(items: Sequence[str]) -> str:
-    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
 
 
 def _remark(node: Node) -> str:

@@ -32,9 +32,8 @@ def gradient_program(
     ends = [forward.outputs[index] for index in outputs]
     seeds = [Input.like(end.spec, unique(f"{end.name}@GRAD")) for end in ends]
     stand_ins = {node: Input.like(node.spec, node.name) for node in (*given, *forward.nodes)}
-    leaves = {
-        node: x.node for node, x in stand_ins.items()
-    }  # made now, to be older than any reader
+    # These nodes are made now, to be older than any reader.
+    leaves = {node: x.node for node, x in stand_ins.items()}
     starts = [seed.node for seed in seeds]
     twins, tape = _ready_to_walk(forward), Tape(symbolic=True)
     with using(tape=tape, layer=None, expanding=True):
@@ -53,8 +52,7 @@ def gradient_program(
     for target, node in zip(targets, grads, strict=True):
         if node not in cut:
             node.name = node.name or unique(f"{target.name}@GRAD")
-    traced = Traced()
-    traced.nodes = tape.nodes
+    traced = Traced(nodes=tape.nodes)
     graph = Graph(
         [*seeds, *stand_ins.values()], [handle(cut.get(x, x)) for x in grads], _traced=traced
     )

@@ -1,57 +1,47 @@
 """Guards: what a trace assumed besides its arguments, checked before each call."""
 
-import dis
-import inspect
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import chain
+from types import FunctionType
 from typing import Any
 
 from minidl.compiler.graphs import arguments, tensors_of
+from minidl.compiler.reach import Link
+from minidl.core.op import Op
 from minidl.core.tensor import Tensor
 from minidl.graph.graph import Graph
 from minidl.nn.module import Module
 
 
-def variables_of(fn: Any) -> list[tuple[Callable[[], Any], Any]]:
-    """The outer variables that a function names: a way to read each, and what it holds now."""
-    if not inspect.isfunction(fn):
-        return []
-    names = {step.argval for step in dis.get_instructions(fn) if step.opname == "LOAD_GLOBAL"}
-    reads: list[Callable[[], Any]] = [partial(fn.__globals__.get, name) for name in names]
-    reads += [partial(getattr, cell, "cell_contents") for cell in fn.__closure__ or ()]
-    found = []
-    for read in reads:
-        with suppress(ValueError):  # a variable that has no value yet
-            found.append((read, read()))
-    return found
-
-
 class Guards:
-    def __init__(self, fn: Any, graph: Graph) -> None:
+    def __init__(self, graph: Graph, modules: Sequence[Module], links: Sequence[Link]) -> None:
         self._modes = list(graph.pins.items())
         leaves = tensors_of(arguments(graph)[len(graph.inputs) :])
         self._leaves = [(x, x.spec, x.requires_grad) for x in leaves]
+
         scopes = dict.fromkeys(node.layer for node in graph.nodes if node.layer)
         called = [call.module for scope in scopes for call in scope.chain()]
-        modules = dict.fromkeys([*called, *(fn.modules() if isinstance(fn, Module) else ())])
+        modules = list(dict.fromkeys([*called, *modules]))
+        links = _that_matter(links, leaves)
         self._bound: list[tuple[Callable[[], Any], Any]] = [
-            (read, value)
-            for read, value in variables_of(fn)
-            if isinstance(value, Module) or (isinstance(value, Tensor) and not value.is_symbolic)
+            (link.read, link.value) for link in links if link.read
         ]
-        # stop_gradient gives a Graph a new list of nodes.
-        self._bound += [
-            (partial(getattr, m, "nodes"), m.nodes) for m in modules if isinstance(m, Graph)
-        ]
-        tables = ((m._parameters, m._buffers, m._modules) for m in modules)
-        self._tables = [table.values() for table in chain(*tables) if table]
+        for module in modules:
+            if isinstance(module, Graph):  # stop_gradient gives it a new list of nodes
+                self._bound.append((partial(getattr, module, "nodes"), module.nodes))
+
+        # Live views: each shows what its list or dict holds at the moment that it is read.
+        tables: list[Collection[Any]] = [table for m in modules for table in _tables_of(m)]
+        tables += {id(x.holder): x.holder for x in links if isinstance(x.holder, list)}.values()
+        tables += [op.rules.values() for op in {n.op for n in graph.nodes} if not op.builtin]
+        self._empty = [table for table in tables if not table]
+        self._tables = [table for table in tables if table]
         self._members = list(chain(*self._tables))  # held, so that their ids stay their own
         self._member_ids = list(map(id, self._members))
 
     def hold(self) -> bool:
-        """False once a mode is switched, or a tensor is frozen, converted or replaced."""
+        """False once a mode is switched, or a tensor is frozen, converted, added or replaced."""
         for mode, training in self._modes:
             if mode.training != training:
                 return False
@@ -61,4 +51,32 @@ class Guards:
         for read, value in self._bound:
             if read() is not value:
                 return False
-        return list(map(id, chain(*self._tables))) == self._member_ids
+        return not any(self._empty) and list(map(id, chain(*self._tables))) == self._member_ids
+
+
+def _tables_of(module: Module) -> list[Collection[Any]]:
+    members = (module._parameters, module._buffers, module._modules)
+    hooks = (module._before_forward, module._after_forward, module._in_backward)
+    return [table.values() for table in (*members, *hooks)]
+
+
+def _that_matter(links: Sequence[Link], leaves: Sequence[Tensor]) -> list[Link]:
+    """The links that lead to code, or to a tensor that the graph reads. The rest may change."""
+    needed = set(map(id, leaves))
+    kept: dict[int, Link] = {}
+    count = None
+    while count != len(kept):  # until no more are found
+        count = len(kept)
+        for index, link in reversed(list(enumerate(links))):
+            if id(link.value) in needed or _always_matters(link):
+                needed.add(id(link.holder))
+                kept[index] = link
+    return list(kept.values())
+
+
+def _always_matters(link: Link) -> bool:
+    if isinstance(link.value, Tensor):  # the function may have read no more than its shape
+        return isinstance(link.holder, FunctionType) and not link.value.is_symbolic
+    if link.value is None:  # as in `if self.mask is not None`
+        return isinstance(link.holder, FunctionType | Module)
+    return isinstance(link.value, Module | Op | FunctionType)

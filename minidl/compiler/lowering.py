@@ -104,10 +104,12 @@ def kernel_for(xs: Sequence[Array], form: Any, parts: Any, wiring: Any) -> Calla
     """The code of one meta-op for arrays like these: a graph of one node, compiled."""
     specs = tuple(Spec(x.shape, x.dtype) for x in xs)
     key = (specs, tuple(registry[name] for name in parts), attribute_key(wiring))
-    if key not in _kernels:
+    kernel = _kernels.get(key)
+    if kernel is None:
         if len(_kernels) >= _MOST_KERNELS:
             _kernels.clear()
         inputs = [Input.like(spec) for spec in specs]
         graph = trace(lambda *own: fused(list(own), form, parts, wiring), *inputs)
-        _kernels[key] = Writer().function("meta_op", buffer_reuse(open_small_groups(graph)))
-    return _kernels[key]
+        kernel = Writer().function("meta_op", buffer_reuse(open_small_groups(graph)))
+        _kernels[key] = kernel
+    return kernel

@@ -35,13 +35,19 @@ def run_parts(xs: list[Tensor], form: Form, parts: Parts, wiring: Wiring) -> Ten
     values = list(xs)
     try:
         for name, (operands, attrs) in zip(parts, wiring, strict=True):
-            inputs = [values[x] if isinstance(x, int) else x and x[0] for x in operands]
+            inputs = [_operand(x, values) for x in operands]
             values.append(apply(registry[name], inputs, dict(attrs)))
     except (IndexError, TypeError, ValueError) as error:
         if hasattr(error, "op_name"):  # a part's own complaint
             raise
         raise ArgumentError(f"The wiring does not fit the parts {parts}: {error}.") from error
     return values[-1]
+
+
+def _operand(wired: int | tuple[Any] | None, values: list[Tensor]) -> Any:
+    if isinstance(wired, int):
+        return values[wired]
+    return None if wired is None else wired[0]
 
 
 def _rehearse(xs: list[Spec], attrs: dict[str, Any]) -> tuple[Spec, list[Node]]:
@@ -97,7 +103,9 @@ def as_meta_op(parts: Sequence[Node], value_of: Callable[[Node], Tensor]) -> Ten
     number = {node: index for index, node in enumerate([*inputs, *parts])}
 
     def operand(x: Any) -> Any:
-        return number[x] if isinstance(x, Node) else None if x is None else (x,)
+        if isinstance(x, Node):
+            return number[x]
+        return None if x is None else (x,)
 
     wiring = tuple((tuple(map(operand, p.inputs)), tuple(p.attrs.items())) for p in parts)
     reached = {parts[-1]}

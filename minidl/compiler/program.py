@@ -6,6 +6,7 @@
 Both functions work on bare arrays. call.py wraps them in tensors and a node.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -41,19 +42,19 @@ class Backward(NamedTuple):
 
 
 class Program:
-    def __init__(self, trace: Capture, passes: Sequence[Pass], fn: Any) -> None:
+    def __init__(self, trace: Capture, passes: Sequence[Pass]) -> None:
         self.passes, self.result, self.report = passes, trace.result, Report()
-        self._traced = trace.graph
-        self.graph = self._improve("forward", trace.graph, self.report)
+        self.traced = trace.graph
+        self.graph = self.improve("forward", trace.graph, self.report)
         self.leaves = tensors_of(arguments(self.graph)[len(self.graph.inputs) :])
         self._leaf_nodes = [x.node for x in self.leaves]  # kept alive, so that no call remakes them
         self.buffers = [buffer for buffer, _ in self.graph.updates]
         self.random = [node for node in self.graph.nodes if node.op.random]
         flags = [x.requires_grad for x in (*trace.tensors, *self.leaves)]
         self.wanted = tuple(position for position, flag in enumerate(flags) if flag)
-        self.guards = Guards(fn, trace.graph)
+        self.guards = Guards(trace.graph, trace.modules, trace.links)
 
-    def _improve(self, program: str, graph: Graph, report: Report) -> Graph:
+    def improve(self, program: str, graph: Graph, report: Report) -> Graph:
         for each in self.passes:
             graph = run_pass(each, graph, program, report)
         report.note_fusion(program, graph)
@@ -63,6 +64,14 @@ class Program:
     def code(self) -> "Code":
         """Written on first use: a call that is only being traced or drawn needs none."""
         return Code(self)
+
+    def edits_any(self, xs: Sequence[Tensor]) -> bool:
+        """Whether one of these tensors is, or is a view of, a buffer that the program changes."""
+        return any(
+            x is buffer or (x._version is not None and x._version is buffer._version)
+            for x in xs
+            for buffer in self.buffers
+        )
 
     def run_nodes(self, xs: Sequence[Tensor], seeds: Sequence[int] | None = None) -> Run:
         """Run the improved graph op by op, as eager code would. It stores no updates."""
@@ -87,7 +96,7 @@ class Code:
     """A Program's generated functions. `forward` returns outputs, saved values, then updates."""
 
     def __init__(self, program: Program) -> None:
-        self._program, self.writer = program, Writer()
+        self._program, self.writer, self._writing = program, Writer(), threading.Lock()
         self.report = report = program.report
         graph = run_pass(open_small_groups, program.graph, "forward", report)
         self._graph = graph = own_outputs(graph)
@@ -104,7 +113,7 @@ class Code:
 
         final = run_pass(buffer_reuse, altered(graph, graph.nodes, returned), "forward", report)
         self.forward = self.writer.function("forward", final)
-        report.bytes_before += bytes_allocated(program._traced)
+        report.bytes_before += bytes_allocated(program.traced)
         report.bytes_after += bytes_allocated(final)
         self._backwards = {self.differentiable: gradient and self._write(gradient, report)}
 
@@ -131,7 +140,7 @@ class Code:
             return None
         if gradient is None:
             return None
-        graph = self._program._improve("backward", gradient.graph, report)
+        graph = self._program.improve("backward", gradient.graph, report)
         graph = own_outputs(run_pass(open_small_groups, graph, "backward", report))
         report.bytes_before += bytes_allocated(gradient.graph)
         return with_inputs_that_it_reads(gradient, graph)
@@ -156,12 +165,16 @@ class Code:
         if outputs not in self._backwards:
             if len(self._backwards) >= _MOST_BACKWARDS:
                 return None
-            gradient = self._gradient(outputs, Report())
-            is_saved = gradient and {*map(self._places.get, gradient.reads.values())} <= self._kept
-            self._backwards[outputs] = (
-                self._write(gradient, Report()) if gradient and is_saved else None
-            )
+            with self._writing:  # two threads must not choose the same names
+                self._backwards[outputs] = self._another_backward(outputs)
         return self._backwards[outputs]
+
+    def _another_backward(self, outputs: tuple[int, ...]) -> Backward | None:
+        gradient = self._gradient(outputs, Report())
+        if gradient is None:
+            return None
+        is_saved = all(self._places.get(node) in self._kept for node in gradient.reads.values())
+        return self._write(gradient, Report()) if is_saved else None
 
 
 def run_pass(each: Pass, graph: Graph, program: str, report: Report) -> Graph:

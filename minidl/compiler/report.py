@@ -116,5 +116,6 @@ def _missing(lines: list[str], others: list[str]) -> list[str]:
 
 
 def _some(lines: list[str]) -> list[str]:
-    more = [f"... and {len(lines) - _MOST_LINES} more"] * (len(lines) > _MOST_LINES)
-    return ["  " + line for line in [*lines[:_MOST_LINES], *more]]
+    if len(lines) > _MOST_LINES:
+        lines = [*lines[:_MOST_LINES], f"... and {len(lines) - _MOST_LINES} more"]
+    return ["  " + line for line in lines]

@@ -23,7 +23,7 @@ def rewrite(graph: Graph, rule: Callable[[Node, New], Tensor | None]) -> Graph:
     is dropped.
 
     >>> def minus_minus(node, new):
-    ...     if node.op.name == "neg" and node.inputs[0].parents and node.inputs[0].op is node.op:
+    ...     if md.compiler.runs(node, "neg") and md.compiler.runs(node.inputs[0], "neg"):
     ...         return new(node.inputs[0].inputs[0])
     >>> graph = md.trace(lambda x: (-(-x)).exp(), md.ones(3))
     >>> [node.op.name for node in md.compiler.rewrite(graph, minus_minus).nodes]

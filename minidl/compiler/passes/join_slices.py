@@ -37,10 +37,14 @@ def _side_by_side(pieces: list[Node], shape: tuple[int, ...], new: New) -> Tenso
     if not all(isinstance(part, slice) for piece in pieces for part in piece.attrs["key"]):
         return None
     places = {piece: _places(piece.attrs["key"], shape) for piece in pieces}
-    cut = {a for own in places.values() for a, size in enumerate(shape) if own[a] != range(size)}
+    cut = [
+        axis
+        for axis, size in enumerate(shape)
+        if any(own[axis] != range(size) for own in places.values())
+    ]
     if len(cut) != 1:
         return None
-    axis = cut.pop()
+    axis = cut[0]
     in_order = sorted(pieces, key=lambda piece: places[piece][axis].start)
     if [index for piece in in_order for index in places[piece][axis]] != list(range(shape[axis])):
         return None
