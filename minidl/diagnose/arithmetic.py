@@ -49,7 +49,7 @@ def listed(values: Array) -> str:
     if values.size == 1:
         return number(values.reshape(()))
     shown = values[: _ALL_TERMS if values.size <= _ALL_TERMS else _LARGEST_TERMS]
-    more = [f"… {values.size - shown.size:,} more"] * (values.size > shown.size)
+    more = [f"… {values.size - shown.size:,} more"] if values.size > shown.size else []
     return f"[{', '.join([*map(number, shown), *more])}]"
 
 
@@ -63,6 +63,12 @@ def _sum(values: Array, written: Callable[[int], str]) -> str:
     return " + ".join(
         [*map(written, shown), f"({len(rest):,} more, together {number(rest.sum())})"]
     )
+
+
+def terms_of(values: Array, slopes: Array, mask: Array) -> Array:
+    """A row of (value, slope) for each marked cell."""
+    pairs = np.stack([np.asarray(values)[mask], np.asarray(slopes)[mask]], axis=1)
+    return pairs.astype(complex if pairs.dtype.kind == "c" else float)
 
 
 def sum_of_products(terms: Array) -> str:

@@ -1,4 +1,4 @@
-"""The arithmetic behind one cell of one op's result, or of one gradient that it hands back."""
+"""The arithmetic behind one cell of one op's result."""
 
 from __future__ import annotations
 
@@ -11,17 +11,15 @@ import numpy as np
 
 from minidl.core import rules
 from minidl.core.apply import apply
-from minidl.core.autodiff import Handoff
 from minidl.core.dtypes import Array
 from minidl.core.node import Node
 from minidl.core.op import Family
 from minidl.core.tensor import Tensor
 from minidl.diagnose import arithmetic, probe
-from minidl.diagnose.arithmetic import cell_name, factor, number
+from minidl.diagnose.arithmetic import cell_name, factor, number, terms_of
 from minidl.diagnose.nudge import Check
 from minidl.diagnose.probe import ByOperand, Function, Index, holding
 from minidl.diagnose.worked import run_definition
-from minidl.ops.fit import fit_gradient
 
 _MOST_NAMED = 6  # operands, or cells of one
 
@@ -144,7 +142,7 @@ def _traced(
         }
         live = [k for k in slopes if k in masks and masks[k].any()]
         if linear := _linear_in(f, operands, {k: slopes[k] for k in live}, index):
-            groups = [_terms(np.asarray(given[k]), slopes[k], masks[k]) for k in linear]
+            groups = [terms_of(np.asarray(given[k]), slopes[k], masks[k]) for k in linear]
             if arithmetic.adds_up(np.concatenate(groups), answer.value):
                 answer.terms = np.concatenate(groups)
                 if len(live) == 1 and answer.terms[:, 1].tolist() == [1]:
@@ -164,7 +162,9 @@ def _traced(
         return {}, cell_name(f"{op.name}({', '.join(present[:_MOST_NAMED])})", index)
     if not any("[" in text for _, text in used):
         return masks, f"{op.name}({', '.join(text for _, text in used[:_MOST_NAMED])})"
-    listed = [text + f" from {names[k]}" * (len(used) > 1) for k, text in used[:_MOST_NAMED]]
+    if len(used) == 1:
+        return masks, f"{op.name} of {used[0][1]}"
+    listed = [f"{text} from {names[k]}" for k, text in used[:_MOST_NAMED]]
     return masks, f"{op.name} of {', '.join(listed)}"
 
 
@@ -206,7 +206,7 @@ def _linear_in(f: Function, operands: Sequence[Any], slopes: ByOperand, index: I
     """
 
     def holds(chosen: Sequence[int], trial: Sequence[Any]) -> bool:
-        terms = [_terms(trial[k]._values(), slopes[k], slopes[k] != 0) for k in chosen]
+        terms = [terms_of(trial[k]._values(), slopes[k], slopes[k] != 0) for k in chosen]
         return arithmetic.adds_up(np.concatenate(terms), f(trial)._values()[index])
 
     live = list(slopes)
@@ -228,11 +228,6 @@ def _is_choice(slope: Array, x: Tensor, value: Any) -> bool:
     return bool(slope[slope != 0].tolist() == [1] and np.asarray(x)[slope != 0] == value)
 
 
-def _terms(values: Array, slopes: Array, mask: Array) -> Array:
-    pairs = np.stack([np.asarray(values)[mask], np.asarray(slopes)[mask]], axis=1)
-    return pairs.astype(complex if pairs.dtype.kind == "c" else float)
-
-
 def _group_text(terms: Array, place: int) -> str:
     is_bias = place > 0 and terms[:, 1].tolist() == [1]
     return factor(terms[0, 0]) if is_bias else arithmetic.weighted_sum(terms)
@@ -240,76 +235,3 @@ def _group_text(terms: Array, place: int) -> str:
 
 def _first(name: str, mask: Array) -> str:
     return cell_name(name, [int(i) for i in np.unravel_index(mask.argmax(), mask.shape)])
-
-
-def gradient_cell(use: Handoff, values: Sequence[Any], names: Sequence[str], index: Index) -> Why:
-    """Explain one cell of what `use` handed back. `values`: the op's inputs, then its output."""
-    node, value = use.node, use.piece._values()[index].item()
-    read = set(probe.rule_inputs(node, use.position))
-    operands = [x if k in read else None for k, x in enumerate(values)] + [use.incoming]
-    incoming, last = use.incoming._values(), len(values)
-    with probe.aside():
-        masks, slopes = {last: np.zeros(node.shape, bool)}, np.zeros(node.shape)
-        with suppress(Exception):  # a learner's rule need not have a gradient of its own
-            masks, slopes = _slopes_by_rule(use, operands, index)
-        terms = _terms(incoming, slopes, masks[last])
-        is_true = arithmetic.adds_up(terms, value)
-        is_real = "c" not in (node.dtype.kind, use.piece.dtype.kind)
-        if is_real and not (is_true and len(terms)):
-            with suppress(Exception):  # the kernel may take nothing but float32
-                slopes = _slopes_by_kernel(use, values[:-1], index)
-                masks[last] = masks[last] | (np.nan_to_num(slopes) != 0)
-                terms = _terms(incoming, slopes, masks[last])
-                is_true = arithmetic.adds_up(terms, value)
-        total = number(value if is_true else terms.prod(axis=1).sum(), 4)
-        text = f"{arithmetic.weighted_sum(terms)} = {total}"
-    if not is_true:
-        text = f"The rule of {node.op.name} returned {number(value, 4)}" + (
-            f", but the chain rule gives {text}" if is_real else ""
-        )
-    elif not len(terms):
-        text = f"No cell of {names[-1]} moves with it, so it gets 0"
-    named = [*names, f"{names[-1]}.grad"]
-    sources = {k: Source(named[k], mask) for k, mask in masks.items() if mask.any()}
-    cell = cell_name(f"{names[use.position]}.grad", index)
-    return Why(cell, value, text, sources, terms if is_true else None)
-
-
-def _slopes_by_rule(use: Handoff, operands: list[Any], index: Index) -> tuple[ByOperand, Array]:
-    """A rule is linear in the incoming gradient, so its slopes for that are the op's own."""
-    node, last = use.node, len(operands) - 1
-    tensors = [k for k, x in enumerate(operands) if isinstance(x, Tensor)]
-    if node.op.family.is_elementwise and use.raw.shape == node.shape:
-        copies = np.broadcast_to(probe.one_cell(use.piece.shape, index), node.shape)
-        ones = holding(np.ones(node.shape, node.dtype), use.incoming)
-        saved = [holding(x._values(), x) if isinstance(x, Tensor) else x for x in operands[:-1]]
-        slopes = probe.run_rule(node, use.position, [*saved, ones])._values()
-        return {k: probe.copied_into(copies, operands[k].shape) for k in tensors}, slopes
-
-    def f(others: Sequence[Any]) -> Tensor:
-        return fit_gradient(probe.run_rule(node, use.position, others), node, use.position)
-
-    masks: ByOperand = {}
-    with suppress(Exception):  # without a second derivative, only the gradient's cells are known
-        masks = probe.taking_part(
-            f, operands, [k for k in tensors if operands[k].dtype.kind in "fc"], index
-        )
-    slopes = probe.slopes(f, probe.without_strays(operands, masks), [last], index)[last]
-    masks[last] = masks.get(last, False) | (np.nan_to_num(slopes) != 0)
-    return masks, slopes
-
-
-def _slopes_by_kernel(use: Handoff, inputs: Sequence[Any], index: Index) -> Array:
-    """The same slopes without the rule, by nudging the kernel's input in float64."""
-    wide = [
-        holding(np.array(x, float), x) if isinstance(x, Tensor) and x.dtype.kind == "f" else x
-        for x in inputs
-    ]
-    cells, results = wide[use.position]._values(), []
-    start = cells[index]
-    step = 1e-6 * max(1, abs(start))
-    for nudge in (step, -step):
-        cells[index] = start + nudge
-        results.append(np.array(apply(use.node.op, wide, use.node.attrs)))
-    slopes: Array = np.asarray((results[0] - results[1]) / (2 * step))
-    return slopes

@@ -1,8 +1,17 @@
-"""One mistake that `explain` found."""
+"""One mistake that `explain` found, and the way that reports show in a notebook."""
 
+import html
 from typing import NamedTuple
 
 from minidl.core.source import Location
+
+
+class Prose:
+    """A report whose repr is sentences. As plain text, Jupyter would break them in mid-word."""
+
+    def _repr_html_(self) -> str:
+        style = "white-space: pre-wrap; word-break: normal; margin: 0"
+        return f'<pre style="{style}">{html.escape(repr(self))}</pre>'
 
 
 class Finding(NamedTuple):

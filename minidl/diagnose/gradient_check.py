@@ -1,12 +1,13 @@
 """gradcheck: is the gradient that backward gives the slope that the function really has?"""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from minidl.compiler.structure import map_leaves
 from minidl.core import dtypes as dt
 from minidl.core.backward import grad
 from minidl.core.convert import refuse_pytorch, to_array
@@ -15,12 +16,14 @@ from minidl.core.errors import ArgumentError, GradientError, MistakeWarning, Sha
 from minidl.core.op import Op
 from minidl.core.state import using
 from minidl.core.tensor import Tensor
-from minidl.diagnose.faults import Fault, fault_in_error, fault_of
-from minidl.diagnose.slopes import DOUBLE, Numeric, Subject, random_like, surroundings_in_double
+from minidl.diagnose.faults import FAILS, Fault, fault_in_error, fault_of
+from minidl.diagnose.finding import Prose
+from minidl.diagnose.slopes import DOUBLE, Numeric, Subject, surroundings_in_double
 from minidl.graph.recording import tensors_in
 from minidl.graph.trace import argument_names
 
 _MOST_ROWS = 6
+_MOST_CALLS = 8  # of each of the learner's ops, with different shapes or attributes
 _NOTHING_USABLE = Fault(
     "nothing could be measured", "The function jumps, or is NaN or inf, all round this input."
 )
@@ -48,17 +51,20 @@ class Comparison(NamedTuple):
             f"  {self.fault.advice}",
         ]
         rows = np.flatnonzero(self.wrong)
-        lines += [f"  {'cell':<12}{'analytic':>22}{'numeric':>22}"] * bool(len(rows))
+        if len(rows) == 0:
+            return "\n".join(lines)
+        lines.append(f"  {'cell':<12}{'analytic':>22}{'numeric':>22}")
         for row in rows[:_MOST_ROWS]:
             cell = str(list(self.cells[row]))
             lines.append(f"  {cell:<12}{self.analytic[row]:>22.6g}{self.numeric[row]:>22.6g}")
         if len(rows) > _MOST_ROWS:
             lines.append(f"  ({len(rows)} of {len(self.cells)} cells differ)")
+        lines.append("  (Both columns are for the same random incoming gradient.)")
         return "\n".join(lines)
 
 
 @dataclass
-class GradientReport:
+class GradientReport(Prose):
     """True if every gradient is right. Its text says what is wrong."""
 
     comparisons: list[Comparison]
@@ -80,18 +86,32 @@ def gradcheck(fn: Callable[..., Any], *inputs: Any, order: int = 1) -> GradientR
     It checks the inputs that want a gradient, or all float inputs if none does, at up to 200
     cells each. Your tensors, gradients and random numbers are left as they were.
     """
-    if order not in (1, 2):
-        raise ArgumentError(f"order is 1 or 2, not {order!r}.")
     if len(inputs) == 1 and isinstance(inputs[0], tuple):  # as PyTorch's gradcheck takes them
         inputs = inputs[0]
-    given = [as_argument(x) for x in inputs]
+    given: list[Any] = []  # the arguments, with those inside lists and dicts laid out flat
+    map_leaves(lambda x: given.append(as_argument(x)), inputs)
+
+    def on_flat(*flat: Any) -> Any:
+        remaining = iter(flat)
+        return fn(*map_leaves(lambda _: next(remaining), inputs))
+
+    is_op = isinstance(fn, Op)
+    return compare_gradients(on_flat, given, input_names(fn, inputs), order, look_inside=not is_op)
+
+
+def compare_gradients(
+    fn: Callable[..., Any], given: list[Any], names: list[str], order: int, look_inside: bool
+) -> GradientReport:
+    """gradcheck, for a flat list of arguments that have their names already."""
+    if order not in (1, 2):
+        raise ArgumentError(f"order is 1 or 2, not {order!r}.")
     args = _in_double(given)
-    names = [f"`{name}`" for name in input_names(fn, given)]
     with warnings.catch_warnings(), np.errstate(all="ignore"), surroundings_in_double(fn, given):
         warnings.simplefilter("ignore", MistakeWarning)
-        report = GradientReport(_culprits(fn, args) or _compare_all(fn, args, names, order=1))
+        culprits = _culprits(fn, args) if look_inside else []
+        report = GradientReport(culprits or _compare_all(fn, args, names, order=1))
         if report and order == 2:
-            report.comparisons += _compare_all(*_gradient_function(fn, args, names), order=2)
+            report.comparisons += _second_order(fn, args, names)
     return report
 
 
@@ -101,9 +121,20 @@ def as_argument(x: Any) -> Any:
 
 
 def input_names(fn: Callable[..., Any], args: Sequence[Any]) -> list[str]:
-    if isinstance(fn, Op) and len(args) <= len(fn.inputs):
-        return [slot.name for slot in fn.inputs][: len(args)]
-    return argument_names(fn, args)
+    """A name for each argument, and for each item of one that is a list: `x`, `ys[0]`, `ys[1]`."""
+    if isinstance(fn, Op):
+        own = [*(slot.name for slot in fn.inputs), *fn.attributes]
+    else:
+        own = argument_names(fn, args)
+    names = []
+    for name, argument in zip(own, args, strict=False):
+        items: list[Any] = []
+        map_leaves(items.append, argument)
+        if len(items) == 1 and items[0] is argument:
+            names.append(f"`{name}`")
+        else:
+            names += [f"`{name}[{index}]`" for index in range(len(items))]
+    return names
 
 
 def _in_double(args: Sequence[Any]) -> list[Any]:
@@ -130,18 +161,11 @@ def _compare_all(
     for position in _wanted(args):
         at, numeric = subject, subject.numeric(position)
         if not numeric.usable.all():  # at a kink either slope is fair, so step a little aside
-            aside = Subject(fn, _moved(args, position))
+            aside = subject.moved(position)
             if (there := aside.numeric(position)).usable.sum() > numeric.usable.sum():
                 at, numeric = aside, there
         comparisons.append(_compare(at, position, numeric, names[position], order))
     return comparisons
-
-
-def _moved(args: list[Any], position: int) -> list[Any]:
-    x = args[position]
-    values = x._array + 1e-2 * random_like(x._array, np.random.default_rng(position))
-    moved = Tensor._of(np.asarray(values), lod=x._lod).requires_grad_()
-    return [*args[:position], moved, *args[position + 1 :]]
 
 
 def _compare(
@@ -152,7 +176,7 @@ def _compare(
     try:
         gradient = subject.analytic(position)
     except (ShapeError, GradientError) as error:
-        fault = fault_in_error(subject, position, error)
+        fault = fault_in_error(subject, position, numeric, error)
     else:
         slopes = numeric.of(gradient)
         wrong = numeric.disagrees(slopes)
@@ -166,22 +190,38 @@ def _compare(
 
 def _culprits(fn: Callable[..., Any], args: list[Any]) -> list[Comparison]:
     """In a longer function a slip is disguised. So try each of the learner's own ops alone."""
-    if isinstance(fn, Op):
-        return []
-    calls: dict[Op, tuple[Sequence[Any], dict[str, Any]]] = {}
+    calls: dict[Op, dict[str, tuple[list[Any], dict[str, Any]]]] = {}
 
     def look(op: Op, inputs: Sequence[Any], attrs: dict[str, Any], *others: object) -> None:
         if op.rules and not op.builtin and _wanted(inputs):
-            calls.setdefault(op, (_in_double(inputs), attrs))
+            # A slip may show at only some shapes or attributes.
+            specs = [(x.spec, x.requires_grad) if isinstance(x, Tensor) else x for x in inputs]
+            kinds = calls.setdefault(op, {})
+            if len(kinds) < _MOST_CALLS:
+                kinds.setdefault(repr((specs, attrs)), (_in_double(inputs), attrs))
 
     with using(observers=(look,)):
         Subject(fn, args)
-    return [c for op, call in calls.items() for c in _alone(op, *call) if c.fault]
+    wrong: dict[str, Comparison] = {}
+    for op, kinds in calls.items():
+        for inputs, attrs in kinds.values():
+            for comparison in _alone(op, inputs, attrs):
+                if comparison.fault:
+                    wrong.setdefault(comparison.name, comparison)
+    return list(wrong.values())
 
 
-def _alone(op: Op, inputs: Sequence[Any], attrs: dict[str, Any]) -> Iterator[Comparison]:
-    names = [f"`{op.inputs[op.slot_of(i)].name}` of {op.name}" for i in range(len(inputs))]
-    yield from _compare_all(lambda *xs: op(*op.grouped(xs), **attrs), list(inputs), names, order=1)
+def _alone(op: Op, inputs: list[Any], attrs: dict[str, Any]) -> list[Comparison]:
+    names = [f"{name} of {op.name}" for name in input_names(op, op.grouped(inputs))]
+    return _compare_all(lambda *xs: op(*op.grouped(xs), **attrs), inputs, names, order=1)
+
+
+def _second_order(fn: Callable[..., Any], args: list[Any], names: list[str]) -> list[Comparison]:
+    try:
+        return _compare_all(*_gradient_function(fn, args, names), order=2)
+    except GradientError as error:  # a rule that cannot itself be differentiated
+        name, nothing = names[_wanted(args)[0]], np.zeros(0)
+        return [Comparison(name, 2, [], nothing, nothing, nothing, 0, Fault(FAILS, str(error)))]
 
 
 def _gradient_function(

@@ -71,11 +71,8 @@ class Nudger:
             loss = self._base[self.recording.outputs[0]].item()
             noise = 1e-15 * abs(loss) / step
             # The gradient's own rounding error goes with the size of its neighbours.
-            rounding = (
-                50
-                * np.finfo(grads.dtype).eps
-                * np.abs(grads).max(where=np.isfinite(grads), initial=0)
-            )
+            largest = np.abs(grads).max(where=np.isfinite(grads), initial=0)
+            rounding = 50 * np.finfo(grads.dtype).eps * largest
             slack = 1e-3 * abs(grads[index]) + rounding + noise
             is_kink = abs(above - below) > 2 * slack
             if is_kink:  # a mere curve straightens out when seen from closer, and a kink does not
@@ -120,9 +117,8 @@ class Nudger:
                 inputs = [base[x] if isinstance(x, Node) else x for x in use.node.inputs]
                 inputs[use.position] = changed[node]
                 changed = {use.node: apply(use.node.op, inputs, use.node.attrs)}
-            return (
-                self.recording.replay(kept | changed, double=True)[root].item() - base[root].item()
-            )
+            loss = self.recording.replay(kept | changed, double=True)[root]
+            return loss.item() - base[root].item()
 
         ways = (1, 1j) if node.dtype.kind == "c" else (1,)
         below, above = (sum(w * rise(w * h) / h for w in ways) for h in (-step, step))

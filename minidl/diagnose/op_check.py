@@ -1,6 +1,6 @@
 """check_op: everything that the engine trusts an op to do."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,19 +12,29 @@ from minidl.core.op import Op
 from minidl.core.state import using
 from minidl.core.tensor import Tensor
 from minidl.diagnose.faults import Fault
-from minidl.diagnose.gradient_check import GradientReport, as_argument, gradcheck
+from minidl.diagnose.finding import Prose
+from minidl.diagnose.gradient_check import (
+    GradientReport,
+    as_argument,
+    compare_gradients,
+    input_names,
+)
 from minidl.graph.recording import leaving_no_trace
+
+_DTYPE_ADVICE = "Look for a NumPy constant or a new array, which are float64, or a fixed dtype."
+_FAMILY_ADVICE = (
+    "Its results depend on other elements too, so it would go wrong when fused and run block by "
+    "block. Leave out family=."
+)
 
 
 @dataclass
-class OpReport:
+class OpReport(Prose):
     """True if the op passed every check. Its text says what is wrong."""
 
     name: str
     problems: list[Fault]
-    gradients: (
-        GradientReport | None
-    )  # None if other problems, or integer inputs, left none to check
+    gradients: GradientReport | None  # None if other problems, or integers, left none to check
     has_shape_rule: bool
 
     @property
@@ -58,61 +68,88 @@ def check_op(op: Op, *inputs: Any, order: int = 2, **attributes: Any) -> OpRepor
     def run(*xs: Any) -> Tensor:
         return op(*op.grouped(xs), **attributes)
 
-    found = (
-        p for dtype in dt.FLOATS if dtype in op.dtypes for p in _problems(op, run, flat, dtype)
-    )
-    problems = list({problem.kind: problem for problem in found}.values())
-    has_floats = any(isinstance(x, Tensor) and x.dtype in dt.INEXACT for x in flat)
-    gradients = None
-    if has_floats and not problems and _result(run, _copies(flat, dt.float64)).dtype in dt.INEXACT:
-        gradients = gradcheck(run, *_copies(flat, dt.float64, op), order=order)
-        names = {f"`x{i}`": f"`{op.inputs[op.slot_of(i)].name}`" for i in range(len(flat))}
-        gradients.comparisons = [
-            c._replace(name=names.get(c.name, c.name)) for c in gradients.comparisons
-        ]
-    return OpReport(op.name, problems, gradients, op.infer is not None)
+    problems: dict[str, Fault] = {}  # one of each kind
+    for precision in (dtype for dtype in dt.FLOATS if dtype in op.dtypes):
+        problems |= {problem.kind: problem for problem in _problems(op, run, flat, precision)}
+    if not problems:
+        problems = {problem.kind: problem for problem in _problems_on_parts(op, run, flat)}
+    gradients, doubles = None, _copies(flat, dt.float64)
+    if not problems and _has_floats(flat) and _result(run, doubles).dtype in dt.INEXACT:
+        for position, x in enumerate(doubles):
+            if _has_floats([x]):
+                x.requires_grad = op.inputs[op.slot_of(position)].name not in op.constant
+        gradients = compare_gradients(run, doubles, input_names(op, given), order, look_inside=True)
+    return OpReport(op.name, list(problems.values()), gradients, op.infer is not None)
 
 
-def _copies(inputs: list[Any], precision: dt.DType, differentiated: Op | None = None) -> list[Any]:
-    def copy(position: int, x: Tensor) -> Tensor:
-        dtype = np.promote_types(precision, dt.complex64) if x.dtype.kind == "c" else precision
-        made = Tensor._of(
-            x._values().astype(dtype if x.dtype in dt.INEXACT else x.dtype), lod=x._lod
-        )
-        if (op := differentiated) and made.dtype in dt.INEXACT:
-            made.requires_grad = op.inputs[op.slot_of(position)].name not in op.constant
-        return made
-
-    return [copy(i, x) if isinstance(x, Tensor) else x for i, x in enumerate(inputs)]
+def _has_floats(inputs: list[Any]) -> bool:
+    return any(isinstance(x, Tensor) and x.dtype in dt.INEXACT for x in inputs)
 
 
-def _result(run: Any, inputs: list[Any]) -> Tensor:
+def _copies(inputs: list[Any], precision: dt.DType) -> list[Any]:
+    def copy(x: Tensor) -> Tensor:
+        by_kind = {"f": precision, "c": np.promote_types(precision, dt.complex64)}
+        return Tensor._of(x._values().astype(by_kind.get(x.dtype.kind, x.dtype)), lod=x._lod)
+
+    return [copy(x) if isinstance(x, Tensor) else x for x in inputs]
+
+
+def _result(run: Callable[..., Tensor], inputs: list[Any]) -> Tensor:
     with leaving_no_trace(), using(grad_enabled=False):
-        result: Tensor = run(*inputs)
-    return result
+        return run(*inputs)
 
 
-def _problems(op: Op, run: Any, inputs: list[Any], precision: dt.DType) -> Iterator[Fault]:
+def _problems(
+    op: Op, run: Callable[..., Tensor], inputs: list[Any], precision: dt.DType
+) -> Iterator[Fault]:
     used, originals = _copies(inputs, precision), _copies(inputs, precision)
     try:
         result = _result(run, used)
-    except (ShapeError, DTypeError) as error:
-        yield _refusal(error)
+    except DTypeError as error:
+        yield Fault("a wrong dtype", f"{_reason(error)} {_DTYPE_ADVICE}")
+        return
+    except ShapeError as error:
+        yield Fault("a wrong shape rule", _reason(error))
         return
     for position, (x, before) in enumerate(zip(used, originals, strict=True)):
         if isinstance(x, Tensor) and not np.array_equal(x._array, before._array, equal_nan=True):
             name = op.inputs[op.slot_of(position)].name
             yield Fault("an edited input", f"Its kernel changed `{name}`. Work on a copy.")
-    has_floats = any(isinstance(x, Tensor) and x.dtype in dt.INEXACT for x in used)
-    if has_floats and result.dtype in dt.INEXACT and dt.real_of(result.dtype) != precision:
+    if _has_floats(used) and _has_floats([result]) and dt.real_of(result.dtype) != precision:
         yield Fault("a wrong dtype", f"It turns {precision} into {result.dtype}. {_DTYPE_ADVICE}")
 
 
-_DTYPE_ADVICE = "Look for a NumPy constant or a new array, which are float64, or a fixed dtype."
+def _problems_on_parts(op: Op, run: Callable[..., Tensor], inputs: list[Any]) -> Iterator[Fault]:
+    """Run it without the last column, and without the last row. A square input hides much."""
+    inputs = _copies(inputs, dt.float64 if dt.float64 in op.dtypes else dt.float32)
+    tensors = [x for x in inputs if isinstance(x, Tensor)]
+    if op.random or any(x.spec.lod_level for x in tensors):
+        return
+    whole = _result(run, inputs)
+    is_cell_by_cell = op.family.is_elementwise and all(x.shape == whole.shape for x in tensors)
+    for axis in (-1, 0):
+        smaller = [_shortened(x, axis) if isinstance(x, Tensor) else x for x in inputs]
+        try:
+            part = _result(run, smaller)
+        except Exception as error:  # an op may well refuse these shapes, in any way it likes
+            if isinstance(error, ShapeError) and _reason(error).startswith("Its shape rule says"):
+                shapes = " and ".join(str(x.shape) for x in smaller if isinstance(x, Tensor))
+                yield Fault("a wrong shape rule", f"Try it on {shapes}. {_reason(error)}")
+            continue
+        if is_cell_by_cell and not _is_close(part, _shortened(whole, axis)):
+            yield Fault("a wrong family", _FAMILY_ADVICE)
 
 
-def _refusal(error: MinidlError) -> Fault:
-    reason = str(error).splitlines()[0].partition(": ")[2]
-    if isinstance(error, DTypeError):
-        return Fault("a wrong dtype", f"{reason} {_DTYPE_ADVICE}")
-    return Fault("a wrong shape rule", reason)
+def _shortened(x: Tensor, axis: int) -> Tensor:
+    if x.ndim == 0 or x.shape[axis] < 2:
+        return x
+    return Tensor._of(np.delete(x._array, -1, axis))
+
+
+def _is_close(a: Tensor, b: Tensor) -> bool:
+    return a.shape == b.shape and np.allclose(a._array, b._array, equal_nan=True)
+
+
+def _reason(error: MinidlError) -> str:
+    """The first line of an op's error, without the op's name."""
+    return str(error).splitlines()[0].partition(": ")[2]

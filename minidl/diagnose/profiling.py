@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
+from minidl.compiler.call import compiled_call
+from minidl.compiler.watching import Stopwatch
 from minidl.core.display import view
 from minidl.core.errors import ArgumentError
 from minidl.core.node import Leaf, Node
@@ -26,7 +28,8 @@ class Place(NamedTuple):
 
     @staticmethod
     def of(node: Node) -> Place:
-        return Place(node.op.name, _modules(node.layer), node.site)
+        name = "compiled" if node.op is compiled_call else node.op.name
+        return Place(name, _modules(node.layer), node.site)
 
 
 def _modules(scope: Any) -> tuple[Any, ...]:
@@ -42,7 +45,7 @@ class Row(NamedTuple):
     backward_bytes: int = 0
 
 
-class profile:
+class profile(Stopwatch):
     """`with md.profile() as p:` times every kernel that runs inside. Then show `p`, or `p.draw`."""
 
     def __init__(self) -> None:
@@ -51,25 +54,26 @@ class profile:
 
     def __enter__(self) -> profile:
         self._before, self._started = state.observers, perf_counter()
-        state.observers = (*self._before, self._count)
+        state.observers = (*self._before, self)
         return self
 
     def __exit__(self, *error: object) -> None:
         self.elapsed_ms += (perf_counter() - self._started) * 1e3
         state.observers = self._before
 
-    def _count(self, op: Op, inputs: object, attrs: object, out: Tensor, seconds: float) -> None:
+    def count(self, op: Op, results: list[Tensor], seconds: float) -> None:
         if state.differentiating is not None:
             phase, place = "backward", Place.of(state.differentiating)
         else:
             site = state.repeating.site if state.repeating else here()
             phase, place = "forward", Place(op.name, _modules(state.layer), site)
         cost: Any = self._costs[place]
-        cost["calls"] += phase == "forward"
+        if phase == "forward":
+            cost["calls"] += 1
         cost[f"{phase}_ms"] += seconds * 1e3
-        cost[f"{phase}_bytes"] += (
-            0 if op.view and out._array.base is not None else out._array.nbytes
-        )
+        for out in results:
+            if not op.view or out._array.base is None:
+                cost[f"{phase}_bytes"] += out._array.nbytes
 
     def _rows(self, name_of: Callable[[Place], str]) -> list[Row]:
         totals: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -103,11 +107,8 @@ class profile:
 
         def heat(node: Node) -> float:
             cost = self._costs.get(Place.of(node), Counter())
-            return (
-                (cost[f"forward_{field}"] + cost[f"backward_{field}"])
-                * scale
-                / (cost["calls"] or 1)
-            )
+            total = cost[f"forward_{field}"] + cost[f"backward_{field}"]
+            return total * scale / (cost["calls"] or 1)
 
         recording = view("drawing.drawing").recorded(target, inputs)
         ops = [node for node in recording.nodes if not isinstance(node, Leaf)]

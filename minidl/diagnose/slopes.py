@@ -20,9 +20,22 @@ MOST_CELLS = 200  # of each input; a larger one is sampled
 DOUBLE = {dt.float32: dt.float64, dt.complex64: dt.complex128}
 
 
-def random_like(array: Array, rng: np.random.Generator) -> Array:
+def _random(seed: int) -> np.random.Generator:
+    """Not default_rng(seed): the learner's inputs may be those very numbers."""
+    return np.random.default_rng([seed, 0x9E3779B9])
+
+
+def _random_like(array: Array, rng: np.random.Generator) -> Array:
     real, imaginary = rng.normal(size=(2, *array.shape))
     return np.asarray(real + 1j * imaginary if array.dtype.kind == "c" else real)
+
+
+def _some_cells(x: Array) -> list[tuple[int, ...]]:
+    chosen = list(range(min(x.size, MOST_CELLS)))
+    if x.size > MOST_CELLS:  # always the two ends, where an index that is off by one shows
+        between = 1 + _random(0).choice(x.size - 2, MOST_CELLS - 2, replace=False)
+        chosen = [0, *sorted(between), x.size - 1]
+    return [tuple(map(int, np.unravel_index(flat, x.shape))) for flat in chosen]
 
 
 def _step_for(value: complex) -> float:
@@ -59,18 +72,22 @@ class Subject:
 
     def new_weights(self, seed: int) -> list[Array]:
         # Not ones: with those, a rule that forgets the incoming gradient would pass.
-        rng = np.random.default_rng(seed)
-        return [random_like(output, rng) for output in self.outputs]
+        rng = _random(seed)
+        return [_random_like(output, rng) for output in self.outputs]
+
+    def moved(self, position: int) -> "Subject":
+        """The same function, a little way off along one input."""
+        args, x = list(self.args), self.args[position]
+        values = x._array + 1e-2 * _random_like(x._array, _random(100 + position))
+        args[position] = Tensor._of(np.asarray(values), lod=x._lod).requires_grad_()
+        return Subject(self.fn, args)
 
     def _run(self, changed: dict[int, Array]) -> tuple[list[Any], list[Tensor]]:
-        args = [
-            Tensor._of(np.array(changed.get(i, x._array)), lod=x._lod).requires_grad_(
-                x.requires_grad
-            )
-            if isinstance(x, Tensor)
-            else x
-            for i, x in enumerate(self.args)
-        ]
+        args = list(self.args)
+        for i, x in enumerate(args):
+            if isinstance(x, Tensor):
+                copy = Tensor._of(np.array(changed.get(i, x._array)), lod=x._lod)
+                args[i] = copy.requires_grad_(x.requires_grad)
         with using(grad_enabled=True):
             outputs = [y for y in tensors_in(self.fn(*args)) if y.dtype in dt.INEXACT]
         if not outputs:
@@ -106,8 +123,7 @@ class Subject:
 
     def numeric(self, position: int) -> Numeric:
         x = self.args[position]._array
-        chosen = np.random.default_rng(0).choice(x.size, min(x.size, MOST_CELLS), replace=False)
-        cells = [tuple(map(int, np.unravel_index(flat, x.shape))) for flat in sorted(chosen)]
+        cells = _some_cells(x)
         right, left = np.zeros((2, len(cells)), x.dtype)
         steps = np.array([_step_for(x[cell]) for cell in cells])
         for row, (cell, size) in enumerate(zip(cells, steps, strict=True)):

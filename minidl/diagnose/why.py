@@ -15,7 +15,8 @@ from minidl.core.errors import ArgumentError, BoundsError, GradientError, NoValu
 from minidl.core.node import Leaf, Node, ancestors
 from minidl.core.tensor import Tensor
 from minidl.diagnose.arithmetic import cell_name, factor, number
-from minidl.diagnose.cells import Why, gradient_cell, value_cell
+from minidl.diagnose.cells import Why, value_cell
+from minidl.diagnose.gradient_cells import gradient_cell
 from minidl.diagnose.nudge import Nudger
 from minidl.diagnose.probe import Index
 from minidl.graph.recording import Recording, record
@@ -71,7 +72,7 @@ class Explainer:
         node = use.node
         name = node.op.name if self._op_counts[node.op] == 1 else self.recording.names[node].text
         is_repeated = node.inputs.count(node.inputs[use.position]) > 1
-        return name + f" (operand {use.position + 1})" * is_repeated
+        return f"{name} (operand {use.position + 1})" if is_repeated else name
 
     def operands(self, node: Node) -> list[Any]:
         return [self.recording.values[x] if isinstance(x, Node) else x for x in node.inputs]

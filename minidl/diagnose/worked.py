@@ -35,10 +35,8 @@ class Definition(NamedTuple):
             places = apply(
                 node.op, [holding(np.arange(x.spec.numel).reshape(x.shape), x)], node.attrs
             )
-            node, index = (
-                node.inputs[0],
-                tuple(map(int, np.unravel_index(places._values()[index], x.shape))),
-            )
+            index = tuple(map(int, np.unravel_index(places._values()[index], x.shape)))
+            node = node.inputs[0]
         return node, index
 
     def written(self, x: Any, index: Index, depth: int = _DEEPEST, binding: int = 0) -> str:

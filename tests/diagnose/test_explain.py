@@ -145,3 +145,95 @@ def test_detect_anomaly_raises_at_the_source_forward_and_backward():
         with pytest.raises(RuntimeError, match=r"gradient of sqrt made NaN at \[1\].\n.*loss = "):
             loss.backward()
     assert (x - 1).log().isnan().tolist() == [False, True]
+
+
+def test_detect_anomaly_blames_the_op_that_made_the_infinity():
+    x = leaf(1.0, 2.0)
+    distance = ((x - x.detach()) ** 2).sum().sqrt()
+    with md.detect_anomaly(), pytest.raises(RuntimeError) as caught:
+        distance.backward()
+    assert "gradient of sqrt made inf, which the gradient of pow turned into NaN" in str(
+        caught.value
+    )
+
+
+@pytest.mark.parametrize("wrap", [md.compile, md.fuse])
+def test_the_ops_inside_a_compiled_call_or_a_meta_op_are_named(wrap):
+    x = leaf(4.0, 0.0)
+    assert "log first made -inf at [1]" in repr(md.explain(wrap(lambda x: (x * 2).log())(x).sum()))
+    assert "sqrt hands" in only(md.explain(wrap(lambda x: (x * 2).sqrt())(x).sum())).what
+    made_outside = wrap(lambda x: (x.sqrt() * 0).sum())(x)
+    with md.detect_anomaly():
+        with pytest.raises(RuntimeError, match=r"log made NaN at \[1\], from -1"):
+            wrap(lambda x: (x - 1).log().sum())(x)
+        with pytest.raises(RuntimeError, match="gradient of sqrt made NaN"):
+            made_outside.backward()
+
+
+def test_a_compiled_model_is_examined_like_its_original():
+    model, x = nn.Sequential(nn.Linear(2, 8), nn.ReLU(), nn.Linear(8, 1)), md.randn(16, 2)
+    fast = md.compile(model)
+    assert not md.explain(fast(x).mean(), fast, optim.SGD(fast.parameters()))
+    cut = md.compile(lambda x: model[2](model[0](x).detach()))
+    assert "cut by detach" in only(md.explain(cut(x).mean(), model)).what
+    nn.init.constant_(model[0].bias, -9)
+    assert only(md.explain(fast(x).mean(), fast)).kind == "dead units"
+
+
+def test_a_compiled_call_is_replayed_with_its_own_draws():
+    fast = md.compile(lambda x: (F.dropout(x).log(), x * 2))
+    logs, doubled = fast(md.ones(64, requires_grad=True))
+    first_dropped = logs.tolist().index(-md.inf)
+    assert only(md.explain(logs.sum() + doubled.sum())).cell == (first_dropped,)
+
+
+def test_another_models_parameters_are_a_note_but_hidden_ones_are_missing():
+    maker, critic, x = nn.Linear(2, 2), nn.Linear(2, 1), md.randn(4, 2)
+    report = md.explain(critic(maker(x)).mean(), maker, optim.SGD(maker.parameters()))
+    assert not report
+    assert "not this model's" in report.notes[0]
+    model = Two()
+    model.forward = lambda x: critic(model.second(model.first(x)).expand(4, 2))
+    finding = only(md.explain(model(x).mean(), model, optim.SGD(model.parameters())))
+    assert finding.kind == "missing from the optimizer"
+
+
+def test_a_staircase_cuts_the_gradient_unless_it_is_bypassed():
+    layer, x = nn.Linear(2, 2), md.randn(4, 2)
+    assert "cut by round" in only(md.explain(layer(x).round().sum(), layer)).what
+    y = layer(x)
+    assert not md.explain((y + (y.round() - y).detach()).sum(), layer)
+    assert not md.explain((y.sign() * y).sum(), layer)
+
+
+def test_a_weak_second_head_is_no_explosion_and_a_penalty_hides_no_vanishing():
+    body, head, extra = nn.Linear(8, 8), nn.Linear(8, 1), nn.Linear(8, 1)
+    hidden = body(md.randn(16, 8)).relu()
+    assert not md.explain(head(hidden).mean() + 1e-5 * extra(hidden).mean())
+    deep = nn.Sequential(*(m for _ in range(20) for m in (nn.Linear(8, 8), nn.Sigmoid())))
+    loss = deep(md.randn(16, 8)).mean() + sum((p * p).sum() for p in deep.parameters())
+    assert only(md.explain(loss)).kind == "vanishing gradient"
+
+
+def test_an_explosion_through_time_and_dead_channels():
+    rnn = nn.RNN(4, 16, nonlinearity="relu")
+    with md.no_grad():
+        rnn.weight_hh_l0.copy_(1.4 * md.eye(16))
+    report = md.explain(rnn(md.randn(30, 8, 4))[0][-1].mean(), rnn)
+    assert only(report).kind == "exploding gradient"
+    model = nn.Sequential(nn.Conv1d(2, 10, 3), nn.ReLU(), nn.Conv1d(10, 4, 3))
+    with md.no_grad():
+        model[0].bias[1:] = -50
+    assert only(md.explain(model(md.randn(16, 2, 20)).mean())).what.startswith("90%")
+
+
+def test_the_advice_fits_the_op():
+    x = leaf(4.0, 0.0)
+    assert "outside -1 to 1" in only(md.explain(x.acos().sum())).advice
+    assert "a / md.where(ok, b, 1.0)" in only(md.explain(md.where(x > 0, 1 / x, x).sum())).advice
+
+
+def test_a_notebook_gets_the_report_as_escaped_text():
+    x = leaf(4.0, 0.0)
+    page = md.explain(md.where(x < 9, x.log(), x).sum())._repr_html_()
+    assert "md.where(x &lt; 9" in page

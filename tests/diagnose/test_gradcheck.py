@@ -60,10 +60,15 @@ PLANTED = {
         (product(b=lambda grad, a: grad.T @ a), OBLONGS),
         (own(lambda x: x.T, x=lambda grad: grad), SQUARES[:1]),
         (own(lambda x: x.T, x=lambda grad: grad), X),
+        (own(lambda x: x.T, x=lambda grad, x_shape: grad.reshape(x_shape)), X),
     ],
     "a broadcast not summed": [
         (add_bias(lambda grad: grad[0]), [*X, normal(3)]),
         (add_bias(lambda grad: grad.mean(0)), [*X, normal(3)]),
+        (add_bias(lambda grad: grad[0]), [normal(32, 20), normal(20)]),
+        (add_bias(lambda grad: grad.mean(0)), [normal(32, 20), normal(20)]),
+        (add_bias(lambda grad: grad[0, 0]), [*X, np.array(2.0)]),
+        (add_bias(lambda grad: grad.sum(1)), [*X, normal(3)]),
         (scale_rows(lambda grad, x: grad * x), [*X, normal(2)]),
         (scale_rows(lambda grad, x: grad * x), [SQUARES[0], normal(3)]),
         (scale_rows(lambda grad, x: (grad * x)[:, 0]), [*X, normal(2)]),
@@ -156,10 +161,58 @@ def doubled_in_place(x):
         (own(lambda x: x + np.zeros(3)), "a wrong dtype"),
         (own(doubled_in_place), "an edited input"),
         (cube(lambda grad, x: -3 * grad * x * x), "a wrong sign"),
-        (own(lambda x: x * 2), "the rule fails"),
+        (own(lambda x: x * 2), "no rule"),
     ],
 )
 def test_check_op_names_each_problem_and_leaves_the_input_alone(op, fault):
     x = md.tensor(X[0])
     assert md.check_op(op, x).faults == [fault]
     np.testing.assert_equal(x.numpy(), X[0])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_incoming_gradient_is_never_the_learners_own_data(seed):
+    x = np.random.default_rng(seed).normal(size=(3, 5))
+    assert md.gradcheck(lambda x: nn.functional.layer_norm(x, (5,)), x, order=2)
+    assert not md.gradcheck(own(lambda x: 2 * x, x=lambda x: 2 * x), x)
+
+
+def test_tensors_inside_a_list_are_checked_and_named():
+    assert md.gradcheck(md.concat, [normal(2), normal(3)])
+    report = md.gradcheck(lambda x, ys: x * ys[0] + ys[1].detach(), *X, [normal(3), normal(3)])
+    assert [c.name for c in report.comparisons if c.fault] == ["`ys[1]`"]
+
+
+def test_a_slip_that_shows_only_in_a_later_call_of_the_op():
+    def power(x, /, n: float):
+        return x**n
+
+    op = own(power, x=lambda grad, x, n: grad * 2 * x ** (n - 1))
+    assert md.gradcheck(lambda x: op(x, 2.0) + op(x, 3.0), *X).faults == ["a constant factor"]
+
+
+def test_a_factor_is_told_from_a_formula_at_equal_inputs():
+    for x in (md.tensor(2.0), md.full((3,), 2.0)):
+        assert md.gradcheck(cube(lambda grad, x: grad * x * x), x).faults == ["a constant factor"]
+        assert md.gradcheck(cube(lambda grad, x: grad * 3 * x), x).faults == ["a wrong formula"]
+
+
+def test_the_last_cell_of_a_large_input_is_always_tried():
+    keep = md.tensor(np.arange(1600) < 1599)
+    assert not md.gradcheck(cube(lambda grad, x: 3 * grad * x * x * keep), positive(1600))
+
+
+def test_check_op_tries_other_shapes_and_the_family():
+    turned = own(lambda x: x.T, x=lambda grad: grad.T, infer=md.rules.same_as_input)
+    assert md.check_op(turned, normal(3, 3)).faults == ["a wrong shape rule"]
+    square_only = own(lambda x: x + x.T, x=lambda grad: grad + grad.T, infer=md.rules.same_as_input)
+    assert md.check_op(square_only, normal(3, 3))
+    centred = md.Op(lambda x: x - x.mean(), name="centred", family=md.Family.TRANSFORM)
+    assert md.check_op(centred, normal(3, 3)).faults == ["a wrong family"]
+    assert md.check_op(md.registry["mul"], normal(3, 3), normal(3, 3, seed=1))
+
+
+def test_a_rule_that_edits_its_gradient_is_reported_not_raised():
+    assert md.check_op(own(lambda x: 2 * x, x=lambda grad: grad.mul_(2)), *X).faults == [
+        "the rule fails"
+    ]

@@ -33,3 +33,16 @@ def test_heat_on_the_graph():
     costs, loss = profiled()
     assert "ms" in costs.draw(loss).svg
     assert costs.draw(loss, by="memory").svg != md.draw(loss).svg
+
+
+def test_a_compiled_call_is_timed_as_the_generated_code():
+    fast, x = md.compile(lambda x: ((x * 2).relu(), x + 1)), md.randn(100, requires_grad=True)
+    with md.profile() as costs:
+        a, b = fast(x)
+        loss = a @ b
+        loss.backward()
+    row = {row.name: row for row in costs.by_op}["compiled"]
+    assert (row.calls, row.forward_bytes, row.backward_bytes) == (1, 800, 400)
+    assert row.forward_ms > 0
+    assert row.backward_ms > 0
+    assert "ms" in costs.draw(loss).svg
