@@ -1,6 +1,7 @@
 """The checks of lesson 13, on the transformer."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,28 +21,22 @@ def _(causal_attention: Callable[..., Any]) -> None:
             tensor(rng.standard_normal((time, n), np.float32)) for n in (width, width, value_width)
         )
         got = causal_attention(q, k, v)
-        mistakes = {
-            "Places can still see later ones. Hide those scores before the softmax.": {},
-            "Divide the scores by the square root of the queries' width.": {
-                "is_causal": True,
-                "scale": 1.0,
-            },
-            "You hide the past. Row i may see columns 0 to i.": {
-                "attn_mask": tensor(np.tri(time, dtype=bool).T)
-            },
-        }
-        hint = (
-            "Scale the scores by the queries' width, set the later ones to -inf (not 0), take "
-            "softmax along each row, and multiply by the values. A place may see itself."
-        )
-        for message, options in mistakes.items():
-            if time > 1 and _is_like(got, _attention(q, k, v, options)):
-                hint = message
-        expect(got, _attention(q, k, v, {"is_causal": True}), hint)
-
-
-def _attention(q: Tensor, k: Tensor, v: Tensor, options: Any) -> Tensor:
-    return scaled_dot_product_attention(q, k, v, **options)
+        attention = partial(scaled_dot_product_attention, q, k, v)
+        wanted = attention(is_causal=True)
+        if _is_like(got, wanted):
+            continue
+        if _is_like(got, attention()):
+            hint = "Places can still see later ones. Hide those scores before the softmax."
+        elif _is_like(got, attention(is_causal=True, scale=1.0)):
+            hint = "Divide the scores by the square root of the queries' width."
+        elif _is_like(got, attention(tensor(np.tri(time, dtype=bool).T))):
+            hint = "You hide the past. Row i may see columns 0 to i."
+        else:
+            hint = (
+                "Scale the scores by the queries' width, set the later ones to -inf (not 0), take "
+                "softmax along each row, and multiply by the values. A place may see itself."
+            )
+        expect(got, wanted, hint)
 
 
 def _is_like(got: Any, other: Tensor) -> bool:

@@ -17,7 +17,11 @@ def share_of_real_words(temperature):
 assert share_of_real_words(0.2) > max(0.75, share_of_real_words(1.5) + 0.2)
 
 heads = md.concat(looks).numpy()
-assert not np.triu(heads, 1).any() and heads.diagonal(-1, 1, 2).mean(1).max() > 0.5
+assert not np.triu(heads, 1).any()
+on_the_last_four = np.triu(heads[:4], -3).sum(2)[:, 6:]  # even weights would give 0.42
+assert on_the_last_four.mean() > 0.6
+into = [s.node.inputs[s.handoff.position] for s in md.step(word_loss).steps if s.handoff]
+assert sum(node.shape == model.tokens.weight.shape for node in into) == 2
 saved = md.load("constitution.safetensors")
 assert all(md.equal(saved[name], p) for name, p in model.named_parameters())
 """
