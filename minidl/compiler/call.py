@@ -14,7 +14,7 @@ import numpy as np
 from minidl.compiler.program import Backward, Program
 from minidl.compiler.recompute import pull_back
 from minidl.compiler.watching import is_inspected, timed
-from minidl.core.autodiff import _edited
+from minidl.core.autodiff import edited_error
 from minidl.core.dtypes import Array
 from minidl.core.errors import MinidlError
 from minidl.core.lod import LoD
@@ -109,7 +109,7 @@ def _backward(call: Call, grads: dict[int, Tensor], wanted: list[bool]) -> list[
     for place in range(count) if backward is None else code.watched:
         x = tensors[place]
         if x._version is not None and x._version.edited > node.order:
-            raise _edited(node, place if place < count else -1, x)
+            raise edited_error(node, place if place < count else -1, x)
     if backward is None:
         return _op_by_op(program, tensors[:count], seeds, grads, wanted)
     if observers:

@@ -21,7 +21,7 @@ from minidl.core.tensor import Tensor, refresh
 from minidl.graph.graph import Graph, Traced
 from minidl.graph.input import Input
 from minidl.graph.naming import Unique
-from minidl.graph.trace import _attributes_kept, argument_names
+from minidl.graph.trace import attributes_kept, argument_names
 from minidl.nn.module import Module
 
 _PLAIN = (Number, str, bytes, type(None), np.generic, np.dtype, enum.Enum)
@@ -88,7 +88,7 @@ def capture(
     roots = [] if for_one_call else [fn, *args, *keywords.values()]
     with ExitStack() as stack:
         for module in _outermost(_modules_among(roots, links_from(roots))):
-            stack.enter_context(_attributes_kept(module, tape))
+            stack.enter_context(attributes_kept(module, tape))
         stack.enter_context(_only_ops(tape))
         with using(tape=tape, layer=root, expanding=True, repeating=None, differentiating=None):
             outputs, result = _outputs(fn(*args, **keywords))

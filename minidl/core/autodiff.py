@@ -187,14 +187,14 @@ def _fetch(node: Node, kind: str, position: int) -> Any:
     if not isinstance(value, Tensor):
         return value
     if value._version is not None and value._version.edited > node.order:
-        raise _edited(node, position, value)
+        raise edited_error(node, position, value)
     if kind == "out" and (state.grad_enabled or state.tape or value._array is None):
         value = value._alias()
         value._node, value._requires_grad = node, True
     return value
 
 
-def _edited(node: Node, position: int, value: Tensor) -> GradientError:
+def edited_error(node: Node, position: int, value: Tensor) -> GradientError:
     site = value._shared_version().site
     name = value.name or name_in(node, position) or name_of(value) or "A tensor"
     return GradientError(

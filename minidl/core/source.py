@@ -27,10 +27,12 @@ _OURS = (
     contextlib.contextmanager.__code__.co_filename,
     np.errstate.__call__.__code__.co_filename,
 )
+# The course's model is there to be stepped through, like the learner's own code.
+_EXAMPLE = os.path.join(_OURS[0], "course", "gpt.py")
 
 
 def is_ours(code: CodeType) -> bool:
-    return code.co_filename.startswith(_OURS)
+    return code.co_filename.startswith(_OURS) and code.co_filename != _EXAMPLE
 
 
 def user_frame(skip: int = 0) -> FrameType:
@@ -39,7 +41,9 @@ def user_frame(skip: int = 0) -> FrameType:
     Looking at a frame costs time, so a caller that knows of `skip` more of ours can say so.
     """
     frame = sys._getframe(2 + skip)
-    while frame.f_code.co_filename.startswith(_OURS) and frame.f_back:
+    while (file := frame.f_code.co_filename).startswith(_OURS) and file != _EXAMPLE:
+        if frame.f_back is None:
+            break
         frame = frame.f_back
     return frame
 

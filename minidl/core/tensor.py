@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from minidl.core import dtypes as dt
-from minidl.core.convert import print_options, to_array
+from minidl.core.convert import from_sizes_or_data, print_options
 from minidl.core.cuts import note_cut
 from minidl.core.display import Displayable
 from minidl.core.errors import DTypeError, GradientError, NoValueError, ShapeError
@@ -84,10 +84,7 @@ class Tensor(TensorMethods, Displayable):
 
     def __init__(self, *data: Any) -> None:
         """As in PyTorch, always float32: `Tensor([1, 2])` holds data, `Tensor(2, 3)` is a shape."""
-        is_shape = all(isinstance(size, int) for size in data)
-        if len(data) > 1 and not is_shape:
-            raise ShapeError("Tensor takes one list of numbers, or sizes. Is a [ ] missing?")
-        array = np.zeros(data or 0, dt.float32) if is_shape else to_array(data[0], dt.float32)
+        array = from_sizes_or_data(data, dt.float32)
         self._array, self.spec, self._born = array, Spec(array.shape, array.dtype), tick()
 
     @classmethod

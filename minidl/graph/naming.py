@@ -80,11 +80,11 @@ def paths_of(modules: Iterable[Module]) -> dict[Module, str]:
     for root in roots:
         own = unique(variables.get(id(root)) or type(root).__name__.lower())
         for path, module in root.named_modules("" if models == [root] else own):
-            # In a Sequential, the class says more than a bare number.
-            is_number = path.isdigit()
-            paths.setdefault(
-                module, f"{type(module).__name__.lower()}{path}" if is_number else path
-            )
+            # In a Sequential, the class says more than a bare number: linear2, not 2 or 1.2.
+            outer, dot, number = path.rpartition(".")
+            if path.replace(".", "").isdigit():
+                path = f"{outer}{dot}{type(module).__name__.lower()}{number}"
+            paths.setdefault(module, path)
     return paths
 
 

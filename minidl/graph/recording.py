@@ -202,7 +202,9 @@ def _notes(nodes: list[Node], names: dict[Node, Name]) -> list[str]:
         ]
     uses = [(x, n) for n in nodes for x in n.inputs if isinstance(x, Leaf) and not n.is_copy]
     gone = [x for x, _ in uses if x.tensor is None or x.tensor.spec != x.spec]
-    versions = ((x, n, x.tensor._version) for x, n in uses if x.tensor is not None)
+    # A layer in train mode has updated its own running statistics, and a replay does not use them.
+    read = [(x, n) for x, n in uses if not _is_statistic(x, n)]
+    versions = ((x, n, x.tensor._version) for x, n in read if x.tensor is not None)
     edited = [x for x, n, version in versions if version and version.edited > n.order]
 
     def listed(leaves: list[Leaf]) -> str:
@@ -220,6 +222,11 @@ def _notes(nodes: list[Node], names: dict[Node, Name]) -> list[str]:
             "current values give."
         ]
     return []
+
+
+def _is_statistic(leaf: Leaf, reader: Node) -> bool:
+    is_learned = isinstance(leaf.tensor, Parameter)
+    return reader.attrs.get("training") is True and reader.inputs[0] is not leaf and not is_learned
 
 
 def _add_backward(recording: Recording) -> None:

@@ -39,7 +39,7 @@ def trace(fn: Callable[..., Any], *examples: Any) -> Graph:
     model = fn if isinstance(fn, Module) else None
     tape, root = Tape(symbolic=True), Scope(None, None)
     switches = {"grad_enabled": True, "repeating": None, "differentiating": None}
-    with _attributes_kept(model, tape), using(tape=tape, layer=root, **switches):
+    with attributes_kept(model, tape), using(tape=tape, layer=root, **switches):
         outputs = fn(*inputs)
     traced = Traced(model, tape.nodes, tape.updates, root.pins, [[x] for x in tensors])
     return Graph(inputs, outputs, _traced=traced)
@@ -62,7 +62,7 @@ def _specs(examples: list[Tensor]) -> list[Spec]:
 
 
 @contextmanager
-def _attributes_kept(model: Module | None, tape: Tape) -> Iterator[None]:
+def attributes_kept(model: Module | None, tape: Tape) -> Iterator[None]:
     """Undo each `self.last = h`, which would leave the model holding a tensor without data."""
     before = [(module, dict(vars(module))) for module in (model.modules() if model else ())]
     replaced = {}

@@ -110,3 +110,11 @@ def test_a_replay_in_double_precision_with_one_value_changed():
 def test_too_many_ops_are_refused_before_any_replay():
     with pytest.raises(md.ArgumentError, match="2 ops, and views take up to 1"):
         record(lambda x: x * 2 + 1, md.ones(2), most_ops=1)
+
+
+def test_batch_norms_own_update_of_its_statistics_gets_no_banner():
+    norm = nn.BatchNorm1d(2)
+    assert record(norm(md.randn(4, 2)).sum()).notes == []
+    loss = norm.eval()(md.randn(4, 2)).sum()
+    norm.running_mean += 1
+    assert "running_mean changed" in record(loss).notes[0]
