@@ -20,6 +20,7 @@ from minidl.diagnose.arithmetic import cell_name, factor, number, terms_of
 from minidl.diagnose.nudge import Check
 from minidl.diagnose.probe import ByOperand, Function, Index, holding
 from minidl.diagnose.worked import run_definition
+from minidl.graph.recording import Recording
 
 _MOST_NAMED = 6  # operands, or cells of one
 
@@ -55,6 +56,8 @@ class Why:
     parts: list[Why] = field(default_factory=list)  # one for each use of a tensor used many times
     check: Check | None = None
     nudged: str = ""
+    # For its picture: the run, the node, the cell, and whether the gradient was asked for.
+    asked: tuple[Recording, Node, Index, bool] | None = None
 
     @property
     def question(self) -> str:

@@ -51,7 +51,7 @@ SAFE_FORMS = {
     "var": _SPREAD,
     "std": _SPREAD,
     "full": "It is written in the code. Fill with a finite number.",
-    "compiled": "It arose inside. Run it again in `with md.detect_anomaly():` to find the op.",
+    "compiled": "It arose inside. To find the op, explain the uncompiled function's result.",
     "softmax": _MASKED,
     "log_softmax": _MASKED,
     "mean": "The mean of no elements is 0 / 0. Check that the selection is not empty.",

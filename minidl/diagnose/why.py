@@ -43,13 +43,13 @@ def why(target: Any, *inputs: Any, of: Any = None, at: Any = (), grad: bool = Fa
     if recording.values[node].is_symbolic:
         raise NoValueError(" ".join([f"{name} has no numbers to explain.", *recording.notes]))
     index, explainer = _index(at, name, node.shape), Explainer(recording)
-    if not grad:
-        return explainer.value(node, index)
-    if not recording.grads:
+    if grad and not recording.grads:
         raise GradientError("Gradients start from one real number that wants them, such as a loss.")
-    if node not in recording.grads:
+    if grad and node not in recording.grads:
         raise GradientError(f"No gradient reaches {name}. Does it have requires_grad=True?")
-    return explainer.gradient(node, index)
+    answer = explainer.gradient(node, index) if grad else explainer.value(node, index)
+    answer.asked = (recording, node, index, grad)
+    return answer
 
 
 class Explainer:
