@@ -21,7 +21,7 @@ from minidl.core.tensor import Tensor, refresh
 from minidl.graph.graph import Graph, Traced
 from minidl.graph.input import Input
 from minidl.graph.naming import Unique
-from minidl.graph.trace import attributes_kept, argument_names
+from minidl.graph.trace import argument_names, attributes_kept
 from minidl.nn.module import Module
 
 _PLAIN = (Number, str, bytes, type(None), np.generic, np.dtype, enum.Enum)
