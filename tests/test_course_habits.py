@@ -1,6 +1,7 @@
 """Lines from popular PyTorch courses, which must run unchanged and give PyTorch's results."""
 
 import importlib
+import time
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 import minidl as md
 from minidl import nn
+from minidl.core.state import using
 from minidl.nn import functional as F
 from tests.peers import agree
 
@@ -35,6 +37,7 @@ WITH_GRADIENTS = [
     "T.autograd.functional.hessian(lambda x: x.logsumexp(0, keepdim=True), a[0])",
 ]
 WITHOUT_GRADIENTS = [
+    "T.Tensor(a.size()).zero_()",
     "T.FloatTensor(a.size()).zero_(), a.new(b.size()).zero_(), T.LongTensor((3, 4))",
     "a.view(b.T.size()), T.zeros(a.size()), a[0].expand(b.size()), F.layer_norm(a, b.size())",
     "T.div(a, b, rounding_mode='floor'), T.div((a * 9).long(), 2, rounding_mode='trunc')",
@@ -293,3 +296,21 @@ def test_samplers_choose_the_examples():
     )
     assert (len(drawn), set(drawn)) == (1000, {1, 2})
     assert 850 < drawn.count(2) < 950
+
+
+def test_a_profile_counts_a_functions_forward():
+    class Slow(md.autograd.Function):
+        forward = staticmethod(lambda ctx, x: time.sleep(0.02) or x * 2)
+
+    seconds = {}
+    with using(observers=(lambda op, *rest: seconds.update({op.name: rest[-1]}),)):
+        Slow.apply(md.ones(2))
+    assert seconds["Slow"] >= 0.02
+
+
+@pytest.mark.parametrize(
+    ("cell", "gates"), [(nn.GRUCell, "reset keep new"), (nn.LSTMCell, "write keep new show c")]
+)
+def test_a_cells_gates_have_names(cell, gates):
+    graph = md.trace(cell(2, 3), md.ones(1, 2))
+    assert all(graph[name] is not None for name in gates.split())

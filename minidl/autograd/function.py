@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
+from time import perf_counter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -135,10 +136,13 @@ class Function:
                 "or compile it, write it as an @md.op with a shape rule."
             )
         call = _Call(cls, args)
+        started = perf_counter()
         ctx, result = call.run(xs)
+        observers = tuple(_adding(perf_counter() - started, x) for x in state.observers)
         outputs = list(result) if isinstance(result, tuple) else [result]
         if call.note(ctx, outputs):
-            out = cls._op(xs, call=call)
+            with using(observers=observers):
+                out = cls._op(xs, call=call)
             if out.requires_grad:  # backward frees `saved`, and so the context with it
                 out.node.saved = [*[None] * len(xs), ctx]
             fresh = dict(zip(call.live, call.unpack(out), strict=True))
@@ -147,6 +151,11 @@ class Function:
         outputs = [y.detach() if isinstance(y, Tensor) else y for y in outputs]
         outputs = [fresh.get(place, y) for place, y in enumerate(outputs)]
         return tuple(outputs) if isinstance(result, tuple) else outputs[0]
+
+
+def _adding(seconds: float, observer: Callable[..., None]) -> Callable[..., None]:
+    """`forward` has run before its op does, so a profile is told that time as well."""
+    return lambda op, xs, attrs, out, own: observer(op, xs, attrs, out, own + seconds)
 
 
 class _Call:

@@ -31,21 +31,31 @@ def relu_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
     return ((from_x + from_h).relu(),)
 
 
+def _called(name: str, x: Tensor) -> Tensor:
+    """What the views call it. They read names from the learner's source, not from ours."""
+    if x._node is not None:
+        x._node.label = name
+    return x
+
+
 def gru_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
     (h,) = state
     x_reset, x_keep, x_new = from_x.chunk(3, -1)
     h_reset, h_keep, h_new = from_h.chunk(3, -1)
-    reset, keep = (x_reset + h_reset).sigmoid(), (x_keep + h_keep).sigmoid()
-    new = (x_new + reset * h_new).tanh()
+    reset = _called("reset", (x_reset + h_reset).sigmoid())
+    keep = _called("keep", (x_keep + h_keep).sigmoid())
+    new = _called("new", (x_new + reset * h_new).tanh())
     return (new + keep * (h - new),)
 
 
 def lstm_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
     _, c = state
     write, keep, new, show = (from_x + from_h).chunk(4, -1)
+    keep, write = _called("keep", keep.sigmoid()), _called("write", write.sigmoid())
+    new, show = _called("new", new.tanh()), _called("show", show.sigmoid())
     # The memory c is only scaled and added to, so a gradient can travel far back along it.
-    c = keep.sigmoid() * c + write.sigmoid() * new.tanh()
-    return show.sigmoid() * c.tanh(), c
+    c = _called("c", keep * c + write * new)
+    return show * c.tanh(), c
 
 
 class Rule(NamedTuple):
