@@ -1,4 +1,4 @@
-"""What a notebook shows for a tensor, a Module, a Graph or an op on the last line of a cell.
+"""What a notebook shows for a tensor, a Module, a Graph, an op or a Why on a cell's last line.
 
 Only plain HTML and images are used, since that is what an untrusted notebook keeps.
 """
@@ -11,6 +11,7 @@ from minidl.core.accumulation import Blockwise
 from minidl.core.describe import describe
 from minidl.core.op import Op
 from minidl.core.tensor import Tensor
+from minidl.diagnose.cells import Why
 from minidl.graph.graph import Graph
 from minidl.nn.module import Module
 from minidl.viz.blocks import picture_of
@@ -21,13 +22,20 @@ _LEFT = 'style="text-align:left"'
 
 
 def mimebundle(obj: Any) -> dict[str, Any]:
-    """The ways to show `obj`, by MIME type. IPython adds the plain repr itself."""
+    """The ways to show `obj`, by MIME type. IPython adds the plain repr itself.
+
+    The larger views are imported late, so that a tensor does not wait for them.
+    """
     if isinstance(obj, Tensor):
         return show(obj)._repr_mimebundle_()
     if isinstance(obj, Blockwise):
         return picture_of(obj)._repr_mimebundle_()
+    if isinstance(obj, Why):
+        from minidl.viz.panel.still import why_html
+
+        return {"text/html": why_html(repr(obj), *obj.asked)} if obj.asked else {}
     if isinstance(obj, Graph):
-        from minidl.viz.drawing import draw  # a tensor should not wait for Graphviz
+        from minidl.viz.drawing import draw
 
         return {"text/html": draw(obj).html}
     return {"text/html": _op(obj) if isinstance(obj, Op) else _module(obj)}

@@ -26,6 +26,7 @@ class Band(NamedTuple):
     stop: int
     name: str
     is_major: bool = False  # it also starts a group of sequences
+    short_name: str = ""  # for where the name does not fit
 
 
 def sequence_bands(lod: LoD) -> list[Band]:
@@ -37,7 +38,7 @@ def sequence_bands(lod: LoD) -> list[Band]:
         groups = zip(names, pairwise(level), strict=True)
         names = [f"{name}.{i}" for name, (start, stop) in groups for i in range(stop - start)]
     spans = zip(names, pairwise(lod[-1]), strict=True)
-    return [Band(0, *span, f"seq {name}", name.endswith(".0")) for name, span in spans]
+    return [Band(0, *span, f"seq {name}", name.endswith(".0"), name) for name, span in spans]
 
 
 def fences(bands: Sequence[Band], shape: Shape, width: float, height: float) -> Drawing:
@@ -51,8 +52,10 @@ def fences(bands: Sequence[Band], shape: Shape, width: float, height: float) -> 
         start, stop = round(band.start * step, 1), round(band.stop * step, 1)
         if back == 1:
             fence, bracket = f"M{start} 0V{height}", f"M{start + 2} -5H{stop - 2}"
-            fits = text_width(band.name) <= stop - start + 6
-            name = label(band.name, (start + stop) / 2, -9)
+            room = stop - start + 6
+            words = band.name if text_width(band.name) <= room else band.short_name
+            fits = bool(words) and text_width(words) <= room
+            name = label(words, (start + stop) / 2, -9)
             top = max(top, 20 if fits else 5)
         else:
             fence, bracket = f"M0 {start}H{width}", f"M-5 {start + 2}V{stop - 2}"

@@ -59,7 +59,8 @@ def _arguments(node: Node, inputs: Sequence[Text | None]) -> list[str]:
     while arguments and arguments[-1] == "None":
         arguments.pop()
     for key, value in node.attrs.items():
-        if key not in _PLUMBING and repr(value) != repr(node.op.attributes[key].default):
+        is_unset = value is None or repr(value) == repr(node.op.attributes[key].default)
+        if key not in _PLUMBING and not is_unset:
             arguments.append(f"{key}={_attribute(key, value)}")
     return arguments
 

@@ -134,7 +134,7 @@ def test_pictures_show_without_a_click():
     assert broadcast.texts["md-caption"][1] == "b, copied to 4 rows"
     assert digits(broadcast, 1, (4, 3)) == [[0.5, -0.5, 0.5]] * 4
     assert "b was copied to 4 rows" in summed["why"]
-    assert Page(panel.body(steps[0]))["arithmetic"] == "A copy of x1[1, 0] = 2"
+    assert Page(panel.body(steps[0]))["arithmetic"] == "A copy of x2[0, 2] = 2"
     assert "5 of the 12 cells of a" in mask["why"]
     assert {"partial", "combined", "0:4"} <= set(Page(panel.body(steps[5])).words)
 
@@ -154,7 +154,7 @@ def test_single_numbers_have_no_line_of_shapes():
 
 def test_a_long_heading_keeps_only_the_definition():
     model = nn.Sequential(nn.Linear(2, 2), nn.ReLU(), nn.Linear(2, 2))
-    last = pages(model, md.ones(1, 2))[-1]
+    last = pages(lambda x: model(x), md.ones(1, 2))[-1]
     assert last["formula"] == "linear2 = relu1 @ linear2.weight.T + linear2.bias"
 
 

@@ -108,13 +108,14 @@ class Diagram:
 
     @property
     def rows(self) -> int:
-        """About how many boxes stand side by side, at most. A frame takes the room of one."""
+        """About how many boxes stand side by side, at most. A frame takes the room of two."""
         rank = self.rank_of()
-        for edge in reversed(self.edges):  # a leaf waits just before its first reader
-            if edge.source.role != "forward":
+        readers = {edge.target for edge in self.edges}
+        for edge in reversed(self.edges):  # what reads nothing waits just before its first reader
+            if edge.source not in readers:
                 rank[edge.source] = rank[edge.target] - 1
         framed = {rank[box] for box in self.boxes if box.frames}
-        return max(Counter([*rank.values(), *framed]).values())
+        return max(Counter([*rank.values(), *framed, *framed]).values())
 
     @property
     def detours(self) -> int:

@@ -16,7 +16,7 @@ from minidl.viz.panel.scene import Figure, Scene
 from minidl.viz.picture import text_width
 
 # Pixels for all of a step's grids. Heat maps can shrink, so they leave more for the explanation.
-_WIDTH, _BESIDE_WHY, _HEAT_WIDTH, _HEIGHT = 910, 690, 600, 124
+_WIDTH, _BESIDE_WHY, _HEAT_WIDTH, _HEIGHT = 910, 640, 600, 124
 
 
 class Pick(NamedTuple):
@@ -110,8 +110,9 @@ def figures(
 
 
 def unbroken(words: str) -> str:
-    """Text whose numbers stay whole. A browser would break 1e-4 after its minus sign."""
-    return re.sub(r"\S*\de-\d\S*", r'<span style="white-space:nowrap">\g<0></span>', escape(words))
+    """A browser would break 1e-4 after its minus sign, and leave a ✓ alone on a line."""
+    whole = r"\S+ [✓✗]|\S*\de-\d\S*"
+    return re.sub(whole, r'<span style="white-space:nowrap">\g<0></span>', escape(words))
 
 
 def aside(words: str) -> str:
@@ -126,8 +127,8 @@ def page(scene: Scene, table: str, hides_shape: bool = False) -> str:
     return (
         '<div class="md-panel"><div class="md-heading">'
         f'<span class="md-formula">{escape(scene.heading)}</span>'
-        f'<span class="md-shapes">{sizes.line(scene, hides_shape)}</span></div>'
-        f'<div class="md-sentence">{escape(scene.sentence)}</div>{_rule_source(scene)}'
+        f'<span class="md-shapes">{sizes.line(scene, hides_shape)}</span>'
+        f'<div class="md-sentence">{escape(scene.sentence)}</div></div>{_rule_source(scene)}'
         f'<div class="md-table">{table}</div></div>'
     )
 

@@ -105,9 +105,7 @@ class Panel:
     def _why_box(self, scene: Scene, pick: Pick, why: Why, was_clicked: bool) -> str:
         is_result, text = pick.figure is scene.result, why.arithmetic
         asides = [scene.note] if is_result and scene.note else []
-        # Beside low grids, a narrow box would be the tallest thing. It goes under them instead.
-        is_low = all(layout.grid_of(scene, figure).plane[0] <= 3 for figure in scene.figures)
-        blocks, width = "", 320.0 if is_low else 215.0
+        blocks = room = ""
         if why.nudged and why.terms is not None and len(why.terms):
             order = ["incoming gradient", "slope"]
             # Write each product in the order in which its factors stand on the screen.
@@ -122,7 +120,7 @@ class Panel:
             if drawing := blocks_behind(scene.step.node, operands, why):
                 blocks = layout.aside("The same, one block of elements at a time:")
                 blocks += f'<div class="md-blocks">{drawing.svg}</div>'
-                width = drawing.width + 24
+                room = f' style="flex-basis:{drawing.width + 24:g}px"'
         lines = [
             f"<div><b>{layout.unbroken(why.question)}</b></div>",
             f'<div class="md-arithmetic">{layout.unbroken(text)}</div>',
@@ -134,7 +132,7 @@ class Panel:
             is_unchecked = why.nudged and not why.check
             asides.append("Click a number to check it." if is_unchecked else "Click any number.")
         lines += [blocks, layout.aside(" ".join(asides))]
-        return f'<div class="md-why" style="flex-basis:{width:g}px">{"".join(lines)}</div>'
+        return f'<div class="md-why"{room}>{"".join(lines)}</div>'
 
 
 def _is_small(scene: Scene) -> bool:

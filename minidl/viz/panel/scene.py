@@ -93,8 +93,9 @@ def _took_part(formula: Formula, figure: Figure, cell: Array, why: Why) -> Array
 
 
 def first_sentence(doc: str | None) -> str:
-    """A docstring's first paragraph, on one line."""
-    return " ".join((doc or "").strip().split("\n\n")[0].partition(">>>")[0].split())
+    """A docstring's first paragraph, on one line and without its backticks."""
+    paragraph = (doc or "").strip().split("\n\n")[0].partition(">>>")[0]
+    return " ".join(paragraph.replace("`", "").split())
 
 
 class Stage:
@@ -130,7 +131,8 @@ class Stage:
         if definition := definition_text(self.recording, names, node):
             is_short = len(f"{name} = {formula} = {definition}") <= _LONGEST_HEADING
             sides = [str(formula), definition] if is_short else [definition]
-        if name in (self.recording.names[node].text, names.loss):  # not an expression
+        is_name = name in (self.recording.names[node].text, names.loss)  # and not an expression
+        if is_name and not sides[0].startswith(f"{name}("):
             sides.insert(0, name)
         heading = " = ".join(dict.fromkeys(sides))
         operands, tail = self._operands(formula, formula.raw.inputs, of_last_op=True)

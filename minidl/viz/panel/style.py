@@ -11,14 +11,17 @@ CSS = f"""
 .md-source.md-backward mark {{background:var(--md-backward-fill)}}
 
 .md-panel {{position:relative; color:var(--md-text)}}
-.md-panel .md-heading {{display:flex; flex-wrap:wrap; align-items:baseline; gap:0 22px;
-  padding-right:170px}}
+.md-panel .md-heading {{margin-bottom:6px}}
+.md-panel .md-heading::before {{content:""; float:right; width:180px; height:20px}}
+.md-panel .md-heading > span {{margin-right:18px}}
 .md-panel .md-formula {{font-size:15px; font-weight:600; overflow-wrap:anywhere;
   white-space:pre-wrap}}
-.md-panel .md-shapes {{font:13px {MONO}}}
+.md-panel .md-shapes {{display:inline-block; font:13px {MONO}}}
 .md-panel .md-shapes mark {{color:inherit; background:var(--md-forward-fill); padding:1px 2px;
   border-bottom:2px solid var(--md-forward)}}
-.md-panel .md-sentence {{margin:2px 0 8px; font-size:13px; overflow-wrap:anywhere}}
+/* Too wide for the first line, but it can follow shapes that have dropped to the second. */
+.md-panel .md-sentence {{display:inline-block; min-width:66%; font-size:13px;
+  overflow-wrap:anywhere}}
 .md-panel summary {{position:absolute; top:1px; right:0; font-size:13px; cursor:pointer;
   color:var(--md-forward)}}
 .md-panel pre {{font:12px/1.45 {MONO}; margin:0 0 8px; padding:8px 10px; max-height:260px;
@@ -35,7 +38,7 @@ CSS = f"""
 .md-panel [data-pick], .md-panel [data-pick-at] {{cursor:pointer}}
 .md-panel g[data-pick]:hover rect {{filter:brightness(.9)}}
 
-.md-panel .md-why {{flex:1 1 215px; box-sizing:border-box; min-width:0; padding:8px 12px;
+.md-panel .md-why {{flex:1 1 270px; box-sizing:border-box; min-width:0; padding:8px 12px;
   border-radius:8px; background:var(--md-card); font-size:13px; overflow-wrap:anywhere}}
 .md-panel .md-why > * + * {{margin-top:4px}}
 /* Under the grids it has the whole width, so its lines run on. */
