@@ -24,7 +24,7 @@ _MOST_BLOCKS = 128  # along each side of a heat map
 _MOST_SLICES = 8
 
 
-# From the most room to the least. Short digits share one count of decimals, as in -.25 and 1.50.
+# From the most room to the least. Short digits drop the leading 0, as in -.25 and 1.5.
 Style = Literal["full", "digits", "short", "heat"]
 
 
@@ -35,7 +35,9 @@ def cell_text(value: Any, style: Style, limit: float) -> str:
         return number(value, 3 if style == "full" else 2)
     is_fraction = isinstance(value, float) and math.isfinite(value) and not value.is_integer()
     if style == "short" and is_fraction and 0.001 <= limit < 100:
-        decimals = 1 - math.floor(math.log10(limit)) + (1 <= limit < 10 and abs(value) < 1)
+        decimals = 1 - math.floor(math.log10(limit))
+        if abs(value) < 1 <= limit < 10:
+            decimals += 1  # in the room of the 0 that is left out
         return re.sub(r"^(-?)0\.", r"\1.", f"{value:.{max(decimals, 1)}f}")
     text = number(value, 4 if style == "full" else 2 if abs(value) < 1 else 3)
     looks_whole = is_fraction and len(text) <= 2 and abs(value) < 10

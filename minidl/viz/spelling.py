@@ -1,9 +1,11 @@
 """Ops written as Python would write them, and what to call a node in a formula."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from minidl.core.node import Leaf, Node
+from minidl.core.spec import Shape
 from minidl.diagnose.arithmetic import INFIX, number
 from minidl.graph.recording import Recording
 
@@ -99,6 +101,14 @@ def constant(value: Any) -> Text | None:
         return None
     words = number(value, 4)
     return Text(words, 2 if words[-1] == "j" else NEGATION if words[0] == "-" else ATOM)
+
+
+def copies(small: Shape, large: Shape) -> tuple[Any, str]:
+    """How many copies broadcasting makes, and whether they are "rows" or "columns" (or else "")."""
+    padded = (1,) * (len(large) - len(small)) + small
+    axes = [axis for axis, size in enumerate(large) if padded[axis] == 1 and size != 1]
+    is_line = len(large) == 2 and len(axes) == 1
+    return math.prod(large[axis] for axis in axes), ("rows", "columns")[axes[0]] if is_line else ""
 
 
 class Names:

@@ -1,6 +1,9 @@
 """Tensor views and the step panel in real JupyterLab."""
 
+import io
+
 import nbformat
+from PIL import Image
 from playwright.sync_api import expect
 
 import minidl as md
@@ -28,7 +31,7 @@ def test_a_click_on_a_heat_map_explains_the_cell_under_it(lab):
         assert panel.evaluate(FAULTS) == []
 
 
-def test_an_untrusted_notebook_still_shows_the_pictures(lab, tmp_path):
+def test_an_untrusted_notebook_shows_the_pictures_in_its_theme(lab, tmp_path):
     things = [md.randn(3, 3), md.randn(50, 50), md.viz.shapes(md.mmul, (2, 3), (3, 4))]
     outputs = [nbformat.v4.new_output("display_data", x._repr_mimebundle_()) for x in things]
     kernel = {"name": "python3", "display_name": "Python 3"}
@@ -43,3 +46,13 @@ def test_an_untrusted_notebook_still_shows_the_pictures(lab, tmp_path):
         expect(images).to_have_count(3)
         for image in images.all():
             assert image.evaluate("image => image.decode().then(() => image.naturalWidth)") > 100
+        assert corner_of(images.first) == (255, 255, 255)
+        notebook.set_theme("Dark")
+        try:
+            assert corner_of(images.first) == (17, 17, 17)
+        finally:
+            notebook.set_theme("Light")
+
+
+def corner_of(image):
+    return Image.open(io.BytesIO(image.screenshot())).convert("RGB").getpixel((5, 5))

@@ -1,13 +1,12 @@
 """The words in a drawing: what each box, edge and frame is called."""
 
-import math
 from typing import NamedTuple
 
 from minidl.core.node import Node
 from minidl.diagnose.arithmetic import INFIX
 from minidl.viz.drawing.diagram import Box, Edge
 from minidl.viz.drawing.outline import Group
-from minidl.viz.spelling import Names
+from minidl.viz.spelling import Names, copies
 
 LONGEST_NAME = 120
 _PLAIN_ORDER = {"add", "rowwise_add", "mul", "maximum", "minimum", "eq", "ne"}  # needs no numbers
@@ -83,14 +82,8 @@ def broadcast_mark(edge: Edge) -> str:
     node, position = edge.uses[0]
     if edge.target.fold or not node.op.family.is_elementwise:
         return ""
-    small = node.inputs[position].shape
-    small = (1,) * (len(node.shape) - len(small)) + small
-    sizes = enumerate(zip(small, node.shape, strict=False))
-    copied = [axis for axis, (had, has) in sizes if had == 1 and has != 1]
-    if not copied:
-        return ""
-    along = (" rows", " columns")[copied[0]] if len(small) == 2 and len(copied) == 1 else ""
-    return printable(f"×{math.prod(node.shape[axis] for axis in copied)}{along}")
+    count, along = copies(node.inputs[position].shape, node.shape)
+    return "" if count == 1 else printable(f"×{count} {along}".strip())
 
 
 def operand_mark(edge: Edge) -> str:

@@ -86,7 +86,7 @@ def _paint(axes: Axes, mark: Mark, shift: Point, fonts: list[str]) -> Any:
                 if run
             ]
             line = HPacker(pad=0, sep=0, align="baseline", children=runs)
-            alignment = (0.5 * centred, 0.5)
+            alignment = (0.5 if centred else 0, 0.5)
             placed = AnnotationBbox(
                 line, at, xycoords=moved, frameon=False, box_alignment=alignment
             )

@@ -17,7 +17,7 @@ from minidl.diagnose.cells import Why
 from minidl.diagnose.probe import Index, one_cell
 from minidl.viz.overlays import MOST_BANDS, Band
 from minidl.viz.panel.scene import Figure, Scene
-from minidl.viz.spelling import Names
+from minidl.viz.spelling import Names, copies
 
 
 def illustrate(scene: Scene, names: Names) -> None:
@@ -41,11 +41,8 @@ def _output_side(scene: Scene) -> Figure | None:
 
 def _repeats(small: tuple[int, ...], large: tuple[int, ...]) -> str:
     """What broadcasting from one shape to the other fills, in words."""
-    padded = (1,) * (len(large) - len(small)) + small
-    axes = [axis for axis, size in enumerate(large) if size != padded[axis]]
-    count = math.prod(large[axis] for axis in axes)
-    is_line = len(large) == 2 and len(axes) == 1
-    return f"{count:,} {('rows', 'columns')[axes[0]] if is_line else 'places'}"
+    count, along = copies(small, large)
+    return f"{count:,} {along or 'places'}"
 
 
 def _copies(scene: Scene, names: Names) -> None:
@@ -54,15 +51,15 @@ def _copies(scene: Scene, names: Names) -> None:
     stretched = [f for f in scene.operands if 0 < f.tensor.spec.numel < math.prod(shape)]
     for figure in stretched:
         small = figure.tensor.shape
-        copies = np.ones(shape, bool)
-        copies[(*[slice(1)] * (len(shape) - len(small)), *map(slice, small))] = False
+        is_copy = np.ones(shape, bool)
+        is_copy[(*[slice(1)] * (len(shape) - len(small)), *map(slice, small))] = False
         scene.note = "Pale cells are copies made by broadcasting. They take no memory."
         if scene.step.node.op.name == "expand":
-            scene.result.faded = copies
+            scene.result.faded = is_copy
             continue
         figure.caption += f", copied to {_repeats(small, shape)}"
         figure.tensor = Tensor._of(np.broadcast_to(figure.tensor._values(), shape))
-        figure.faded, figure.bands = copies, []
+        figure.faded, figure.bands = is_copy, []
         figure.explain = partial(_explain_original, figure.explain, small)
 
 

@@ -84,7 +84,7 @@ def _ask_cell(scene: Scene, pick: layout.Pick, why: Why, hint: str) -> Question:
     prompt = layout.prompt(f"What is {why.cell}?", "Work it out from the outlined cells.")
     # The cells show two or three digits, so an answer worked out from them is a little off.
     terms = np.zeros((0, 2)) if why.terms is None else why.terms
-    is_exact = (terms * 2 % 1 == 0).all()
+    is_exact = (terms % 0.5 == 0).all()  # whole numbers and halves show in full
     tolerance = 0.005 if is_exact else 0.05 * float(np.abs(terms.prod(axis=1)).sum())
     accepted = {"numbers": [why.value], "tolerance": tolerance, "answer": number(why.value, 4)}
     return Question(layout.page(scene, figures + prompt), accepted, hint)
