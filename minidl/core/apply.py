@@ -51,8 +51,8 @@ def apply(op: Op, inputs: Sequence[Any], attrs: dict[str, Any]) -> Tensor:
             key.append(type(x))
         else:
             return apply(op, as_operands(inputs), attrs)
-    for name in attrs:
-        key += (name, attribute_key(attrs[name]))
+    if attrs:
+        key += (*attrs, *map(attribute_key, attrs.values()))
 
     try:
         try:
@@ -160,12 +160,12 @@ def _compute(
     started = perf_counter() if observers else 0.0
     lod: lods.LoD = ()
     if plan.ragged:
-        given = [x._lod if isinstance(x, Tensor) else () for x in inputs]
-        result, lod = run_ragged(op, arrays, given, attrs, plan.spec.lod_level if plan.spec else 0)
-    elif op.takes_list:
-        result = op.run(*op.grouped(arrays), **attrs)
+        levels = [x._lod if isinstance(x, Tensor) else () for x in inputs]
+        result, lod = run_ragged(op, arrays, levels, attrs, plan.spec.lod_level if plan.spec else 0)
     else:
-        result = op.run(*arrays, **attrs) if attrs else op.run(*arrays)
+        run = op.run if state.differentiating is None else op.kernel  # `walk` has set errstate
+        given = op.grouped(arrays) if op.takes_list else arrays
+        result = run(*given, **attrs) if attrs else run(*given)
 
     if type(result) is not np.ndarray:
         result = np.asarray(result)

@@ -12,6 +12,8 @@ from functools import partial
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from minidl.core.blame import describe, name_in, name_of
 from minidl.core.errors import GradientError
 from minidl.core.node import Node, ancestors
@@ -36,6 +38,7 @@ class Handoff(NamedTuple):
     total: Tensor
 
 
+@np.errstate(all="ignore")  # once for all the kernels, which is cheaper than once for each
 def walk(
     seeds: Sequence[tuple[Node, Tensor]],
     targets: set[Node] | None = None,

@@ -12,9 +12,8 @@ from minidl.core.apply import as_operands
 from minidl.core.autodiff import walk
 from minidl.core.blame import name_of
 from minidl.core.errors import ArgumentError, GradientError, NoValueError, ShapeError
-from minidl.core.hooks import Handle as Handle
 from minidl.core.node import Leaf, Node
-from minidl.core.registry import function, functions
+from minidl.core.registry import by_name, functions
 from minidl.core.stale import watch_for_stale_gradient
 from minidl.core.state import state, tick
 from minidl.core.tensor import Tensor, refresh
@@ -23,7 +22,7 @@ LARGE_LEAF_BYTES = 1024
 _latest_data: list[Tensor] = []  # the last pass's batch, so that its loss can still be replayed
 
 
-@function
+@by_name
 def backward(
     loss: Tensor,
     gradient: Tensor | None = None,

@@ -12,7 +12,7 @@ from minidl.core import source
 from minidl.core.errors import MinidlError, ShapeError
 from minidl.core.node import Node, Scope
 from minidl.core.plan import make_plan
-from minidl.core.registry import function
+from minidl.core.registry import by_name
 from minidl.core.spec import Spec
 from minidl.core.state import state
 from minidl.core.tensor import Tensor
@@ -24,7 +24,7 @@ _MOST_LISTED = 6
 _PLAIN_NAMES = {"x": "the input", "a": "the left side", "b": "the right side"}
 
 
-@function
+@by_name
 def name_of(tensor: Tensor) -> str | None:
     """What the learner calls this tensor, in the code that is running now."""
     own = (name for name, value in source.variables() if value is tensor)

@@ -8,7 +8,7 @@ from typing import Any
 
 from minidl.core.errors import GradientError, NoValueError
 from minidl.core.node import Leaf, Node
-from minidl.core.registry import function
+from minidl.core.registry import by_name
 from minidl.core.state import tick
 from minidl.core.tensor import Tensor, refresh
 
@@ -30,7 +30,7 @@ class Handle:
         self.remove()
 
 
-@function
+@by_name
 def register_hook(x: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Handle:
     """Call `hook(grad)` when x's gradient is complete. If it returns a tensor, that is used."""
     node = _node_with_gradient(x, "register_hook")
@@ -41,7 +41,7 @@ def register_hook(x: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Handle:
     return Handle(node.hooks, hook)
 
 
-@function
+@by_name
 def retain_grad(x: Tensor) -> None:
     """Fill in `x.grad` during backward, although x is not a leaf."""
     _node_with_gradient(x, "retain_grad").retained = weakref.ref(x)

@@ -30,6 +30,12 @@ def binary(name: str) -> Callable[[Any, Any], Tensor]:
     return lambda self, other: functions[name](self, other)
 
 
+def arithmetic(name: str) -> Callable[[Any, Any], Tensor]:
+    """As `binary`, for the commonest operators, which are ops and can go to them directly."""
+    ops: dict[str, Any] = functions
+    return lambda self, other: ops[name].pair(self, other)
+
+
 def reflected(name: str) -> Callable[[Any, Any], Tensor]:
     """For `2 - x`, where the tensor is the right-hand operand."""
     return lambda self, other: functions[name](other, self)
@@ -55,10 +61,10 @@ def converted(dtype: dt.DType) -> Callable[[Any], Tensor]:
 
 
 class TensorMethods:
-    __add__, __radd__, __iadd__ = binary("add"), reflected("add"), in_place("add")
-    __sub__, __rsub__, __isub__ = binary("sub"), reflected("sub"), in_place("sub")
-    __mul__, __rmul__, __imul__ = binary("mul"), reflected("mul"), in_place("mul")
-    __truediv__, __rtruediv__, __itruediv__ = binary("div"), reflected("div"), in_place("div")
+    __add__, __radd__, __iadd__ = arithmetic("add"), reflected("add"), in_place("add")
+    __sub__, __rsub__, __isub__ = arithmetic("sub"), reflected("sub"), in_place("sub")
+    __mul__, __rmul__, __imul__ = arithmetic("mul"), reflected("mul"), in_place("mul")
+    __truediv__, __rtruediv__, __itruediv__ = arithmetic("div"), reflected("div"), in_place("div")
     __pow__, __rpow__, __ipow__ = binary("pow"), reflected("pow"), in_place("pow")
     __floordiv__, __rfloordiv__ = binary("floor_divide"), reflected("floor_divide")
     __ifloordiv__ = in_place("floor_divide")

@@ -134,6 +134,10 @@ class Op(Displayable):
             args = (*args[:-1], *args[-1])
         return apply(self, args, keywords)
 
+    def pair(self, a: Any, b: Any) -> Tensor:
+        """What an arithmetic operator calls. It has no arguments to sort out."""
+        return apply(self, (a, b), {})
+
     def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """Sort the arguments of a call into inputs and attributes."""
         count = len(self.inputs)

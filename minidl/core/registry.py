@@ -85,6 +85,12 @@ def with_operands(
     return args
 
 
+def by_name(body: F) -> F:
+    """Register a function of the engine's own, for the code below it to find by name."""
+    functions[body.__name__] = body
+    return body
+
+
 def function(body: F) -> F:
     """Register a plain function made of ops, so that the Tensor method of that name finds it."""
     parameters = inspect.signature(body).parameters

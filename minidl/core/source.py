@@ -31,8 +31,13 @@ _OURS = (
 _EXAMPLE = os.path.join(_OURS[0], "course", "gpt.py")
 
 
+@functools.lru_cache(maxsize=1024)
+def _is_our_file(file: str) -> bool:
+    return file.startswith(_OURS) and file != _EXAMPLE
+
+
 def is_ours(code: CodeType) -> bool:
-    return code.co_filename.startswith(_OURS) and code.co_filename != _EXAMPLE
+    return _is_our_file(code.co_filename)
 
 
 def user_frame(skip: int = 0) -> FrameType:
@@ -41,10 +46,8 @@ def user_frame(skip: int = 0) -> FrameType:
     Looking at a frame costs time, so a caller that knows of `skip` more of ours can say so.
     """
     frame = sys._getframe(2 + skip)
-    while (file := frame.f_code.co_filename).startswith(_OURS) and file != _EXAMPLE:
-        if frame.f_back is None:
-            break
-        frame = frame.f_back
+    while _is_our_file(frame.f_code.co_filename) and (caller := frame.f_back):
+        frame = caller
     return frame
 
 

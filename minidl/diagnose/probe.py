@@ -62,7 +62,7 @@ def run_rule(node: Node, position: int, operands: Sequence[Any]) -> Tensor:
         saved[-1]._node = stub  # the engine hands a rule its output as the node's own result
     if saved[position] is not None:
         saved[position]._requires_grad = True  # a rule may itself ask autodiff
-    with using(differentiating=stub):
+    with using(differentiating=stub), np.errstate(all="ignore"):
         ((_, raw),) = run_rules(stub, grad, [position])
     return raw
 

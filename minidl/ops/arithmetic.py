@@ -13,7 +13,7 @@ from minidl.core import rules
 from minidl.core.dtypes import Array
 from minidl.core.errors import ShapeError
 from minidl.core.op import Family, op
-from minidl.core.registry import function
+from minidl.core.registry import by_name
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor
 
@@ -146,7 +146,7 @@ def _(grad: Tensor) -> Tensor:
     return conj(grad)
 
 
-@function
+@by_name  # nearly every rule calls it, so it skips the handling of keywords
 def conj(x: Tensor) -> Tensor:
     """Flip the sign of the imaginary part. A real tensor is returned as it is."""
     if isinstance(x, Tensor):

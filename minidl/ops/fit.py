@@ -6,7 +6,7 @@ The engine does this after every rule, so that no rule has to think about broadc
 from minidl.core.blame import describe
 from minidl.core.errors import ShapeError
 from minidl.core.node import Node
-from minidl.core.registry import function
+from minidl.core.registry import by_name
 from minidl.core.sizes import Unknown
 from minidl.core.spec import Shape
 from minidl.core.tensor import Tensor
@@ -31,7 +31,7 @@ def sum_to(grad: Tensor, shape: Shape) -> Tensor:
     return grad.sum(stretched, keepdims=True) if stretched else grad
 
 
-@function
+@by_name
 def fit_gradient(grad: Tensor, node: Node, position: int) -> Tensor:
     """Fit what a rule of `node` returned to the input at `position`."""
     source = node.inputs[position]
@@ -52,7 +52,7 @@ def _may_broadcast(size: object, to: object) -> bool:
     return size in (1, to) or isinstance(size, Unknown) or isinstance(to, Unknown)
 
 
-@function
+@by_name
 def match(grad: Tensor, source: Node) -> Tensor:
     """Give a gradient the dtype and the LoD of its tensor."""
     if grad.dtype != source.dtype:

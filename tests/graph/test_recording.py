@@ -115,6 +115,6 @@ def test_too_many_ops_are_refused_before_any_replay():
 def test_batch_norms_own_update_of_its_statistics_gets_no_banner():
     norm = nn.BatchNorm1d(2)
     assert record(norm(md.randn(4, 2)).sum()).notes == []
-    loss = norm.eval()(md.randn(4, 2)).sum()
+    loss = norm.eval()(md.randn(4, 2, requires_grad=True)).sum()
     norm.running_mean += 1
     assert "running_mean changed" in record(loss).notes[0]
