@@ -15,9 +15,10 @@ from minidl.core import backward
 from minidl.core.convert import refuse_pytorch
 from minidl.core.errors import ArgumentError, DTypeError, GradientError, ShapeError
 from minidl.core.node import Leaf, Node, ancestors
-from minidl.core.registry import functions
 from minidl.core.state import state, tick, using
 from minidl.core.tensor import Tensor, refresh
+from minidl.ops.creation import full, ones_like, zeros_like
+from minidl.ops.join import stack
 
 __all__ = ["grad", "hessian", "jacrev", "jvp", "vjp"]
 
@@ -58,7 +59,7 @@ def grad(
                 f"grad needs a function that returns one real number, not {got}. Reduce it with "
                 ".sum(), use jacrev, or pass has_aux=True if it returns (loss, more)."
             )
-        result = _rebuilt(chosen, call.pull_back([functions["ones_like"](y)]))
+        result = _rebuilt(chosen, call.pull_back([ones_like(y)]))
         return (result, *call.aux()) if has_aux else result
 
     return gradient
@@ -81,7 +82,7 @@ def jvp(
     call = _Call(func, primals, has_aux)
     directions = _matching(tangents, primals, "tangents")
     with using(grad_enabled=True):
-        starts = [functions["ones_like"](y) for y in call.outputs]
+        starts = [ones_like(y) for y in call.outputs]
         starts = [_stand_in(start) if start.dtype.kind in "fc" else start for start in starts]
         pulled = _gradients(call.outputs, call.inputs, starts, keep_history=True)
     pushed = _gradients(pulled, starts, directions, call.keeps_history(directions))
@@ -182,7 +183,7 @@ def _gradients(
         ys, starts = zip(*live, strict=True)
         pieces = backward.grad(ys, wanted, starts, True, keep_history, allow_unused=True)
         found = dict(zip(wanted, pieces, strict=True))
-    return [functions["zeros_like"](x) if (g := found.get(x)) is None else g for x in inputs]
+    return [zeros_like(x) if (g := found.get(x)) is None else g for x in inputs]
 
 
 def _jacobians(call: _Call, y: Tensor) -> list[Tensor]:
@@ -192,9 +193,9 @@ def _jacobians(call: _Call, y: Tensor) -> list[Tensor]:
         one_hot = Tensor._of((np.arange(y.spec.numel) == position).astype(y.dtype).reshape(y.shape))
         rows.append(_gradients([y], call.inputs, [one_hot], call.keeps_history([])))
     if not rows:
-        return [functions["full"](y.shape + x.shape, 0, dtype=x.dtype) for x in call.inputs]
+        return [full(y.shape + x.shape, 0, dtype=x.dtype) for x in call.inputs]
     columns = zip(call.inputs, zip(*rows, strict=True), strict=True)
-    return [functions["stack"](pieces).reshape(y.shape + x.shape) for x, pieces in columns]
+    return [stack(pieces).reshape(y.shape + x.shape) for x, pieces in columns]
 
 
 def _choose(

@@ -1,7 +1,8 @@
 """PyTorch's `autograd`: ways to ask for gradients, and `Function` for a gradient of your own."""
 
 from minidl.autograd import functional
-from minidl.autograd.function import Function, backward
+from minidl.autograd.function import Function
 from minidl.autograd.habits import Variable, grad, gradcheck
+from minidl.autograd.roots import backward
 
 __all__ = ["Function", "Variable", "backward", "functional", "grad", "gradcheck"]

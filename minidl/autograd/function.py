@@ -1,6 +1,6 @@
-"""`Function`, for a gradient of your own, and `backward` from several tensors at once.
+"""`Function`, for a gradient of your own, written as a `forward` and a `backward`.
 
-`Function` is an adapter for eager code. Each class gets one op, which is not in the registry: its
+It is an adapter for eager code. Each class gets one op, which is not in the registry: its
 kernel is `forward` and its rule is `backward`. To trace, save or compile, write an `@md.op`.
 """
 
@@ -13,8 +13,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from minidl.autograd.roots import node_above
 from minidl.core import dtypes as dt
-from minidl.core.backward import seed
 from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, GradientError, NoValueError
 from minidl.core.lod import LoD
@@ -27,36 +27,7 @@ from minidl.core.tensor import Tensor
 from minidl.ops.identity import with_lod
 from minidl.ops.reduce import as_tensor_of
 
-__all__ = ["Function", "backward"]
-
-
-def backward(
-    tensors: Tensor | Sequence[Tensor],
-    grad_tensors: Tensor | Sequence[Tensor | None] | None = None,
-    retain_graph: bool | None = None,
-    create_graph: bool = False,
-) -> None:
-    """`backward()` from several tensors in one pass. Their gradients add up."""
-    roots = [tensors] if isinstance(tensors, Tensor) else list(tensors)
-    given = [grad_tensors] if isinstance(grad_tensors, Tensor) else grad_tensors
-    given = [None] * len(roots) if given is None else given
-    if len(given) != len(roots):
-        raise ArgumentError(f"There are {len(roots)} tensors but {len(given)} grad_tensors.")
-    seeds = [seed(*pair)[1] for pair in zip(roots, given, strict=True)]
-    with using(grad_enabled=True):
-        root = _node_above(roots, np.zeros(()), lambda: seeds)
-    root.backward(None, retain_graph, create_graph)
-
-
-def _node_above(sources: list[Tensor], value: Array, rule: Callable[[], Any]) -> Tensor:
-    """A tensor that holds `value`, and hands `sources` whatever `rule` returns."""
-
-    def join(xs: list[Array], /) -> Array:
-        return value
-
-    op = Op(join)
-    op.gradient("xs")(rule)
-    return op(sources)
+__all__ = ["Function"]
 
 
 class FunctionCtx:
@@ -274,12 +245,12 @@ def _rule(grad: Tensor, xs: list[Tensor], call: _Call) -> list[Tensor | None]:
         ctx._with_history = {}  # it points back at the node, which holds the context
 
     pieces = list(result) if isinstance(result, tuple | list) else [result]
-    for place, piece in enumerate(pieces):
-        if len(pieces) < len(call.args) or (piece is not None and place not in call.places):
-            raise GradientError(
-                f"{name}.backward must return one gradient for each of the {len(call.args)} "
-                "arguments of forward, with None for those that are not tensors."
-            )
+    misplaced = (piece is not None and i not in call.places for i, piece in enumerate(pieces))
+    if len(pieces) < len(call.args) or any(misplaced):
+        raise GradientError(
+            f"{name}.backward must return one gradient for each of the {len(call.args)} "
+            "arguments of forward, with None for those that are not tensors."
+        )
     return [_guarded(pieces[place], grad, name) for place in call.places]
 
 
@@ -294,5 +265,5 @@ def _guarded(piece: Any, grad: Tensor, name: str) -> Any:
 
     needs_history = state.grad_enabled and grad.requires_grad and isinstance(piece, Tensor)
     if needs_history and not piece.requires_grad and piece.numpy().any():
-        return _node_above([grad], piece.numpy().copy(), refuse)
+        return node_above([grad], piece.numpy().copy(), refuse)
     return piece

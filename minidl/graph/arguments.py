@@ -30,7 +30,7 @@ def bind_arguments(
     if len(args) + len(keywords) != len(names):
         missing = [repr(name) for name in names[len(args) :] if name not in keywords]
         raise ArgumentError(
-            f"This graph takes {len(names)} argument{'s' * (len(names) != 1)} "
+            f"This graph takes {len(names)} argument{'' if len(names) == 1 else 's'} "
             f"({', '.join(names[:_MOST_LISTED])}), but was given {len(args) + len(keywords)}."
             + (f" Missing: {', '.join(missing[:_MOST_LISTED])}." if missing else "")
         )

@@ -62,13 +62,15 @@ def gather(
     given = {name for node in arguments for name in unknown_names(node.shape)}
     updates = _distinct([*traced.updates, *(u for node in traced.nodes for u in node.updates)])
     roots = [*ends, *(update.node for update in updates)]
-    roots += traced.nodes if traced.keeps_unused else []
+    if traced.keeps_unused:
+        roots += traced.nodes
     while True:  # an update or a size may need nodes that bring more of either
         nodes = ancestors(roots)
         updates = _distinct([*updates, *(update for node in nodes for update in node.updates)])
         needed = {name for node in nodes for name in _sizes_read_by(node)} - given
         missing = {sources[name] for name in needed & sources.keys()} | {u.node for u in updates}
-        if not (missing := missing.difference(nodes)):
+        missing -= set(nodes)
+        if not missing:
             break
         roots += missing
     leaves = (node for node in nodes if isinstance(node, Leaf))

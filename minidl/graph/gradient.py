@@ -12,13 +12,13 @@ from minidl.core import dtypes as dt
 from minidl.core.autodiff import Handoff, walk
 from minidl.core.errors import ArgumentError, GradientError
 from minidl.core.node import Leaf, Node, Scope, ancestors
-from minidl.core.registry import functions
 from minidl.core.state import Tape, using
 from minidl.core.tensor import Tensor
 from minidl.graph.building import Traced
 from minidl.graph.input import Input
 from minidl.graph.naming import Unique
 from minidl.graph.run import Run, unknown_names
+from minidl.ops.creation import full
 from minidl.ops.fit import match
 
 if TYPE_CHECKING:
@@ -48,7 +48,8 @@ def backward_program(graph: Graph, wrt: Any) -> tuple[list[Input], list[Tensor],
 
 
 def _require_scalar_output(graph: Graph) -> None:
-    (first, *others), start = graph.outputs, "gradient() needs a graph with one scalar output"
+    first, *others = graph.outputs
+    start = "gradient() needs a graph with one scalar output"
     if others:
         raise GradientError(f"{start}, and this one has {len(graph.outputs)} outputs.")
     if first.spec.numel != 1 or first.dtype.kind != "f":
@@ -124,7 +125,7 @@ def _backward(loss: Tensor, chosen: list[Tensor], names: dict[int, str]) -> list
     # A tuned gradient kernel stays one node. Its definition is only needed by the next derivative.
     with using(expanding=False, differentiating=loss.node):
         if loss.requires_grad:
-            seed = match(functions["full"](loss.shape, 1, dtype=loss.dtype), loss.node)
+            seed = match(full(loss.shape, 1, dtype=loss.dtype), loss.node)
             found = walk(
                 [(loss.node, seed)], set(targets), create_graph=True, watch=handoffs.append
             )
@@ -133,7 +134,7 @@ def _backward(loss: Tensor, chosen: list[Tensor], names: dict[int, str]) -> list
         for x, node in zip(chosen, targets, strict=True):
             gradient = found.get(node)
             if gradient is None:  # the output does not depend on x
-                gradient = match(functions["full"](x.shape, 0, dtype=x.dtype), node)
+                gradient = match(full(x.shape, 0, dtype=x.dtype), node)
             if gradient.node.name or not gradient.node.gradient_of:
                 gradient = gradient.clone()  # `a + b` hands one gradient to both: each needs a name
             gradients.append(gradient.named(unique(f"{names[id(x)]}@GRAD")))

@@ -172,10 +172,6 @@ class Graph(Module):
         """The outputs' values in the form that they were declared in: alone, or in a tuple."""
         return layout.pack(self.layout, values)
 
-    @property
-    def returns_tuple(self) -> bool:
-        return isinstance(self.layout, tuple)
-
     def check_ready(self) -> None:
         """Raise if something that the nodes took for granted is no longer so."""
         for mode, built_in in self.pins.items():

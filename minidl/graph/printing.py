@@ -60,8 +60,11 @@ def _text(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_text, value))}]"
     if isinstance(value, tuple):
-        return f"({', '.join(map(_text, value))}{',' * (len(value) == 1)})"
+        items = ", ".join(map(_text, value))
+        return f"({items},)" if len(value) == 1 else f"({items})"
     if isinstance(value, slice):
-        bounds = (value.start, value.stop, value.step)[: 2 + (value.step is not None)]
+        bounds = [value.start, value.stop]
+        if value.step is not None:
+            bounds.append(value.step)
         return ":".join("" if bound is None else repr(bound) for bound in bounds)
     return str(value.name) if isinstance(value, Node | np.dtype) else repr(value)

@@ -19,6 +19,8 @@ from minidl.graph.input import Input
 from minidl.graph.naming import Unique
 from minidl.nn.module import Module
 
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
 
 def trace(fn: Callable[..., Any], *examples: Any) -> Graph:
     """The Graph of `fn`, for arguments like these tensors or Inputs. Nothing is computed.
@@ -74,8 +76,11 @@ def attributes_kept(model: Module | None, tape: Tape) -> Iterator[None]:
                 if isinstance(value, Tensor) and value.is_symbolic and value is not old.get(name):
                     del vars(module)[name]
                     if name in old:
-                        vars(module)[name], replaced[id(old[name])] = old[name], name
-    for source in (x for node in tape.nodes for x in node.inputs) if replaced else ():
+                        vars(module)[name] = old[name]
+                        replaced[id(old[name])] = name
+    if not replaced:
+        return
+    for source in (x for node in tape.nodes for x in node.inputs):
         if isinstance(source, Leaf) and (name := replaced.get(id(source.tensor), "")):
             raise NoValueError(
                 f"forward reads self.{name} and then replaces it, which a graph cannot repeat. "
@@ -89,5 +94,5 @@ def argument_names(fn: Callable[..., Any], args: Sequence[Any]) -> list[str]:
         names = [str(node.name) for node in fn.inputs]
     else:
         parameters = inspect.signature(fn.forward if isinstance(fn, Module) else fn).parameters
-        names = [name for name, p in parameters.items() if p.kind < p.VAR_POSITIONAL]
+        names = [name for name, p in parameters.items() if p.kind in _POSITIONAL]
     return [*names, *(f"x{i}" for i in range(len(names), len(args)))][: len(args)]

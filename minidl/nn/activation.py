@@ -59,7 +59,10 @@ class _MayEditInput(Module):
         return []
 
     def extra_repr(self) -> str:
-        return ", ".join(self._settings() + ["inplace=True"] * bool(self.inplace))
+        settings = self._settings()
+        if self.inplace:
+            settings.append("inplace=True")
+        return ", ".join(settings)
 
 
 class ReLU(_MayEditInput):

@@ -67,8 +67,10 @@ class MultiheadAttention(Module):
         for name, shape in shapes.items():
             start = None if shape is None else Parameter(zeros(shape, dtype=dtype, device=device))
             self.register_parameter(name, start)
-            if start is not None and name != "in_proj_bias":
-                (init.xavier_uniform_ if name.endswith("weight") else init.xavier_normal_)(start)
+            if start is not None and name.endswith("weight"):
+                init.xavier_uniform_(start)
+            elif start is not None and name in ("bias_k", "bias_v"):
+                init.xavier_normal_(start)
         self.out_proj = Linear(embed_dim, embed_dim, bias, dtype=dtype)
         if self.out_proj.bias is not None:
             init.zeros_(self.out_proj.bias)

@@ -22,7 +22,8 @@ def watched_forward(
             f"{type(module).__name__} has a backward hook, which a graph cannot hold. To trace or "
             "compile it, first call .remove() on what register_full_backward_hook returned."
         )
-    passes_through, entered = args[0].requires_grad, list[Tensor]()
+    passes_through = args[0].requires_grad
+    entered: list[Tensor] = []  # the output's gradient, from when it enters until it leaves
 
     def leave(grad: Any) -> Any:
         if entered:

@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from minidl.core.apply import as_operands
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.spec import Shape
 from minidl.core.tensor import Tensor
@@ -17,6 +16,7 @@ from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
 from minidl.ops.creation import as_tensor, zeros
 from minidl.ops.dense import linear
+from minidl.ops.weights import as_data
 
 __all__ = ["GRUCell", "LSTMCell", "RNNCell"]
 
@@ -32,7 +32,7 @@ def relu_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
 
 
 def _called(name: str, x: Tensor) -> Tensor:
-    """What the views call it. They read names from the learner's source, not from ours."""
+    """Name x for the views, which read names from the learner's source, not from ours."""
     if x._node is not None:
         x._node.label = name
     return x
@@ -112,7 +112,7 @@ class Recurrent(Module):
         """A NumPy array takes the weights' dtype, as it does in any other layer."""
         if isinstance(value, Tensor):
             return value
-        return as_tensor(as_operands([value, *self.parameters()])[0])
+        return as_tensor(as_data(value, *self.parameters()))
 
     def _given_state(self, given: Any, shape: Shape, axes: str) -> State:
         """The caller's state, checked. Left to broadcast, a wrong one would go unnoticed."""
@@ -161,7 +161,8 @@ class _Cell(Recurrent):
         if hx is None:
             state = (zeros(shape, dtype=self.weight_ih.dtype),) * self._rule.states
         else:
-            state = self._given_state(hx, shape, "batch, " * (x.ndim - 1) + "hidden_size")
+            axes = "batch, hidden_size" if x.ndim == 2 else "hidden_size"
+            state = self._given_state(hx, shape, axes)
         return self._returned(self._rule.step(x, state, self._weights()))
 
 

@@ -75,9 +75,10 @@ class _Row(Module):
         return self._part({}).extend([*self, *other])
 
     def insert(self, index: int, item: Any) -> Self:
-        position = len(range(len(self))[:index])
+        operator.index(index)  # refuses a wrong index before anything is added
         *items, new = self.append(item)  # refuses a wrong kind before anything has moved
-        self._renumber([*items[:position], new, *items[position:]])
+        items.insert(index, new)
+        self._renumber(items)
         return self
 
     def pop(self, index: int | slice = -1) -> Any:

@@ -43,8 +43,11 @@ class _Convolution(WeightedSum):
         if padding_mode not in modes:
             raise ArgumentError(f"padding_mode must be one of {modes}, not {padding_mode!r}.")
         kernel = per_axis("kernel_size", kernel_size, self._axes)
-        first, second = (in_channels, out_channels)[:: 1 if self.transposed else -1]
-        super().__init__((first, second // groups, *kernel), out_channels, bias, device, dtype)
+        if self.transposed:
+            shape = (in_channels, out_channels // groups, *kernel)
+        else:
+            shape = (out_channels, in_channels // groups, *kernel)
+        super().__init__(shape, out_channels, bias, device, dtype)
         self.in_channels, self.out_channels, self.kernel_size = in_channels, out_channels, kernel
         self.stride = per_axis("stride", stride, self._axes)
         self.dilation = per_axis("dilation", dilation, self._axes)

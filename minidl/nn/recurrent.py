@@ -109,7 +109,7 @@ class _OverTime(Recurrent):
             raise ShapeError(f"{name} takes {layout}, or (time, features), not {x.shape}.")
         if isinstance(x.shape[-1], int) and x.shape[-1] != self.input_size:
             is_column = self.input_size == 1 and x.ndim == 2
-            hint = " For one number a step, call .unsqueeze(-1)." * is_column
+            hint = " For one number a step, call .unsqueeze(-1)." if is_column else ""
             raise ShapeError(
                 f"{name} takes {layout} with {self.input_size} features, not {x.shape}.{hint}"
             )
@@ -128,7 +128,7 @@ class _OverTime(Recurrent):
         if given is None:
             blank = zeros(*batch, self.hidden_size, dtype=self.weight_ih_l0.dtype)
             return [(blank,) * self._rule.states] * count
-        axes = "layers * directions, " + "batch, " * len(batch) + "hidden_size"
+        axes = f"layers * directions, {'batch, ' if batch else ''}hidden_size"
         state = self._given_state(given, (count, *batch, self.hidden_size), axes)
         return [tuple(part[index] for part in state) for index in range(count)]
 

@@ -60,7 +60,13 @@ class TransformerEncoderLayer(Module):
     ) -> Any:
         def attend(x: Tensor) -> Any:
             seen, _ = self.self_attn(
-                x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal
+                x,
+                x,
+                x,
+                src_key_padding_mask,
+                need_weights=False,
+                attn_mask=src_mask,
+                is_causal=is_causal,
             )
             return self.dropout1(seen)
 

@@ -61,9 +61,8 @@ def _batch_norm(
 
 @_batch_norm.definition
 def _(x: Tensor, statistics: Tensor, weight: Any, bias: Any, eps: float) -> Any:
-    out = (x - per_channel(statistics[0], x)) * per_channel(
-        channel_scale(statistics, weight, eps), x
-    )
+    centred = x - per_channel(statistics[0], x)
+    out = centred * per_channel(channel_scale(statistics, weight, eps), x)
     return out if bias is None else out + per_channel(bias, x)
 
 

@@ -101,7 +101,7 @@ def _times(losses: Tensor, weight: Tensor | None, name: str) -> Tensor:
         return losses
     weight = as_tensors(losses, weight)[1]
     sizes = zip(reversed(losses.shape), reversed(weight.shape), strict=False)
-    if weight.ndim > losses.ndim or any(size == 1 != other for size, other in sizes):
+    if weight.ndim > losses.ndim or any(size == 1 and other != 1 for size, other in sizes):
         raise ShapeError(f"{name} is {weight.shape}, which does not broadcast to {losses.shape}.")
     return losses * (weight if weight.dtype == losses.dtype else cast(weight, losses.dtype))
 

@@ -90,7 +90,8 @@ def _convolve(
     dilation: Any,
     groups: int,
 ) -> Tensor:
-    x, convolve = as_data(x, weight), _conv1d if axes == 1 else kernels.conv2d
+    x = as_data(x, weight)
+    convolve = _conv1d if axes == 1 else kernels.conv2d
     stride, dilation = per_axis("stride", stride, axes), per_axis("dilation", dilation, axes)
     kernel = weight.shape[2:] if weight.ndim == axes + 2 else (1,) * axes
     before, after = zip(*padding_on_each_side(padding, kernel, stride, dilation), strict=True)

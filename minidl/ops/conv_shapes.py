@@ -29,7 +29,7 @@ def _layout_advice(shape: Shape, channels: Any, axes: int) -> str:
         return " Is the channel axis missing? Add it with .unsqueeze(1)."
     if rank == axes == 2 and isinstance(channels, int) and isinstance(shape[1], int):
         side = math.isqrt(shape[1] // max(channels, 1))
-        if side > 1 and channels * side * side == shape[1] != shape[0]:
+        if side > 1 and channels * side * side == shape[1] and shape[0] != shape[1]:
             return (
                 f" If each row is a flattened image, call .reshape(-1, {channels}, {side}, {side})."
             )

@@ -89,7 +89,11 @@ def unique(
         x.numpy(), return_inverse=True, return_counts=True, axis=axis, equal_nan=False
     )
     inverse = inverse.reshape(x.shape if axis is None else -1)
-    found = [values] + [inverse] * return_inverse + [counts] * return_counts
+    found = [values]
+    if return_inverse:
+        found.append(inverse)
+    if return_counts:
+        found.append(counts)
     return tuple(map(Tensor._of, found)) if len(found) > 1 else Tensor._of(values)
 
 

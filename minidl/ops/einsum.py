@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 from minidl.core.apply import as_operands
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.registry import function, functions
+from minidl.core.registry import function
 from minidl.core.tensor import Tensor
+from minidl.ops.creation import arange
 from minidl.ops.linalg import mmul
 from minidl.ops.reduce import as_tensor_of
 
@@ -127,7 +128,7 @@ def _diagonal(term: Term) -> Term:
         size = next((size for size in sizes if isinstance(size, int)), sizes[0])
         rest = [axis for axis in range(x.ndim) if axis not in axes]
         x = _with_shape(x.permute(axes + rest), [size] * len(axes) + [x.shape[i] for i in rest])
-        x = x[(functions["arange"](size),) * len(axes)]
+        x = x[(arange(size),) * len(axes)]
         term = Term(x, [label, *(labels[axis] for axis in rest)])
     return term
 

@@ -15,10 +15,11 @@ from minidl.core.accumulation import Accumulation, Axes, Partial, in_rows
 from minidl.core.dtypes import Array, DType
 from minidl.core.errors import ArgumentError, BoundsError
 from minidl.core.op import Family, Op
-from minidl.core.registry import function, functions
+from minidl.core.registry import function
 from minidl.core.sizes import derive
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor
+from minidl.ops.piecewise import maximum, minimum
 from minidl.ops.reduce import as_tensor_of, lined_up, reduction
 
 __all__ = ["amax", "amin", "argmax", "argmin", "max", "min"]
@@ -160,25 +161,25 @@ def amin(x: Tensor, axis: Axes = (), keepdims: bool = False) -> Tensor:
 def max(x: Tensor, axis: Any = None, keepdims: bool = False, *, other: Any = None) -> Any:
     """`max(x)` is the largest element, `max(x, dim)` gives `.values` and `.indices` along an
     axis, and `max(x, other)` is the larger of each pair."""
-    return _three_forms(_max, argmax, "maximum", x, axis, keepdims, other)
+    return _three_forms(_max, argmax, maximum, x, axis, keepdims, other)
 
 
 @function
 def min(x: Tensor, axis: Any = None, keepdims: bool = False, *, other: Any = None) -> Any:
     """`min(x)` is the smallest element, `min(x, dim)` gives `.values` and `.indices` along an
     axis, and `min(x, other)` is the smaller of each pair."""
-    return _three_forms(_min, argmin, "minimum", x, axis, keepdims, other)
+    return _three_forms(_min, argmin, minimum, x, axis, keepdims, other)
 
 
 def _three_forms(
-    overall: Op, find: Op, pairwise: str, x: Tensor, axis: Any, keepdims: bool, other: Any
+    overall: Op, find: Op, pairwise: Op, x: Tensor, axis: Any, keepdims: bool, other: Any
 ) -> Any:
     if other is None and isinstance(axis, Tensor | np.ndarray):
         axis, other = None, axis
     if other is not None:
         if axis is not None or keepdims:
             raise ArgumentError(f"{overall.name} of two tensors takes no dim or keepdim.")
-        return functions[pairwise](x, other)
+        return pairwise(x, other)
     if axis is None:
         return overall(x, keepdims=keepdims)
     if not isinstance(axis, int | np.integer):

@@ -7,7 +7,7 @@ import numpy as np
 from minidl.core import dtypes as dt
 from minidl.core import rules
 from minidl.core.dtypes import Array
-from minidl.core.errors import BoundsError, DTypeError, ShapeError
+from minidl.core.errors import ArgumentError, BoundsError, DTypeError, ShapeError
 from minidl.core.op import op
 from minidl.core.registry import function
 from minidl.core.sizes import Unknown
@@ -15,8 +15,9 @@ from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
 from minidl.ops import index as indexing
 from minidl.ops.creation import as_tensor, full, zeros
-from minidl.ops.index import along, getitem
+from minidl.ops.index import along
 from minidl.ops.join import unbind
+from minidl.ops.subscript import getitem
 
 __all__ = [
     "argwhere",
@@ -131,6 +132,8 @@ def _one_for_each(index: Tensor, source: Any, dtype: dt.DType) -> Tensor:
 @function
 def scatter(x: Tensor, axis: int, index: Tensor, src: Any = None, *, value: Any = None) -> Tensor:
     """A copy of x in which, for axis 1, [i, index[i, j]] is src[i, j], or else one `value`."""
+    if (src is None) == (value is None):
+        raise ArgumentError("scatter takes a src or a value, and only one of them.")
     source = _one_for_each(index, value if src is None else src, x.dtype)
     return _scatter(x, index, source, axis=axis)
 
@@ -159,7 +162,7 @@ def index_add(x: Tensor, axis: int, index: Tensor, source: Tensor, *, alpha: Any
     """A copy of x, with slice i of `source` (times alpha) added to its slice index[i]."""
     axis, index = rules.axis(axis, x.ndim), _as_vector("index_add", index)
     shape = (*x.shape[:axis], *index.shape, *x.shape[axis + 1 :])
-    spread = index[(..., *[None] * (x.ndim - axis - 1))].expand(shape)
+    spread = index.reshape(*index.shape, *[1] * (x.ndim - axis - 1)).expand(shape)
     return _scatter(x, spread, source if alpha is None else source * alpha, axis=axis, add=True)
 
 

@@ -19,8 +19,8 @@ from minidl.core.sizes import Unknown
 from minidl.core.state import state, tick, using
 from minidl.core.tensor import Origin, Tensor
 from minidl.ops.assign import overwrite, put, put_spec, write_part
-from minidl.ops.index import select
 from minidl.ops.storing import detach_from, has_history, is_tracing, refusal, store, views_up_from
+from minidl.ops.subscript import select
 
 __all__: list[str] = []
 

@@ -16,8 +16,9 @@ from minidl.core.sizes import Unknown
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
 from minidl.ops.creation import as_tensor
-from minidl.ops.index import along, getitem, take_slice
+from minidl.ops.index import along, take_slice
 from minidl.ops.shape import unsqueeze
+from minidl.ops.subscript import getitem
 
 __all__ = [
     "cat",
@@ -109,10 +110,11 @@ def _pieces(name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
 @function
 def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     """Join tensors of one shape along a new axis."""
-    first, *_ = pieces = _pieces("stack", tensors)
+    pieces = _pieces("stack", tensors)
+    first = pieces[0]
     for place, x in enumerate(pieces):
         if x.shape != first.shape and (
-            x.ndim != first.ndim or x.spec.is_known & first.spec.is_known
+            x.ndim != first.ndim or (x.spec.is_known and first.spec.is_known)
         ):
             raise ShapeError(
                 f"stack needs tensors of one shape, but entry 0 is {first.shape} and entry {place} "
@@ -146,7 +148,7 @@ def split(
     axis, sizes = rules.axis(axis, x.ndim), split_size_or_sections
     total = x.shape[axis]
     if not isinstance(sizes, Sequence):
-        if sizes < 0 or sizes == 0 != total:
+        if sizes < 0 or (sizes == 0 and total != 0):
             raise ShapeError(f"split: {total} elements cannot be cut into pieces of {sizes}.")
         sizes = [min(sizes, total - start) for start in range(0, total, sizes or 1)] or [0]
     edges = list(accumulate(sizes, initial=0))
@@ -156,8 +158,9 @@ def split(
     with rules.assumptions() as assumed:
         rules.same_size(total, edges[-1], problem)
     pieces = tuple(getitem(x, along(axis, slice(start, stop))) for start, stop in pairwise(edges))
-    for piece in pieces if assumed else ():
-        piece.node.assumes += tuple(assumed)  # checked when data arrives
+    if assumed:
+        for piece in pieces:
+            piece.node.assumes += tuple(assumed)  # checked when data arrives
     return pieces
 
 

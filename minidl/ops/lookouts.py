@@ -16,7 +16,8 @@ __all__: list[str] = []
 @sub.suspicion
 def _(a: Spec, b: Spec) -> Callable[[Tensor, Tensor], None] | None:
     flat, column = sorted((a.shape, b.shape), key=len)
-    return _column_against_row if len(flat) == 1 and column == (*flat, 1) != (1, 1) else None
+    is_suspect = len(flat) == 1 and flat != (1,) and column == (*flat, 1)
+    return _column_against_row if is_suspect else None
 
 
 def _column_against_row(a: Tensor, b: Tensor) -> None:

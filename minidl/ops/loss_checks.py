@@ -52,7 +52,7 @@ def _mismatch(prediction: Tensor, target: Tensor) -> tuple[str, str]:
 
 def _stretches(shape: Shape, to: Shape) -> bool:
     padded = (1,) * (len(to) - len(shape)) + shape
-    return any(old == 1 != new for old, new in zip(padded, to, strict=True))
+    return any(old == 1 and new != 1 for old, new in zip(padded, to, strict=True))
 
 
 def paired(loss: str, prediction: Any, target: Any, broadcast: bool = True) -> Any:

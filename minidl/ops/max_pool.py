@@ -30,7 +30,7 @@ from minidl.ops.window import (
 
 __all__: list[str] = []
 
-_BLOCK = 1 << 19
+_BLOCK = 1 << 19  # the pixels that the gradient works on at a time
 
 
 def pool_spec(

@@ -85,7 +85,9 @@ def pad_sources(
         raise ShapeError(f"In {mode} mode, an axis of {size} can be padded by at most {widest}.")
     if mode == "circular":
         return start + (positions - start) % (stop - start)
-    return np.clip(positions, 0, last) if mode == "replicate" else last - abs(last - abs(positions))
+    if mode == "replicate":
+        return np.clip(positions, 0, last)
+    return last - abs(last - abs(positions))  # mirror at the first position, and then at the last
 
 
 def pad(

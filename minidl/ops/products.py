@@ -46,11 +46,9 @@ def _(grad: Tensor, x: Tensor, axis: Axes) -> Tensor:
     order = (*(i for i in range(x.ndim) if i not in gone), *gone)
     moved = conj(x).permute(order)
     rows = moved.reshape(*moved.shape[: x.ndim - len(gone)], count_of(x.shape, axis))
-    before, after = (
-        _cumprod(shifted(rows, 1), axis=-1),
-        _cumprod(shifted(rows.flip(-1), 1), axis=-1),
-    )
-    others = (before * after.flip(-1)).reshape(moved.shape).permute(inverse_order(order))
+    before = _cumprod(shifted(rows, 1), axis=-1)
+    after = _cumprod(shifted(rows.flip(-1), 1), axis=-1).flip(-1)
+    others = (before * after).reshape(moved.shape).permute(inverse_order(order))
     return lined_up(grad, x.shape, axis) * others
 
 

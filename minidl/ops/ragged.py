@@ -17,14 +17,14 @@ from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, BoundsError, DTypeError, ShapeError
 from minidl.core.lod import LoD
 from minidl.core.op import op
-from minidl.core.registry import function, functions
+from minidl.core.registry import function
 from minidl.core.sizes import Unknown
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
 from minidl.ops.creation import finished, tensor
 from minidl.ops.identity import with_lod
 from minidl.ops.index import unindex
-from minidl.ops.join import concat
+from minidl.ops.join import concat, stack
 from minidl.ops.reduce import as_tensor_of
 from minidl.ops.sequence import lengths_of, require_sequences, sequence_lengths
 
@@ -60,7 +60,7 @@ def ragged(
         if len(levels) == lod_level or (lod_level is None and _is_rectangular(items)):
             break
     if any(isinstance(row, Tensor) for row in items):  # stacking keeps their gradients
-        rows = as_tensor_of(functions["stack"](items), dtype)
+        rows = as_tensor_of(stack(items), dtype)
         return finished(with_lod(rows, levels), **options)
     return tensor(items, dtype, lod=levels, **options)
 
@@ -109,7 +109,7 @@ def _expansion(x: Array, x_lod: LoD, y_lod: LoD, ref_level: int, rows: bool) -> 
     repeats, by_rows = lengths_of(y_lod[ref_level]), rows or not x_lod
     count = len(x) if by_rows else len(x_lod[0]) - 1
     if count != len(repeats):
-        hint = " To repeat its rows instead, pass rows=True." * (len(x) == len(repeats))
+        hint = " To repeat its rows instead, pass rows=True." if len(x) == len(repeats) else ""
         what = "rows" if by_rows else "sequences"
         raise ShapeError(f"x has {count} {what}, but y has {len(repeats)} lengths.{hint}")
     chosen = np.arange(count, dtype=np.int64).repeat(repeats)

@@ -145,7 +145,8 @@ def _permute_spec(x: Spec, axes: tuple[int, ...]) -> Spec:
     order = [rules.axis(axis, x.ndim) for axis in axes]
     if sorted(order) != list(range(x.ndim)):
         raise ShapeError(f"The new order {axes} must name each of the {x.ndim} axes once.")
-    return Spec(tuple(x.shape[axis] for axis in order), x.dtype, x.lod_level * (order[:1] == [0]))
+    depth = x.lod_level if order[:1] == [0] else 0  # an LoD lasts while the rows stay first
+    return Spec(tuple(x.shape[axis] for axis in order), x.dtype, depth)
 
 
 @op(name="transpose", infer=_permute_spec, view=True)

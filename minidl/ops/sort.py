@@ -49,7 +49,8 @@ def _argsort(
     if not x.ndim:
         return np.zeros((), np.int64)
     rows = np.moveaxis(x, axis, -1)
-    if k and 4 * k < rows.shape[-1] >= LONG_ROW and not np.isnan(rows).any():
+    length = rows.shape[-1]
+    if k and length >= LONG_ROW and 4 * k < length and not np.isnan(rows).any():
         best = _best(rows, k, descending)
         order = np.take_along_axis(best, _order(np.take_along_axis(rows, best, -1), descending), -1)
     else:
@@ -68,7 +69,8 @@ def _best(rows: Array, k: int, descending: bool) -> Array:
     """The positions of each row's k best, unsorted. Partitioning is linear; sorting is not."""
     place = rows.shape[-1] - k if descending else k - 1
     last = np.partition(rows, place)[..., place, None]
-    better, tied = rows > last if descending else rows < last, rows == last
+    better = rows > last if descending else rows < last
+    tied = rows == last  # the first of these fill the places that are left
     chosen = better | (tied & (tied.cumsum(-1) <= k - better.sum(-1, keepdims=True)))
     return np.nonzero(chosen)[-1].reshape(*rows.shape[:-1], k)
 

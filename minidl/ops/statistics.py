@@ -12,10 +12,11 @@ from minidl.core.attribute import Check
 from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, DTypeError
 from minidl.core.op import Op
-from minidl.core.registry import function, functions
+from minidl.core.registry import function
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor
 from minidl.ops.compare import keep_where, where
+from minidl.ops.creation import size_value
 from minidl.ops.reduce import as_tensor_of, count_of, lined_up, reduction
 from minidl.ops.summation import add_up
 
@@ -83,10 +84,12 @@ def norm(
         raise ArgumentError(f'norm takes a number or "fro" for p. p={p!r} is not supported.')
     if p == 0:
         return x.ne(0).sum(axis, keepdims, dtype=dt.real_of(x.dtype))
-    if p in (1, math.inf, -math.inf):
-        total = functions["sum" if p == 1 else "amax" if p > 0 else "amin"]
-        result: Tensor = total(x.abs(), axis, keepdims)
-        return result
+    if p == 1:
+        return x.abs().sum(axis, keepdims)
+    if p == math.inf:
+        return x.abs().amax(axis, keepdims)
+    if p == -math.inf:
+        return x.abs().amin(axis, keepdims)
     return _norm(x, p=p, axis=axis, keepdims=keepdims)
 
 
@@ -153,7 +156,7 @@ def _half_slope_of_variance(x: Tensor, axis: Axes, correction: float) -> Tensor:
     count = count_of(x.shape, axis)
     if isinstance(count, int):
         return (x - x.mean(axis, keepdims=True)) / max(count - correction, 0)
-    freedom = as_tensor_of(functions["size_value"](size=count), dt.real_of(x.dtype)) - correction
+    freedom = as_tensor_of(size_value(size=count), dt.real_of(x.dtype)) - correction
     return (x - x.mean(axis, keepdims=True)) / freedom.relu()
 
 

@@ -104,7 +104,8 @@ def store(x: Tensor, compute: Callable[[Tensor], Tensor]) -> None:
             if is_hidden and (view.requires_grad or new.requires_grad or new.is_symbolic):
                 with using(grad_enabled=True):
                     new = overwrite(view, new)
-            own_histories += [(view, new)] * (view is not base and new.requires_grad)
+            if view is not base and new.requires_grad:
+                own_histories.append((view, new))
             is_hidden = True
         if view._origin is not None:
             if not is_hidden:
@@ -119,7 +120,8 @@ def store(x: Tensor, compute: Callable[[Tensor], Tensor]) -> None:
 def detach_from(x: Tensor, history: Tensor) -> None:
     """Give a detached view a history of its own. It cannot then be made again from its base."""
     x._node, x._requires_grad, x._born = history.node, history._requires_grad, tick()
-    x._origin = x._origin and x._origin._replace(copied=True)
+    if x._origin is not None:
+        x._origin = x._origin._replace(copied=True)
 
 
 def _require_editable(chain: list[Tensor]) -> None:

@@ -146,7 +146,7 @@ def add_into(seen: Array, values: Array) -> None:
 
 def require_images(x: Spec) -> None:
     if x.ndim != 4:
-        fix = " For one grey image, add the missing axes with x[None, None]." * (x.ndim == 2)
+        fix = " For one grey image, add the missing axes with x[None, None]." if x.ndim == 2 else ""
         raise ShapeError(f"It takes (batch, channels, height, width), not {x.ndim} axes.{fix}")
 
 

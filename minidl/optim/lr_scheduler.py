@@ -191,9 +191,10 @@ class ReduceLROnPlateau(LRScheduler):
             else:
                 is_better = score > self.best * (1 + self.threshold)
             self.best = score if is_better else self.best
-            self.num_bad_epochs = (
-                0 if is_better or self.cooldown_counter else self.num_bad_epochs + 1
-            )
+            if is_better or self.cooldown_counter:
+                self.num_bad_epochs = 0
+            else:
+                self.num_bad_epochs += 1
             self.cooldown_counter = max(self.cooldown_counter - 1, 0)
         super().step()
 

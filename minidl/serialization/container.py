@@ -124,8 +124,9 @@ def _check_version(metadata: dict[str, Any], name: str) -> None:
         )
     if version not in map(str, range(1, FORMAT_VERSION + 1)):
         raise FileError(f"{name} is damaged: {version!r:.40} is not a format version.")
-    for key in sorted({CONTENT, CHECKSUM} - metadata.keys()):
-        raise FileError(f"{name} is damaged: its header has lost the entry {key!r}.")
+    for key in (CONTENT, CHECKSUM):
+        if key not in metadata:
+            raise FileError(f"{name} is damaged: its header has lost the entry {key!r}.")
 
 
 def _array(key: str, entry: dict[str, Any], name: str) -> Array:

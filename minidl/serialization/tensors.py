@@ -24,9 +24,7 @@ class TensorWriter:
         self.arrays: dict[str, Array] = {}
         self.notes: dict[str, dict[str, Any]] = {}
         self._unique = Unique(["__metadata__"])
-        self._first: dict[
-            Any, str
-        ] = {}  # the first key of each tensor, and of each piece of memory
+        self._first: dict[Any, str] = {}  # the first key of each tensor, and of each memory place
         self._held: list[Tensor] = []  # so that no id or address is used again meanwhile
 
     def add(self, x: Tensor | Array, wish: str) -> str:
@@ -52,13 +50,17 @@ class TensorWriter:
 
 def read_tensors(arrays: dict[str, Array], notes: dict[str, Any]) -> dict[str, Any]:
     """Undo TensorWriter."""
-    for key in sorted(arrays.keys() ^ notes.keys()):
+    if unmatched := arrays.keys() ^ notes.keys():
+        key = min(unmatched)
         raise ValueError(f"the tensor {key!r} is {'missing' if key in notes else 'not described'}")
     found: dict[str, Any] = {}
     for key, note in notes.items():
         array = arrays[key].view(dt.complex128).squeeze(-1) if note.get("pairs") else arrays[key]
-        if "is" in note or note.get("numpy"):
-            found[key] = found[note["is"]] if "is" in note else array
+        if "is" in note:
+            found[key] = found[note["is"]]
+            continue
+        if note.get("numpy"):
+            found[key] = array
             continue
         x = found[note["shares"]] if "shares" in note else widened(array)
         kind = Parameter if note.get("parameter") else Tensor

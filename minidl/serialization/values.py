@@ -121,7 +121,8 @@ def _unsaveable(value: Any, path: str) -> ArgumentError:
         advice = "It is symbolic, and has no values. Save the md.Graph that it is part of."
     elif isinstance(value, np.ndarray):
         kind += f" of {value.dtype}"
-    return ArgumentError(f"Cannot save the {kind}{f' at {path!r}' * bool(path)}. {advice}")
+    place = f" at {path!r}" if path else ""
+    return ArgumentError(f"Cannot save the {kind}{place}. {advice}")
 
 
 class Reader:

@@ -8,8 +8,8 @@ import numpy as np
 from minidl.core.convert import refuse_pytorch, to_array
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
 from minidl.core.random import Generator
-from minidl.core.registry import functions
 from minidl.core.tensor import Tensor
+from minidl.ops.join import stack
 from minidl.utils.data.dataset import Subset, TensorDataset, shuffled
 
 __all__ = ["DataLoader", "default_collate"]
@@ -26,7 +26,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
                 "the DataLoader a collate_fn, such as one that calls md.ragged."
             )
         if isinstance(first, Tensor):
-            return functions["stack"](list(batch))
+            return stack(list(batch))
     if isinstance(first, np.ndarray | np.number | np.bool_ | int | float):
         return Tensor._of(to_array(np.array(batch)))  # as in PyTorch, Python floats give float64
     if isinstance(first, str | bytes):
@@ -75,10 +75,9 @@ class DataLoader:
         self.collate_fn = collate_fn or default_collate
 
     def __len__(self) -> int:
-        whole, rest = divmod(
-            len(self.dataset if self.sampler is None else self.sampler), self.batch_size
-        )
-        return whole + bool(rest and not self.drop_last)
+        examples = len(self.dataset if self.sampler is None else self.sampler)
+        whole, rest = divmod(examples, self.batch_size)
+        return whole + 1 if rest and not self.drop_last else whole
 
     def __iter__(self) -> Iterator[Any]:
         order = list(range(len(self.dataset)) if self.sampler is None else map(int, self.sampler))

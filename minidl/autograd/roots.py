@@ -1,0 +1,44 @@
+"""`backward` from several tensors at once: put one node above them all, and start from that."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from minidl.core.backward import seed
+from minidl.core.dtypes import Array
+from minidl.core.errors import ArgumentError
+from minidl.core.op import Op
+from minidl.core.state import using
+from minidl.core.tensor import Tensor
+
+__all__ = ["backward"]
+
+
+def backward(
+    tensors: Tensor | Sequence[Tensor],
+    grad_tensors: Tensor | Sequence[Tensor | None] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+) -> None:
+    """`backward()` from several tensors in one pass. Their gradients add up."""
+    roots = [tensors] if isinstance(tensors, Tensor) else list(tensors)
+    given = [grad_tensors] if isinstance(grad_tensors, Tensor) else grad_tensors
+    given = [None] * len(roots) if given is None else given
+    if len(given) != len(roots):
+        raise ArgumentError(f"There are {len(roots)} tensors but {len(given)} grad_tensors.")
+    seeds = [seed(*pair)[1] for pair in zip(roots, given, strict=True)]
+    with using(grad_enabled=True):
+        root = node_above(roots, np.zeros(()), lambda: seeds)
+    root.backward(None, retain_graph, create_graph)
+
+
+def node_above(sources: list[Tensor], value: Array, rule: Callable[[], Any]) -> Tensor:
+    """A tensor that holds `value`, and hands `sources` whatever `rule` returns."""
+
+    def join(xs: list[Array], /) -> Array:
+        return value
+
+    op = Op(join)
+    op.gradient("xs")(rule)
+    return op(sources)
