@@ -31,6 +31,9 @@ WITH_GRADIENTS = [
     "T.nn.utils.rnn.pad_sequence([a[:1], b, a[:0]])",
     "T.nn.utils.rnn.pad_sequence([a, b[1:]], True, -1)",
     "T.autograd.Variable(a) * b",
+    "F.interpolate(a[None, None], scale_factor=(2, 1.1), mode='bilinear')",
+    "a.add(T.tensor([200], dtype=T.uint8), alpha=2), a.sub(T.tensor([200]).byte(), alpha=-2)",
+    "T.addcmul(a, T.tensor([200]).byte(), T.tensor([200]).byte(), value=2)",
     "T.autograd.grad((a**3).sum(), a, None, True, True, True, False)",
     "T.autograd.functional.jacobian(lambda x: x.softmax(0), a[0], create_graph=True)",
     "T.autograd.functional.jacobian(lambda x, y: x * y.sin(), (a, b))",
@@ -47,6 +50,8 @@ WITHOUT_GRADIENTS = [
     "a.histogram(3, range=(-1.0, 1.0))",
     "T.histogram(a, a.new([-1, 0, 3]))",
     "a.new(2, 3).zero_(), a.long().new([1, 2]), a.new()",
+    "a.long().new(T.tensor([3])), a.new(range(3)), T.Tensor((1.0, 2)), T.Tensor((1, -2))",
+    "T.addcdiv(a, T.tensor([200]).byte(), b, value=2)",  # PyTorch's own gradient wraps at 256
     "a.unsqueeze_(-1), a, b[:1].squeeze_(), b",
     "a.T.data_ptr() == a.data_ptr(), a[1].data_ptr() - a.data_ptr()",
 ]
@@ -61,6 +66,12 @@ def test_a_line_gives_what_pytorch_gives(torch, line):
     agree(torch, run(line), A, B, gradient=line in WITH_GRADIENTS)
 
 
+def test_alpha_scales_in_the_precision_of_the_sum():
+    one = md.tensor([1.0], dtype=md.float64)
+    assert one.add(md.tensor([3]), alpha=0.1).item() == 1 + 3 * 0.1
+    assert one.sub(md.tensor([3.0]), alpha=0.1).item() == 1 - 3 * 0.1
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -68,6 +79,11 @@ def test_a_line_gives_what_pytorch_gives(torch, line):
         ("T.trace(a)", r"diagonal\(\).sum"),
         ("a.requires_grad_().unsqueeze_(0)", r"x = x.unsqueeze\("),
         ("a.new(a.shape)", "new_zeros"),
+        ("T.Tensor(a.shape)", r"Tensor\(\*shape\).*a list"),
+        ("T.FloatTensor(a.size()[1:])", "a shape or data"),
+        ("T.DoubleTensor(a.sum().shape)", "a shape or data"),
+        ("a.scatter(0, T.zeros(1, 1).long(), b, value=5)", "only one"),
+        ("F.interpolate(a[None], 2.5)", "scale_factor"),
         ("T.histogram(a.long())", "bincount"),
         ("T.optim.SGD(T.nn.Linear(2, 2).parameters, 0.1)", "with the brackets"),
         ("T.autograd.grad(a, a, only_inputs=False)", "only_inputs"),

@@ -52,11 +52,21 @@ def from_sizes_or_data(given: tuple[Any, ...], dtype: dt.DType) -> dt.Array:
     """The array for PyTorch's old constructors: `Tensor([1, 2])` is data, `Tensor(1, 2)` sizes."""
     if len(given) == 1 and isinstance(given[0], Sizes):
         return np.zeros(given[0], dtype)
+    if len(given) == 1 and dtype.kind == "f" and _could_be_a_shape(given[0]):
+        raise ShapeError(
+            f"The tuple {given[0]!r:.40} could be a shape or data. For a shape, write "
+            "Tensor(*shape) or md.zeros(shape). For data, give a list."
+        )
     if all(isinstance(size, int | np.integer) for size in given):
         return np.zeros(given or 0, dtype)
     if len(given) > 1:
         raise ShapeError("Tensor takes one list of numbers, or sizes. Is a [ ] missing?")
     return to_array(given[0], dtype)
+
+
+def _could_be_a_shape(value: Any) -> bool:
+    """`x.shape` is a plain tuple here, where PyTorch's has a type that tells it from data."""
+    return type(value) is tuple and all(type(size) is int and size >= 0 for size in value)
 
 
 def _only_python_floats(data: Any) -> bool:

@@ -131,10 +131,18 @@ def trunc_normal_(
     """Draws from the part of a normal distribution that lies between a and b."""
     if std <= 0 or a > b:
         raise ArgumentError(f"It needs std > 0 and a <= b, not std={std}, a={a} and b={b}.")
-    normal = NormalDist(mean, std)
-    shares = _stream(tensor, generator).uniform(normal.cdf(a), normal.cdf(b), tensor.shape)
-    values = np.vectorize(normal.inv_cdf, otypes=[float])(np.clip(shares, 1e-300, 1 - 1e-16))
-    return _fill(tensor, np.clip(values, a, b))
+    # Pick a share of the bell's area, and find where it ends. Floats are dense near 0 and not near
+    # 1, so a range to the right of the mean is drawn as its mirror image.
+    scale = -std if a > mean else std
+    low, high = sorted(_area_below((end - mean) / scale) for end in (a, b))
+    shares = _stream(tensor, generator).uniform(low, high, tensor.shape)
+    draws = np.vectorize(NormalDist().inv_cdf, otypes=[float])(np.clip(shares, 1e-300, 1 - 1e-16))
+    return _fill(tensor, np.clip(mean + scale * draws, a, b))
+
+
+def _area_below(z: float) -> float:
+    """The share of the standard bell curve that lies left of z. erfc is exact far into the tail."""
+    return math.erfc(-z / math.sqrt(2)) / 2
 
 
 def _xavier_std(tensor: Tensor, gain: float) -> float:
@@ -156,10 +164,11 @@ def xavier_uniform_(
 
 
 def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
-    fans = dict(zip(("fan_in", "fan_out"), _calculate_fan_in_and_fan_out(tensor), strict=True))
-    if mode not in fans:
+    fan_in, fan_out = _calculate_fan_in_and_fan_out(tensor)
+    if mode not in ("fan_in", "fan_out"):
         raise ArgumentError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}.")
-    return calculate_gain(nonlinearity, a) / math.sqrt(max(fans[mode], 1))
+    fan = fan_in if mode == "fan_in" else fan_out
+    return calculate_gain(nonlinearity, a) / math.sqrt(max(fan, 1))
 
 
 def kaiming_normal_(
@@ -187,7 +196,8 @@ def kaiming_uniform_(
 
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
     """A random rotation, which keeps lengths however often it is applied: good for an RNN."""
-    rows, (columns, _) = len(_checked(tensor)), _calculate_fan_in_and_fan_out(tensor)
+    columns, _ = _calculate_fan_in_and_fan_out(tensor)
+    rows = len(tensor)
     tall = _stream(tensor, generator).normal(size=(max(rows, columns), min(rows, columns)))
     q, r = np.linalg.qr(tall)
     q *= np.sign(np.diag(r))  # QR's own choice of signs would favour some rotations

@@ -42,6 +42,8 @@ def interpolate(
     amounts = list(given) if isinstance(given, Sequence) else [given] * (x.ndim - 2)
     if len(amounts) != x.ndim - 2:
         raise ShapeError(f"{x.shape} has {x.ndim - 2} axes to resize, so {given} does not fit.")
+    if size is not None and any(amount % 1 for amount in amounts):
+        raise ArgumentError(f"size counts pixels, so it cannot be {size}. Is it a scale_factor?")
     for axis, amount in enumerate(amounts, start=2):
         old = int(x.shape[axis])
         new = int(old * amount if size is None else amount)
@@ -52,7 +54,7 @@ def interpolate(
             # In float32, as PyTorch does it: rounding decides which pixel is copied.
             places = np.arange(new, dtype=np.float32) * np.float32(step)
             x = _pixels(x, axis, places)
-        elif align_corners:
+        elif align_corners or new == old:  # an axis that keeps its size keeps its pixels
             x = _blended(x, axis, np.linspace(0, old - 1, new))
         else:  # a pixel's value is that of its centre
             x = _blended(x, axis, np.maximum((np.arange(new) + 0.5) * step - 0.5, 0))

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from minidl.core import dtypes as dt
+from minidl.core.apply import as_operands
 from minidl.core.convert import to_array
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.registry import function
@@ -28,16 +29,27 @@ def positive(x: Tensor) -> Tensor:
     return x
 
 
+def _scaled(x: Any, factor: Any, *others: Any) -> Any:
+    """x * factor, in the dtype that x will share with the others. In its own it might overflow."""
+    x, *rest = as_operands([x, *others])
+    if isinstance(x, Tensor):
+        tensors = [y for y in (x, *rest) if isinstance(y, Tensor)]
+        if any(y.dtype != x.dtype for y in tensors):
+            with_axes = [y.dtype for y in tensors if y.ndim]
+            x = x.to(dt.result_type(with_axes, [y.dtype for y in tensors if not y.ndim]))
+    return x * factor
+
+
 @function
 def add_scaled(x: Tensor, other: Any, *, alpha: Any = None) -> Tensor:
     """What `x.add(other, alpha=...)` does: x + alpha * other."""
-    return add(x, other if alpha is None else other * alpha)
+    return add(x, other if alpha is None else _scaled(other, alpha, x))
 
 
 @function
 def sub_scaled(x: Tensor, other: Any, *, alpha: Any = None) -> Tensor:
     """What `x.sub(other, alpha=...)` does: x - alpha * other."""
-    return sub(x, other if alpha is None else other * alpha)
+    return sub(x, other if alpha is None else _scaled(other, alpha, x))
 
 
 @function
@@ -66,13 +78,13 @@ div.extras["rounding_mode"] = div_rounded
 @function
 def addcmul(x: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> Tensor:
     """x + value * tensor1 * tensor2."""
-    return add(x, mul(value * tensor1, tensor2))
+    return add(x, mul(_scaled(tensor1, value, x, tensor2), tensor2))
 
 
 @function
 def addcdiv(x: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> Tensor:
     """x + value * tensor1 / tensor2."""
-    return add(x, div(value * tensor1, tensor2))
+    return add(x, div(_scaled(tensor1, value, x, tensor2), tensor2))
 
 
 @function

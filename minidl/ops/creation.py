@@ -180,7 +180,7 @@ def new(x: Tensor, *data: Any) -> Tensor:
     """How old courses write `x.new_zeros(2, 3)` and `x.new_tensor([1, 2])`."""
     if len(data) == 1 and type(data[0]) is tuple:  # x.shape is one, and so is data
         raise ShapeError("new cannot tell sizes from data here. Use new_zeros or new_tensor.")
-    if len(data) == 1 and isinstance(data[0], list | np.ndarray):
+    if len(data) == 1 and isinstance(data[0], list | range | np.ndarray | Tensor):
         return new_tensor(x, data[0])
     return new_zeros(x, *(data or [0]))
 
@@ -198,7 +198,8 @@ def _count(start: Any, end: Any, step: Any) -> int:
 
 def _arange_spec(start: Any, end: Any, step: Any, dtype: DType) -> Spec:
     if any(isinstance(number, Unknown) for number in (start, end, step)):
-        count = (end - start + step - (-1 if isinstance(step, int) and step < 0 else 1)) // step
+        direction = -1 if isinstance(step, int) and step < 0 else 1
+        count = (end - start + step - direction) // step  # a division that rounds up
     elif step == 0 or not 0 <= (end - start) / step < math.inf:
         raise ArgumentError(f"Steps of {step} never lead from {start} to {end}.")
     else:
@@ -227,7 +228,9 @@ def arange(
     start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None, **options: Any
 ) -> Tensor:
     """Count from `start` in equal steps, stopping short of `end`. One number alone is the end."""
-    start, end, step = map(_number, (0, start, step) if end is None else (start, end, step))
+    if end is None:
+        start, end = 0, start
+    start, end, step = map(_number, (start, end, step))
     if dtype is None:
         dtype = dt.float32 if float in map(type, (start, end, step)) else dt.int64
     return finished(_arange(start=start, end=end, step=step, dtype=dt.as_dtype(dtype)), **options)

@@ -106,3 +106,12 @@ def test_clipping_one_tensor_or_none():
 def test_misuse_is_explained(mistake, message):
     with pytest.raises(md.MinidlError, match=message):
         mistake()
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_trunc_normal_keeps_its_shape_far_into_a_tail(side):
+    a, b = sorted([10 * side, 12 * side])
+    draws = nn.init.trunc_normal_(md.zeros(4000), a=a, b=b).numpy() * side
+    # Beyond z, the bell falls away about as exp(-z * x), whose mean and spread are both 1 / z.
+    assert draws.min() >= 10
+    np.testing.assert_allclose([draws.mean() - 10, draws.std()], 0.1, atol=0.02)
