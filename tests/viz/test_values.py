@@ -56,6 +56,7 @@ def test_every_kind_of_value_shows(values, expected):
 def test_sequences_and_unknown_sizes_show():
     ragged = md.tensor(np.ones((9, 2)), lod=[[0, 2, 3], [0, 3, 5, 9]])
     assert {"seq 0.0", "seq 0.1", "seq 1.0", "sequence lengths 3, 2, 4"} <= set(words(ragged))
+    assert {"seq 0", "1", "seq 2"} <= set(words(md.tensor([7] * 7, lod=[[0, 3, 4, 7]])))
     assert {"batch", "3"} <= set(words(md.Input(("batch", 3))))
 
 
@@ -124,6 +125,19 @@ def test_an_accumulation_shows_its_blocks():
         md.viz.accumulation(md.relu, md.ones(3))
 
 
+def test_why_shows_a_row_of_grids_for_each_use():
+    x = md.tensor([[1.0, 2.0], [3.0, 4.0]], requires_grad=True)
+    y = (x * 7 + x.exp()).sum()
+    answer = md.why(y, of=x, at=(1, 0), grad=True)
+    assert {"from exp", "from mul", "20.1", "7"} <= set(words(answer))
+    assert svg_of(answer).count('class="md-marks"') == 5  # three grids for exp, and two for mul
+    assert repr(answer) in Page(answer._repr_mimebundle_()["text/html"]).words
+    assert "y = sum(x * 7 + exp(x))" in words(md.why(y))
+    assert "y.grad" in words(md.why(y, grad=True)) and "x" in words(md.why(y, of=x, at=(0, 0)))
+    many = md.why(sum([x] * 50).sum(), of=x, at=(0, 0), grad=True)
+    assert "The last 3 of 50 uses:" in words(many)
+
+
 def test_a_picture_saves_as_svg(tmp_path):
     picture = md.viz.show(np.eye(2), "重み")
     picture.save(tmp_path / "eye.svg")
@@ -150,6 +164,7 @@ def test_every_op_and_a_graph_display():
 def test_names_show_as_typed(name):
     x = md.ones(2, 2, requires_grad=True).named(name)
     assert name in words(x) and name in words(md.viz.shapes(x @ x))
+    assert name in words(md.why(x @ x, at=(0, 0)))
     assert name in words(md.Input((name, 2)))
     model = nn.Module()
     model.add_module(name, nn.ReLU())
