@@ -94,7 +94,7 @@ def test_a_tensor_used_twice_shows_its_running_sum():
     assert "used twice" in page["sentence"] and "2 of 2" in page["sentence"]
     assert outlined(html) == {f"0:{i},{j}" for i in range(4) for j in (2, 3, 4)}
     clicked = Page(panel.body(steps[16], "3:0,2"))
-    assert clicked["arithmetic"] == "7.5 from mul + 4 from concat = 11.5"
+    assert clicked["arithmetic"] == "7.5 from mul + 4 from c = 11.5"
     assert clicked["check"].endswith("11.5 ✓")
 
 

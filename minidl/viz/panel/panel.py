@@ -10,7 +10,6 @@ from html import escape
 
 import numpy as np
 
-from minidl.core.autodiff import Handoff
 from minidl.core.node import Leaf
 from minidl.diagnose import arithmetic
 from minidl.diagnose.cells import Why
@@ -89,11 +88,6 @@ class Panel:
     def question(self, step: Step) -> Question:
         """This step with its shape, or one cell of its gradient, hidden."""
         return quiz.question(self._scene(step))
-
-    def handoff_title(self, use: Handoff) -> str:
-        """Who hands a gradient to whom, as in "mmul → W"."""
-        receiver = self._stage.names.of(use.node.inputs[use.position])
-        return f"{self._stage.explainer.giver(use)} → {receiver.words}"
 
     def _scene(self, step: Step) -> Scene:
         """The latest is kept, since clicks come many to a step."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ class Tour:
         self.forward_count = sum(step.phase == "forward" for step in self.steps)
         self.panel = Panel(recording)
         self._outline, self._timing = Outline(self.recording), Timing(self.recording, self.steps)
+        self._op_counts = Counter(node.op for node in self._outline.top.ops)
         self._diagrams: dict[Group, Diagram] = {}
         self._kernels: dict[int, Tour] = {}
 
@@ -65,7 +67,10 @@ class Tour:
             result = f"{names[node].text} = " if names[node].is_own else ""
             stage = "Shapes" if self.recording.is_symbolic else "Forward"
             return printable(f"{stage} {index + 1} of {self.forward_count}: {result}{node.op.name}")
-        what = self.panel.handoff_title(handoff) if handoff else f"start at {names[node].text}"
+        what = f"start at {names[node].text}"
+        if handoff is not None:
+            giver = node.op.name if self._op_counts[node.op] == 1 else names[node].text
+            what = f"{giver} → {self._outline.names.of(node.inputs[handoff.position]).words}"
         place, count = index - self.forward_count + 1, len(self.steps) - self.forward_count
         return printable(f"Backward {place} of {count}: {what}")
 
