@@ -239,7 +239,10 @@ def _argument_count(step: Callable[..., Any] | None) -> int:
     if step is None or isinstance(step, np.ufunc):
         return step.nin if step else 1
     parameters = inspect.signature(step).parameters.values()
-    return sum(p.kind < p.VAR_POSITIONAL and p.default is p.empty for p in parameters)
+    return sum(
+        p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) and p.default is p.empty
+        for p in parameters
+    )
 
 
 def _no_wider(result: Array, given: DType) -> Array:

@@ -228,7 +228,7 @@ def _record(
     """Give `out` its node, and save there what the gradient rules will ask for."""
     sources = []
     for x in inputs:
-        sources.append(x._node or x.node if isinstance(x, Tensor) else x)
+        sources.append((x._node or x.node) if isinstance(x, Tensor) else x)  # .node costs a call
     node = out._node = Node(op, tuple(sources), attrs, out.spec)
     model = state.repeating or state.differentiating
     if model is None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from minidl.core import dtypes as dt
 from minidl.core.errors import DTypeError, ShapeError
+from minidl.core.node import Node
 
 print_options: dict[str, Any] = {"precision": 4}  # for np.array2string. See md.set_printoptions.
 
@@ -24,6 +25,8 @@ def to_array(data: Any, dtype: Any = None) -> dt.Array:
     while isinstance(first, list | tuple) and first:
         first = first[0]
     refuse_pytorch(first)
+    if isinstance(first, Node):
+        raise DTypeError(f"{first!r} is a graph's node, not a tensor. In a pass, use new(node).")
     refuse_pytorch(dtype)
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         raise DTypeError("A tensor has no missing values. Fill them first, with .filled(value).")

@@ -122,8 +122,8 @@ class Op(Displayable):
         if len(args) != count or (keywords and not keywords.keys() <= self.attributes.keys()):
             if "out" in keywords:
                 return cast(Tensor, functions["compute_into"](self, *args, **keywords))
-            for name in keywords.keys() & self.extras.keys():
-                return self.extras[name](*args, **keywords)
+            if extra := keywords.keys() & self.extras.keys():
+                return self.extras[min(extra)](*args, **keywords)
             args, keywords = self._bind(args, keywords)
         if self.takes_list:
             if not isinstance(args[-1], list | tuple):
@@ -157,7 +157,8 @@ class Op(Displayable):
 
     def checked_attributes(self, given: dict[str, Any]) -> dict[str, Any]:
         """Every attribute, in the kernel's order, with defaults filled in."""
-        for name in given.keys() - self.attributes.keys():
+        if unknown := given.keys() - self.attributes.keys():
+            name = min(unknown)
             hint = did_you_mean(name, self.attributes)
             raise ArgumentError(f"{self.signature} has no argument {name!r}.{hint}")
         for name, attribute in self.attributes.items():
@@ -218,7 +219,8 @@ class Op(Displayable):
         offered |= {"grad": Need("grad", None), "out": Need("out", -1)}
         offered |= {"wanted": Need("wanted", len(self.inputs) - 1)}
         asked = inspect.signature(body).parameters
-        for name in asked.keys() - offered.keys():
+        if unknown := asked.keys() - offered.keys():
+            name = min(unknown)
             raise ArgumentError(
                 f"A rule of {self.name} asks for {name!r}.{did_you_mean(name, offered)} It can ask "
                 "for grad, out, an input, an input's name with _shape, or an attribute."
@@ -227,7 +229,7 @@ class Op(Displayable):
 
     @property
     def signature(self) -> str:
-        inputs = [s.name + "=None" * (s.kind == "optional") for s in self.inputs]
+        inputs = [f"{s.name}=None" if s.kind == "optional" else s.name for s in self.inputs]
         attributes = [
             name if a.default is REQUIRED else f"{name}={a.default!r}"
             for name, a in self.attributes.items()

@@ -313,9 +313,12 @@ class Tensor(TensorMethods, Displayable):
         if self.is_symbolic:
             return f"{self.name or 'tensor'}: {self.spec}, no data yet"
         parts = [np.array2string(self._values(), separator=", ", prefix="tensor(", **print_options)]
-        parts += [f"shape={self.shape}"] * (self._array.size == 0 and self.ndim > 1)
-        parts += [f"dtype={self.dtype}"] * (self.dtype not in dt.OF_SCALAR.values())
-        parts += [f"lod={self.lod}"] * bool(self._lod)
+        if self._array.size == 0 and self.ndim > 1:
+            parts.append(f"shape={self.shape}")
+        if self.dtype not in dt.OF_SCALAR.values():
+            parts.append(f"dtype={self.dtype}")
+        if self._lod:
+            parts.append(f"lod={self.lod}")
         if self.grad_fn is not None:
             parts.append(f"grad_fn=<{self.grad_fn.op.name}>")
         elif self.requires_grad:
@@ -355,7 +358,8 @@ def refresh(view: Tensor) -> None:
                 f"{locate(version.site)}. Make it again after the edit, or .clone() it before, to "
                 "keep the old values."
             )
-        stale += [(view, origin)] * is_stale
+        if is_stale:
+            stale.append((view, origin))
         view = origin.base
     for view, origin in reversed(stale):
         # A view from before the tape is not part of it, and must keep its data.

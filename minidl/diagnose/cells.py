@@ -11,6 +11,7 @@ import numpy as np
 
 from minidl.core import rules
 from minidl.core.apply import apply
+from minidl.core.display import Displayable
 from minidl.core.dtypes import Array
 from minidl.core.node import Node
 from minidl.core.op import Family
@@ -43,7 +44,7 @@ class Source(NamedTuple):
 
 
 @dataclass(repr=False)
-class Why:
+class Why(Displayable):
     """The answer for one cell. Print it, or read its fields."""
 
     cell: str  # such as "W.grad[2, 2]"

@@ -68,9 +68,10 @@ class Explainer:
         return self._namer(x) if isinstance(x, Node) else repr(x)
 
     def giver(self, use: Handoff) -> str:
-        """Who hands this gradient on: the op's name, if that can mean only one node."""
+        """Who hands this gradient on: the learner's name, or else the op's if that is clear."""
         node = use.node
-        name = node.op.name if self._op_counts[node.op] == 1 else self.recording.names[node].text
+        known = self.recording.names[node]
+        name = known.text if known.is_own or self._op_counts[node.op] > 1 else node.op.name
         is_repeated = node.inputs.count(node.inputs[use.position]) > 1
         return f"{name} (operand {use.position + 1})" if is_repeated else name
 

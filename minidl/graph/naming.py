@@ -4,17 +4,20 @@ In order of preference: a name set with `.named`, a parameter's path in its mode
 the source line, the layer that made the node, and last the op's name.
 """
 
+import ast
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from minidl.core import source
-from minidl.core.errors import ArgumentError
 from minidl.core.late import Mode
 from minidl.core.node import Leaf, Node, Scope
 from minidl.core.tensor import Tensor
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
+
+_READS_AS_A_NAME = re.compile(r"\w+(\.\w+)*")  # x, or keys.T
 
 
 class Name(NamedTuple):
@@ -92,16 +95,12 @@ def name_nodes(
     nodes: Sequence[Node],
     paths: dict[Any, str] | None = None,
     labels: dict[Node, str] | None = None,
-    strict: bool = False,
 ) -> dict[Node, Name]:
-    """Name nodes given in running order. If `strict`, two `.named` alike are an error."""
+    """Name nodes given in running order."""
     paths = layer_paths(nodes) if paths is None else paths
     wishes = _layer_names(nodes, paths) | _source_names(nodes) | _leaf_names(nodes, paths)
     wishes |= {node: node.label for node in nodes if node.label} | (labels or {})
     chosen = Counter(node.name for node in nodes if node.name)
-    for name, count in chosen.items():
-        if strict and count > 1:
-            raise ArgumentError(f"{count} nodes are named {name!r}. Names in a graph must differ.")
     unique = Unique(name for name, count in chosen.items() if count == 1)
     names = {}
     for node in nodes:
@@ -128,7 +127,8 @@ def _layer_names(nodes: Sequence[Node], paths: dict[Any, str]) -> dict[Node, str
 
 def _source_names(nodes: Sequence[Node]) -> dict[Node, str]:
     """`h = x.relu()` names its node, and the variables on its right name the leaves."""
-    ops = [node for node in nodes if node.site is not None and not node.gradient_of]
+    asking = source.here()  # in `view = md.step(model, x)`, no node is called view
+    ops = [node for node in nodes if node.site not in (None, asking) and not node.gradient_of]
     names: dict[Node, str] = {}
     for node, following in zip(ops, [*ops[1:], None], strict=False):
         location = node.location
@@ -142,7 +142,8 @@ def _source_names(nodes: Sequence[Node]) -> dict[Node, str]:
         if any(isinstance(x, Leaf) and x not in names for x in node.inputs):
             written = source.operands(location, node.op.name)
             for x, expression in zip(node.inputs, written, strict=False):
-                if isinstance(x, Leaf) and (name := source.variable_name(expression)):
+                name = source.variable_name(expression) or ast.unparse(expression)
+                if isinstance(x, Leaf) and _READS_AS_A_NAME.fullmatch(name):
                     names.setdefault(x, name)
     return names
 

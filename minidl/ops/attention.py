@@ -116,6 +116,8 @@ def attend(
         is_known = isinstance(width, int)
         scale = max(width, 1) ** -0.5 if is_known else 1 / (query.new_ones(()) * width).sqrt()
     scores = mmul(query * scale, key, transpose_b=True)
+    if scores._node is not None:
+        scores._node.label = "scores"  # for the pictures
     kept = weights = attention_weights(scores, mask, is_causal=is_causal)
     if dropout_p and training is not False:
         shape, dtype = weights.shape, weights.dtype
@@ -145,7 +147,7 @@ def scaled_dot_product_attention(
 ) -> Tensor:
     """softmax(query @ key.mT * scale + mask) @ value. In a bool mask, True means "may attend"."""
     shapes = f"query is {query.shape}, key is {key.shape} and value is {value.shape}"
-    if min(query.ndim, key.ndim, value.ndim) < 2 + enable_gqa:
+    if min(query.ndim, key.ndim, value.ndim) < (3 if enable_gqa else 2):
         layout = "(..., heads, time, width)" if enable_gqa else "(..., time, width)"
         raise ShapeError(f"Attention takes tensors of {layout}, but {shapes}.")
     rules.same_size(query.shape[-1], key.shape[-1], f"Queries and keys differ in width: {shapes}.")

@@ -29,7 +29,9 @@ def _embedding_spec(ids: Spec, weight: Spec, padding_idx: int | None) -> Spec:
 
 @op(infer=_embedding_spec, selectors=["ids"], lod=lambda ids_lod: ids_lod)
 def embedding(ids: Array, weight: Array, /, padding_idx: int | None = None) -> Array:
-    """Replace each token by its row of the table. The row `padding_idx` gets no gradient.
+    """Replace each token by its row of the table.
+
+    The row `padding_idx` gets no gradient.
 
     >>> F.embedding(md.tensor([1, 1]), md.tensor([[0.0, 0.0], [3.0, 4.0]]))
     tensor([[3., 4.],

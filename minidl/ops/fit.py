@@ -27,7 +27,7 @@ def sum_to(grad: Tensor, shape: Shape) -> Tensor:
     """Undo broadcasting. An element that was copied gets the sum of its copies' gradients."""
     if added := grad.ndim - len(shape):
         grad = grad.sum(tuple(range(added)))
-    stretched = tuple(axis for axis, size in enumerate(shape) if size == 1 != grad.shape[axis])
+    stretched = tuple(i for i, size in enumerate(shape) if size == 1 and grad.shape[i] != 1)
     return grad.sum(stretched, keepdims=True) if stretched else grad
 
 

@@ -23,7 +23,7 @@ Form = Literal["none", "tanh"]
 _ROOT_HALF, _BELL_HEIGHT = math.sqrt(0.5), 1 / math.sqrt(2 * math.pi)
 _LINEAR = math.sqrt(2 / math.pi)  # the tanh form is tanh(_LINEAR * x + _CUBIC * x**3)
 _CUBIC = 0.044715 * _LINEAR
-_BLOCK = 1 << 15
+_BLOCK = 1 << 15  # elements at a time
 
 
 def _in_blocks(compute: Callable[..., Any], *arrays: Array) -> Any:

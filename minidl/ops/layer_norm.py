@@ -26,7 +26,7 @@ def _spec(x: Spec, weight: Spec | None, bias: Spec | None, shape: Shape, eps: fl
     for axis, size in enumerate(shape, start=first):
         rules.same_size(x.shape[axis], size, problem, [(0, axis)])
     require_shape("weight", weight, shape, 1, against=(0, first))
-    require_shape("bias", bias, shape, 1 + (weight is not None), against=(0, first))
+    require_shape("bias", bias, shape, 1 if weight is None else 2, against=(0, first))
     require_one_dtype(x, weight, bias)
     return x
 

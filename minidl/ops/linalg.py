@@ -45,7 +45,7 @@ def _mmul_spec(a: Spec, b: Spec, transpose_a: bool, transpose_b: bool) -> Spec:
     columns = [b.shape[-2 if transpose_b else -1]] if b.ndim > 1 else []
     shape = (*batch, *rows, *columns)
     keeps_rows = inner_a > 0 and b.ndim <= a.ndim and shape[0] == a.shape[0]
-    return Spec(shape, a.dtype, a.lod_level * keeps_rows)
+    return Spec(shape, a.dtype, a.lod_level if keeps_rows else 0)
 
 
 def _mmul_flops(out: Spec, a: Spec, b: Spec, transpose_a: bool, transpose_b: bool) -> Any:
@@ -93,7 +93,7 @@ def _(grad: Tensor, a: Tensor, b_shape: Shape, transpose_a: bool, transpose_b: b
         return grad.unsqueeze(-1) * a if transpose_b else a.unsqueeze(-1) * grad.unsqueeze(-2)
     if len(b_shape) == 1:
         return mmul(grad.unsqueeze(-2), a, transpose_b=transpose_a)
-    if len(b_shape) == 2 < a.ndim and not transpose_a:  # fold the batches into the rows
+    if len(b_shape) == 2 and a.ndim > 2 and not transpose_a:  # fold the batches into the rows
         rows = math.prod(a.shape[:-1])
         a, grad = a.reshape(rows, a.shape[-1]), grad.reshape(rows, grad.shape[-1])
     if transpose_b:

@@ -9,7 +9,7 @@ from minidl.optim.optimizer import Group, Memory, Optimizer, remembered
 
 __all__ = ["SGD"]
 
-_BLOCK = 32_768
+_BLOCK = 1 << 16  # elements at a time
 
 
 class SGD(Optimizer):

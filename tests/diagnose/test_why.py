@@ -191,7 +191,7 @@ def test_shares_and_cells_are_named_so_that_they_can_be_told_apart():
     h = x * 3
     a = h + 1
     b = h * 2
-    assert md.why(a * b, of="h", grad=True).arithmetic == "8 from b + 6 from add = 14"
+    assert md.why(a * b, of="h", grad=True).arithmetic == "8 from b + 6 from a = 14"
     twice = md.why(x * x, of=x, grad=True).arithmetic
     assert twice == "1 from mul (operand 1) + 1 from mul (operand 2) = 2"
     X, W = md.ones(1, 2), md.ones(2, 3, requires_grad=True)

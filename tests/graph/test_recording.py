@@ -118,3 +118,8 @@ def test_batch_norms_own_update_of_its_statistics_gets_no_banner():
     loss = norm.eval()(md.randn(4, 2, requires_grad=True)).sum()
     norm.running_mean += 1
     assert "running_mean changed" in record(loss).notes[0]
+
+
+def test_the_line_that_asks_for_a_recording_names_no_node():
+    recording = record(nn.Sequential(nn.ReLU()), md.ones(2))
+    assert names(recording)[-1] == "relu0"

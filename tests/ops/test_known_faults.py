@@ -81,3 +81,8 @@ def test_an_array_on_either_side_leaves_float32_as_it_is(other):
     y = other * x + x / other - (other - x) + md.where(other > x, x, other)
     y.sum().backward()
     assert (y.dtype, y.tolist(), x.grad.tolist()) == (md.float32, [2.5, 8.5], [4.5, 6.25])
+
+
+def test_lerp_reaches_its_far_end_exactly():
+    start, end = md.tensor([1e8]), md.tensor([1.0])
+    assert md.lerp(start, end, 1.0).item() == md.lerp(start, end, md.ones(1)).item() == 1
