@@ -65,7 +65,7 @@ def wait_until_listening(port):
         time.sleep(0.1)
 
 
-def test_lab_prints_its_address_and_keeps_authentication_on(tmp_path):
+def test_lab_prints_the_tours_address_and_keeps_authentication_on(tmp_path):
     folders = {f"JUPYTER_{kind}_DIR": str(tmp_path / kind) for kind in ("CONFIG", "RUNTIME")}
     command = [sys.executable, "-m", "minidl", "lab", tmp_path / "work", "--ip", "127.0.0.1"]
     command += ["--port", str(free_port()), "--no-browser"]
@@ -74,7 +74,8 @@ def test_lab_prints_its_address_and_keeps_authentication_on(tmp_path):
     ) as lab:
         try:
             printed = (
-                re.search(r"(http://127.0.0.1:\d+)/\S*token=(\w+)", line) for line in lab.stderr
+                re.search(r"(http://127.0.0.1:\d+)/lab/tree/00_tour.ipynb\?token=(\w+)", line)
+                for line in lab.stderr
             )
             address, token = next(filter(None, printed)).groups()
             wait_until_listening(int(address.rpartition(":")[2]))
@@ -82,7 +83,5 @@ def test_lab_prints_its_address_and_keeps_authentication_on(tmp_path):
                 urllib.request.urlopen(f"{address}/api/contents", timeout=60)
             with urllib.request.urlopen(f"{address}/api/contents/{TOUR}?token={token}") as reply:
                 assert json.load(reply)["type"] == "notebook"
-            with urllib.request.urlopen(f"{address}/lab?token={token}") as reply:
-                assert TOUR in reply.read().decode()
         finally:
             lab.kill()
