@@ -31,7 +31,7 @@ _PAPER, _INK = theme.LIGHT["page"], theme.LIGHT["text"]  # the map is light in b
 
 
 def picture(run: Experiment) -> Drawing:
-    losses = chart(run.losses, max(run.steps, 10), 480, 290, "from zero")
+    losses = chart(run.losses, max(run.steps, 10), 420, 290, "from zero")
     train, held_out = run.accuracies
     scores = caption(f"Correct: {train:.0%} of train, {held_out:.0%} of held-out", "text")
     lines = [losses, Drawing(scores.at(58, 8), scores.width + 58, 28)]

@@ -22,13 +22,14 @@ from minidl.viz.training.figures import as_typed, themed
 from minidl.viz.training.measuring import recording_with_data, root_mean_square
 
 MOST_ROWS, BINS = 40, 48
+WIDEST_RATIO = 100  # between the rows' sizes. Past it, a plain axis shows only the largest rows.
 _SATURATING = ("tanh", "sigmoid")
 _ACTIVATIONS = (*_SATURATING, "relu", "leaky_relu", "elu", "silu", "gelu", "softplus")
 _ROW_INCHES = 0.17  # the height of a line of text
 
 
 class Row(NamedTuple):
-    values: Array  # only those that have a place on the axis
+    values: Array  # only the finite ones
     note: str
     is_alarming: bool = False
 
@@ -60,8 +61,8 @@ def histograms(
         sample = f" ({len(nodes)} of {len(found)} layers)" if len(nodes) < len(found) else ""
         left.set(title=f"Activations{sample}")
         right.set(title="Their gradients")
-        _draw_rows(left, activations, "forward", "value")
-        _draw_rows(right, gradients, "backward", "size (log scale)", in_powers=True)
+        _draw_rows(left, activations, "forward", in_powers=_differ_widely(activations))
+        _draw_rows(right, gradients, "backward", in_powers=True)
         left.set_yticks(np.arange(len(nodes)) - 0.3, labels, **as_typed(labels))
         if not recording.grads:
             right.set_xlabel("To see gradients, pass the loss.")
@@ -143,13 +144,18 @@ def _gradient_row(recording: Recording, node: Node) -> Row:
     if node not in recording.grads:
         return Row(np.zeros(0), "no gradient")
     sizes = np.abs(recording.grads[node]._values()).astype(np.float64)
-    powers = np.log10(sizes[np.isfinite(sizes) & (sizes > 0)])
-    if not np.isfinite(sizes).all():
-        return Row(powers, _not_finite(sizes), True)
-    if not powers.size:
-        return Row(powers, "all exactly 0", True)
-    zeros = f", {_percent(float(np.mean(sizes == 0)))} are 0" if powers.size < sizes.size else ""
-    return Row(powers, f"rms {root_mean_square([sizes]):.2g}{zeros}")
+    finite = sizes[np.isfinite(sizes)]
+    if finite.size < sizes.size:
+        return Row(finite, _not_finite(sizes), True)
+    if not sizes.any():
+        return Row(sizes, "all exactly 0", True)
+    zeros = "" if sizes.all() else f", {_percent(float(np.mean(sizes == 0)))} are 0"
+    return Row(sizes, f"rms {root_mean_square([sizes]):.2g}{zeros}")
+
+
+def _differ_widely(rows: list[Row]) -> bool:
+    sizes = [root_mean_square([row.values]) for row in rows if row.values.any()]
+    return bool(sizes) and max(sizes) > WIDEST_RATIO * min(sizes)
 
 
 def _pair(ax: Any) -> list[Axes]:
@@ -169,8 +175,10 @@ def _halves(host: Axes) -> list[Axes]:
     return [host.inset_axes((0, 0, 0.49, 1)), host.inset_axes((0.53, 0, 0.47, 1))]
 
 
-def _draw_rows(ax: Axes, rows: list[Row], role: str, label: str, in_powers: bool = False) -> None:
+def _draw_rows(ax: Axes, rows: list[Row], role: str, in_powers: bool) -> None:
     """Row i stands on the line y = i. The y axis runs downwards, so its bars reach to i - 0.85."""
+    if in_powers:  # 0 has no place on a log scale
+        rows = [row._replace(values=np.log10(abs(row.values[row.values != 0]))) for row in rows]
     width, height = _inches(ax)
     # Where the rows are tall, a note takes two lines and leaves more of the width to the bars.
     comma, note_inches = ("\n", 1.1) if height / len(rows) > 2 * _ROW_INCHES else (", ", 1.6)
@@ -183,7 +191,10 @@ def _draw_rows(ax: Axes, rows: list[Row], role: str, label: str, in_powers: bool
         low, high = low - (abs(low) / 2 or 1), high + (abs(high) / 2 or 1)
     for i, row in enumerate(rows):
         counts, edges = np.histogram(row.values, BINS, (low, high))
-        tops = i - 0.85 * counts / max(counts.max(), 1)
+        # relu's zeros would flatten every other bar, so their bar is cut off just above the rest.
+        others = counts if in_powers else np.histogram(row.values[row.values != 0], edges)[0]
+        tallest = max(min(counts.max(), 1.25 * others.max()), 1)
+        tops = i - 0.85 * np.minimum(counts / tallest, 1)
         ax.stairs(tops, edges, baseline=i, fill=True, color=theme.LIGHT[role], linewidth=0)
         ax.hlines(i, low, high, color=theme.LIGHT["line"], linewidth=0.8, zorder=0.9)
         colour = theme.LIGHT["error" if row.is_alarming else "muted"]
@@ -197,7 +208,7 @@ def _draw_rows(ax: Axes, rows: list[Row], role: str, label: str, in_powers: bool
     ticks = [tick for tick in candidates if ends and low - margin <= tick <= high + margin]
     ax.set_xticks(ticks, [f"$10^{{{t:.0f}}}$" if in_powers else f"{t:.4g}" for t in ticks])
     ax.set(xlim=(low - margin, low + (high - low) / bars), ylim=(len(rows) - 0.9, -1), yticks=[])
-    ax.set_xlabel(label, x=bars / 2)
+    ax.set_xlabel("size (log scale)" if in_powers else "value", x=bars / 2)
     ax.tick_params(axis="y", length=0)
     ax.grid(False, axis="y")
     ax.set_facecolor("none")  # so as not to cover a long note of its neighbour's

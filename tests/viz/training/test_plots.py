@@ -132,6 +132,22 @@ def test_update_ratios_mark_what_stays_and_what_starts_from_zero():
     }
 
 
+def test_the_zeros_of_relu_do_not_flatten_the_other_bars():
+    left = md.viz.histograms(md.linspace(-1, 1, 2001).requires_grad_().relu().sum()).child_axes[0]
+    tops = left.patches[0].get_data().values
+    assert tops.argmin() == 0 and (tops[1:] / tops[0] > 0.7).all()
+
+
+@pytest.mark.parametrize(("factor", "label"), [(50, "value"), (1e4, "size (log scale)")])
+def test_activations_of_very_different_sizes_get_a_log_scale(factor, label):
+    small = md.tensor([0.0, 2, 2], requires_grad=True).relu()
+    left = md.viz.histograms((small * factor).relu().sum()).child_axes[0]
+    assert left.get_xlabel() == label
+    tops, edges, _ = left.patches[1].get_data()
+    place = 2 * factor if label == "value" else np.log10(2 * factor)
+    assert edges[tops.argmin()] <= place <= edges[tops.argmin() + 1]
+
+
 def test_histograms_count_values_and_stuck_units():
     x = md.tensor([[-1.0, 1, 9, -9], [-2, 0.5, 9, 0]], requires_grad=True)
     kept = x.relu()
@@ -144,7 +160,7 @@ def test_histograms_count_values_and_stuck_units():
     assert right.texts[1].get_text() == "rms 0.01"
     tops, edges, _ = left.patches[0].get_data()
     counts = np.histogram(kept.detach().numpy(), edges)[0]
-    np.testing.assert_allclose(tops / tops.min(), counts / 4)
+    np.testing.assert_allclose(tops / tops.min(), np.minimum(counts / 2.5, 1))  # zeros are cut off
     tops, edges, _ = right.patches[1].get_data()
     assert edges[tops.argmin()] == pytest.approx(-2, abs=edges[1] - edges[0] + 1e-6)
 
