@@ -2,10 +2,12 @@
 
 import inspect
 import os
+import re
 import textwrap
 from pathlib import Path
 from typing import Any
 
+from minidl.core.errors import ArgumentError
 from minidl.core.op import Op
 
 
@@ -19,7 +21,17 @@ class Listing:
         return self.text
 
     def _repr_markdown_(self) -> str:
-        return f"`````python\n{self.text}\n`````"
+        # A little smaller than the text, so that 100 columns fit beside JupyterLab's file list.
+        style = "font-size:90%; padding:6px"
+        return f'<div style="{style}">\n\n`````python\n{self.text}\n`````\n\n</div>'
+
+    def between(self, first: str, last: str) -> "Listing":
+        """Only the lines from the one that holds `first` to the next that holds `last`."""
+        heading, _, code = self.text.partition("\n")
+        found = re.search(f"^.*{re.escape(first)}(?s:.*?){re.escape(last)}.*", code, re.MULTILINE)
+        if not found:
+            raise ArgumentError(f"This source has no {first!r} with {last!r} after it.")
+        return Listing(f"{heading}, in part\n{textwrap.dedent(found[0])}")
 
 
 def source(*things: Any) -> Listing:

@@ -54,3 +54,10 @@ def test_source_shows_an_ops_kernel_and_rules():
     assert text.startswith("# minidl/ops/")
     assert "np.tanh(x" in text
     assert '@tanh.gradient("x")' in text
+
+
+def test_a_listing_can_be_cut_down_to_some_lines():
+    part = source(md.rules.same_size).between("if a == b", "return a")
+    assert repr(part) == "# minidl/core/rules.py, in part\nif a == b:\n    return a"
+    with pytest.raises(md.ArgumentError, match="no 'while'"):
+        source(md.rules.same_size).between("while", "return")

@@ -1,5 +1,5 @@
-"""The first five lessons' checks pass right answers that are unlike the solution, and meet each
-likely mistake with the hint that is meant for it."""
+"""Checks pass right answers that are unlike the solution, and meet each likely mistake with the
+hint that is meant for it."""
 
 import graphlib
 import itertools
@@ -113,6 +113,11 @@ def reverse_twice(f, x, v):
     return md.autograd.grad((gradient * v).sum(), x, create_graph=True)[0]
 
 
+def without_new(node, new):
+    if md.compiler.runs(node, "log"):
+        return md.log_softmax(node.inputs[0].inputs[0], 1)
+
+
 RIGHT = [
     ("place-in-memory", np.dot),
     ("place-in-memory", lambda index, strides: (md.tensor(index) * md.tensor(strides)).sum()),
@@ -159,6 +164,7 @@ MISTAKES = [
     ("transpose one", "mmul-backward", lambda grad, X, W: (grad @ W, X @ grad)),
     ("a pair", "gradient-change", lambda f, x, v: md.func.jvp(md.func.grad(f), (x,), (v,))),
     ("gradient itself", "gradient-change", lambda f, x, v: md.func.grad(f)(x)),
+    ("not nodes", "log-softmax-pass", lambda graph: md.compiler.rewrite(graph, without_new)),
 ]
 
 

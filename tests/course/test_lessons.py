@@ -47,6 +47,14 @@ def test_a_notebook_is_committed_clean(path):
     assert not is_lesson or 2 <= len(tagged(notebook, "exercise")) <= 4
 
 
+@pytest.mark.parametrize("number", range(len(notebooks()) - 1))
+def test_a_notebook_links_to_the_next_and_to_nothing_missing(number):
+    names = [path.name for path in notebooks()]
+    text = "\n".join(cell.source for cell in nbformat.read(notebooks()[number], as_version=4).cells)
+    links = re.findall(r"\]\((\S+\.ipynb)\)", text)
+    assert names[number + 1] in links and set(links) <= set(names)
+
+
 @every_notebook
 def test_a_lesson_runs_untouched_and_its_checks_tell_right_from_wrong(path, tmp_path, request):
     notebook = nbformat.read(path, as_version=4)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from minidl.core.accumulation import Accumulation
+from minidl.core.errors import DTypeError
 from minidl.core.tensor import Tensor
 from minidl.course.exercises import exercise, expect, require
 from minidl.graph import Graph, trace
@@ -71,7 +72,11 @@ def _(steady_log_softmax: Callable[..., Any]) -> None:
     for program, left, hint in _PROGRAMS:
         graph = trace(program, x)
         hint = f"{hint} The graph was:\n{graph}"
-        if not isinstance(result := steady_log_softmax(graph), Graph):
+        try:
+            result = steady_log_softmax(graph)
+        except DTypeError:
+            require(False, "Ops take tensors, not nodes. `new(node)` gives the tensor for a node.")
+        if not isinstance(result, Graph):
             expect(result, "a Graph", "Return what `rewrite` returns.")
         expect(sorted(node.op.name for node in result.nodes), left.split(), hint)
         expect(result(x), program(x), f"The result has changed. {hint}")
