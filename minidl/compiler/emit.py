@@ -209,7 +209,8 @@ class _Function:
             depth = node.spec.lod_level
             name = writer.refer(f"ragged_{word}", kernels.on_sequences(op, depth), (op, depth))
         else:
-            name = writer.refer(word, kernels.owning(op), op)
+            is_safe = op.fresh and node.shape != ()  # for a single number, NumPy returns no array
+            name = writer.refer(word, op.kernel if is_safe else kernels.owning(op), (op, is_safe))
         inputs = op.grouped([self._array(x) for x in node.inputs])
         words = [f"[{', '.join(x)}]" if isinstance(x, list) else x for x in inputs]
         attrs = {k: v for k, v in node.attrs.items() if not (op.random and k == "seed")}

@@ -169,7 +169,7 @@ def _compute(
 
     if type(result) is not np.ndarray:
         result = np.asarray(result)
-    elif not op.view:
+    elif not (op.view or op.fresh):
         # A kernel may hand back its input. Copy it, or an edit of one would change the other.
         for array in arrays:
             if result is array or (result.base is not None and np.may_share_memory(result, array)):

@@ -78,6 +78,7 @@ class Op(Displayable):
         selectors: Sequence[str] = (),
         lod: Callable[..., Any] | None = None,
         view: bool = False,
+        fresh: bool = False,
         random: bool = False,
         constant: Sequence[str] = (),
         flops: Callable[..., Any] | None = None,
@@ -87,6 +88,7 @@ class Op(Displayable):
         self.kernel, self.infer, self.family, self.flops = kernel, infer, family, flops
         self.dtypes, self.promote, self.selectors = tuple(dtypes), promote, tuple(selectors)
         self.view, self.random, self.constant = view, random, (*constant, *selectors)
+        self.fresh = fresh
         self.builtin = is_ours(kernel.__code__)
         self.run = np.errstate(all="ignore")(kernel)  # inf and NaN are answers, as in PyTorch
         self.rules: dict[int, Rule] = {}  # by the position of the input's slot
@@ -264,6 +266,7 @@ def op(kernel: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     constant   other inputs that get no gradient, on purpose.
     lod        computes the result's LoD, from arguments named as a gradient rule's, or `x_lod`.
     view       the result shares memory with the first input.
+    fresh      it never shares memory with an input, so the engine need not check.
     random     the kernel has a `seed` attribute, drawn anew for each run.
     flops      (result's spec, *specs, **attributes) -> the count of arithmetic operations.
     name       if not the function's own.

@@ -141,11 +141,18 @@ def _source_names(nodes: Sequence[Node]) -> dict[Node, str]:
             names[node] = location.target
         if any(isinstance(x, Leaf) and x not in names for x in node.inputs):
             written = source.operands(location, node.op.name)
+            if in_layer and not written:  # in `self.embed(tokens)`, the layer's op reads tokens
+                written = _only_argument(location)
             for x, expression in zip(node.inputs, written, strict=False):
                 name = source.variable_name(expression) or ast.unparse(expression)
                 if isinstance(x, Leaf) and _READS_AS_A_NAME.fullmatch(name):
                     names.setdefault(x, name)
     return names
+
+
+def _only_argument(location: source.Location) -> list[ast.expr]:
+    call = location.expression
+    return call.args if isinstance(call, ast.Call) and len(call.args) == 1 else []
 
 
 def _is_reused(location: source.Location) -> bool:

@@ -59,7 +59,7 @@ def _as_rows(x: Any) -> Any:
     return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
-@op(infer=_linear_spec, dtypes=dt.NUMBERS, flops=_linear_flops)
+@op(infer=_linear_spec, dtypes=dt.NUMBERS, flops=_linear_flops, fresh=True)
 def linear(x: Array, weight: Array, bias: Array | None = None, /) -> Any:
     """Each output is a weighted sum of the input's features, plus a bias: x @ weight.T + bias.
 
@@ -67,8 +67,8 @@ def linear(x: Array, weight: Array, bias: Array | None = None, /) -> Any:
     tensor([[12.5]])
     """
     rows = _as_rows(x)  # one tall product is faster than many short ones
-    # For a small batch, BLAS is a third faster with the large matrix first.
-    is_small_batch = 4 * len(rows) <= len(weight)
+    # For a small batch, BLAS is faster with the large matrix first, the more so for long rows.
+    is_small_batch = len(rows) * (2 if weight.shape[1] >= 512 else 4) <= len(weight)
     out = np.ascontiguousarray((weight @ rows.T).T) if is_small_batch else rows @ weight.T
     if bias is not None:
         out += bias

@@ -52,7 +52,7 @@ def _mmul_flops(out: Spec, a: Spec, b: Spec, transpose_a: bool, transpose_b: boo
     return 2 * out.numel * a.shape[-2 if transpose_a and a.ndim > 1 else -1]
 
 
-@op(infer=_mmul_spec, dtypes=dt.NUMBERS, lod=lambda a_lod: a_lod, flops=_mmul_flops)
+@op(infer=_mmul_spec, dtypes=dt.NUMBERS, lod=lambda a_lod: a_lod, flops=_mmul_flops, fresh=True)
 def mmul(a: Array, b: Array, /, transpose_a: bool = False, transpose_b: bool = False) -> Any:
     """The matrix product: each result is a row of the left times a column of the right, summed.
 

@@ -37,7 +37,8 @@ class SGD(Optimizer):
     def _update(self, value: Array, grad: Array, memory: Memory, group: Group) -> None:
         if group["weight_decay"]:
             grad = grad + float(group["weight_decay"]) * value
-        if momentum := float(group["momentum"]):
+        if group["momentum"]:
+            momentum = float(group["momentum"])
             is_first_step = memory.get("momentum_buffer") is None
             velocity = remembered(memory, "momentum_buffer", value)
             velocity *= momentum

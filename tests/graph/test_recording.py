@@ -123,3 +123,11 @@ def test_batch_norms_own_update_of_its_statistics_gets_no_banner():
 def test_the_line_that_asks_for_a_recording_names_no_node():
     recording = record(nn.Sequential(nn.ReLU()), md.ones(2))
     assert names(recording)[-1] == "relu0"
+
+
+def test_a_layers_argument_is_named_as_it_is_written():
+    def embed(table):
+        tokens = md.tensor([0, 1])
+        return table(tokens)
+
+    assert names(record(embed(nn.Embedding(2, 2))))[0] == "tokens"

@@ -95,7 +95,10 @@ function mount(root, host, start) {
     const node = $(".md-box.active")?.getBoundingClientRect(), view = stage.getBoundingClientRect();
     const off = (low, high, room) => node[low] < view[low] + room || node[high] > view[high] - room
       ? (node[low] + node[high] - view[low] - view[high]) / 2 : 0;
-    if (node) stage.scrollBy({ left: off("left", "right", 150), top: off("top", "bottom", 12), behavior });
+    if (!node) return;
+    // Not scrollBy, which would add to a smooth scroll that is still under way.
+    const left = stage.scrollLeft + off("left", "right", 150);
+    stage.scrollTo({ left, top: stage.scrollTop + off("top", "bottom", 12), behavior });
   }
 
   const entered = () => frame.trail.slice(0, here.folds.length).map((level) => level.name);
