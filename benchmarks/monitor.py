@@ -59,7 +59,7 @@ def main():
     with run_kernel() as client:
         printed(client, SETUP)
         *_, first = printed(client, "run((2, 16, 2), 32, 1e-9)")
-        print(f"The first monitor of a session, with its imports: {first * 1e3:.0f} ms\n")
+        print(f"The first monitor in a kernel, with its imports: {first * 1e3:.0f} ms\n")
         *_, empty = printed(client, "run((2, 16, 2), 32, 1e-9, logging=False)")
         print("| MLP | Training | Steps | Monitor | Added |\n|---|---|---|---|---|")
         for name, (sizes, batch) in MODELS.items():

@@ -66,6 +66,8 @@ def mmul(a: Array, b: Array, /, transpose_a: bool = False, transpose_b: bool = F
     b = b.mT if transpose_b and b.ndim > 1 else b
     if a.ndim > 2 and b.ndim == 2 and a.size:  # one tall product is faster than many short ones
         return (a.reshape(-1, a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[1])
+    if a.ndim > 2 and b.ndim > 2 and b.strides[-1] != b.itemsize and 4 * b.shape[-2] <= a.shape[-2]:
+        b = np.ascontiguousarray(b)  # BLAS's kernel for small matrices wants this side untransposed
     return np.matmul(a, b)
 
 
