@@ -59,7 +59,8 @@ def here(skip: int = 0) -> Site:
 def variables() -> Iterator[tuple[str, Any]]:
     """The names that the learner's running code can see, nearest first."""
     frame = user_frame()
-    visible = [*frame.f_locals.items(), *frame.f_globals.items()]
+    own = frame.f_locals  # not .items(), which crashes Python 3.13.0 inside some comprehensions
+    visible = [*((name, own.get(name)) for name in own), *frame.f_globals.items()]
     if frame.f_globals.get("__name__", "").startswith("IPython."):  # it is showing a cell's result
         visible = list(vars(sys.modules["__main__"]).items())
     for name, value in visible:
