@@ -29,6 +29,7 @@ _OURS = (
 )
 # The course's model is there to be stepped through, like the learner's own code.
 _EXAMPLE = os.path.join(_OURS[0], "course", "gpt.py")
+_IS_3_13 = sys.version_info[:2] == (3, 13)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -59,8 +60,10 @@ def here(skip: int = 0) -> Site:
 def variables() -> Iterator[tuple[str, Any]]:
     """The names that the learner's running code can see, nearest first."""
     frame = user_frame()
-    own = frame.f_locals  # not .items(), which crashes Python 3.13.0 inside some comprehensions
-    visible = [*((name, own.get(name)) for name in own), *frame.f_globals.items()]
+    own, code = frame.f_locals, frame.f_code
+    # Python 3.13.0 crashes on reading a comprehension's variable that a closure also uses.
+    unsafe = set(code.co_cellvars) & set(code.co_varnames) if _IS_3_13 else ()
+    visible = [*((name, own[name]) for name in own if name not in unsafe), *frame.f_globals.items()]
     if frame.f_globals.get("__name__", "").startswith("IPython."):  # it is showing a cell's result
         visible = list(vars(sys.modules["__main__"]).items())
     for name, value in visible:
