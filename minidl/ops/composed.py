@@ -90,7 +90,7 @@ def addcdiv(x: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> T
 @function
 def lerp(x: Tensor, end: Tensor, weight: Any) -> Tensor:
     """The point that is `weight` of the way from x to `end`."""
-    gap = end - x  # measure from the nearer end, so that a weight of 1 gives exactly `end`
+    gap = sub(end, x)  # measure from the nearer end, so that a weight of 1 gives exactly `end`
     if isinstance(weight, int | float):
         return x + gap * weight if weight < 0.5 else end - gap * (1 - weight)
     chosen: Tensor = where(weight < 0.5, x + gap * weight, end - gap * (1 - weight))
