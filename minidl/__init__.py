@@ -4,12 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from minidl import autograd, backends, compiler, course, cuda, datasets, func, nn, optim, utils, viz
-from minidl.autograd.habits import inference_mode
 from minidl.backends import set_float32_matmul_precision
+from minidl.compat.autograd import inference_mode
+from minidl.compat.constants import *
+from minidl.compat.tensors import *
 from minidl.compiler import compile, fuse
-from minidl.core import rules
-from minidl.core.dtypes import bool_ as bool
-from minidl.core.dtypes import complex64, complex128, float32, float64, int32, int64, uint8
 from minidl.core.errors import (
     ArgumentError,
     DTypeError,
@@ -19,9 +18,12 @@ from minidl.core.errors import (
     NoValueError,
     ShapeError,
 )
-from minidl.core.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from minidl.core.features import rules
+from minidl.core.features.dtypes import bool_ as bool
+from minidl.core.features.dtypes import complex64, complex128, float32, float64, int32, int64, uint8
+from minidl.core.features.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from minidl.core.features.random import Generator, manual_seed
 from minidl.core.op import Family, Op, op
-from minidl.core.random import Generator, manual_seed
 from minidl.core.registry import registry
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor

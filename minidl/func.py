@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from minidl.core import backward
-from minidl.core.convert import refuse_pytorch
 from minidl.core.errors import ArgumentError, DTypeError, GradientError, ShapeError
+from minidl.core.features.convert import refuse_pytorch
 from minidl.core.node import Leaf, Node, ancestors
 from minidl.core.state import state, tick, using
 from minidl.core.tensor import Tensor, refresh

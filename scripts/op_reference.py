@@ -9,7 +9,7 @@ from pathlib import Path
 
 import minidl as md
 import minidl.compiler  # registers the meta-op
-from minidl.core.describe import Description, describe
+from minidl.core.features.describe import Description, describe
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "docs" / "ops.md"

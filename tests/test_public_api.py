@@ -41,8 +41,8 @@ def test_nothing_is_public_by_accident():
 
 
 def test_md_exports_what_the_op_files_declare():
-    for file in pkgutil.iter_modules(md.ops.__path__):
-        module = importlib.import_module(f"minidl.ops.{file.name}")
+    for file in pkgutil.walk_packages(md.ops.__path__, "minidl.ops."):
+        module = importlib.import_module(file.name)
         for name in module.__all__:
             assert name in md.__all__
             assert getattr(md, name) is getattr(module, name)

@@ -2,7 +2,8 @@
 
 from minidl.autograd import functional
 from minidl.autograd.function import Function
-from minidl.autograd.habits import Variable, grad, gradcheck
+from minidl.autograd.gradients import grad, gradcheck
 from minidl.autograd.roots import backward
+from minidl.compat.autograd import Variable
 
 __all__ = ["Function", "Variable", "backward", "functional", "grad", "gradcheck"]

@@ -14,18 +14,18 @@ from typing import Any, ClassVar
 import numpy as np
 
 from minidl.autograd.roots import node_above
-from minidl.core import dtypes as dt
-from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, GradientError, NoValueError
-from minidl.core.lod import LoD
+from minidl.core.features import dtypes as dt
+from minidl.core.features.dtypes import Array
+from minidl.core.features.lod import LoD
+from minidl.core.features.random import default_generator
+from minidl.core.features.source import locate
 from minidl.core.op import Op
-from minidl.core.random import default_generator
-from minidl.core.source import locate
 from minidl.core.spec import Spec
 from minidl.core.state import state, tick, using
 from minidl.core.tensor import Tensor
-from minidl.ops.identity import with_lod
-from minidl.ops.reduce import as_tensor_of
+from minidl.ops.casts import with_lod
+from minidl.ops.reduce.sums import as_tensor_of
 
 __all__ = ["Function"]
 

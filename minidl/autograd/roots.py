@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from minidl.core.backward import seed
-from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError
+from minidl.core.features.dtypes import Array
 from minidl.core.op import Op
 from minidl.core.state import using
 from minidl.core.tensor import Tensor

@@ -1,11 +1,11 @@
 """A compiler that you can read: trace a function, improve its graph, and write it out as NumPy.
 
 Read in this order: compiled.py (the cache), program.py (the steps of one compilation), passes/,
-emit.py (the source) and call.py (how a compiled call joins autodiff).
+codegen/emit.py (the source) and call.py (how a compiled call joins autodiff).
 """
 
-from minidl.compiler.chain import fuse
 from minidl.compiler.compiled import compile
+from minidl.compiler.fusion.fuse import fuse
 from minidl.compiler.graphs import readers, runs
 from minidl.compiler.pipeline import PASSES
 from minidl.compiler.report import Report

@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minidl.compiler.fusion.recompute import pull_back
 from minidl.compiler.program import Backward, Program
-from minidl.compiler.recompute import pull_back
-from minidl.compiler.watching import is_inspected, timed
+from minidl.compiler.timing import is_inspected, timed
 from minidl.core.autodiff import edited_error
-from minidl.core.dtypes import Array
 from minidl.core.errors import MinidlError
-from minidl.core.lod import LoD
+from minidl.core.features.dtypes import Array
+from minidl.core.features.lod import LoD
+from minidl.core.features.random import draw_seed
+from minidl.core.features.source import here
 from minidl.core.node import Node
 from minidl.core.op import Op
-from minidl.core.random import draw_seed
-from minidl.core.source import here
 from minidl.core.spec import Spec
 from minidl.core.state import state, using
 from minidl.core.tensor import Tensor

@@ -11,10 +11,10 @@ import numpy as np
 from minidl.compiler.graphs import Constant, altered, handle
 from minidl.compiler.reach import Link, links_from
 from minidl.compiler.structure import map_leaves
-from minidl.core import dtypes as dt
-from minidl.core.convert import refuse_pytorch, to_array
 from minidl.core.errors import ArgumentError, GradientError
-from minidl.core.late import Mode, late_parts
+from minidl.core.features import dtypes as dt
+from minidl.core.features.convert import refuse_pytorch, to_array
+from minidl.core.features.runtime_attributes import Mode, late_parts
 from minidl.core.node import Leaf, Node, Scope
 from minidl.core.state import Tape, state, using
 from minidl.core.tensor import Tensor, refresh

@@ -13,9 +13,9 @@ from minidl.compiler.pipeline import PASSES, Pass
 from minidl.compiler.program import Program
 from minidl.compiler.report import Report
 from minidl.compiler.structure import HoldsArrays, map_leaves, signature
-from minidl.compiler.watching import is_inspected, timed
-from minidl.core.convert import refuse_pytorch
+from minidl.compiler.timing import is_inspected, timed
 from minidl.core.errors import ArgumentError, NoValueError
+from minidl.core.features.convert import refuse_pytorch
 from minidl.core.state import state
 from minidl.core.tensor import Tensor, refresh
 from minidl.graph.graph import Graph

@@ -7,7 +7,7 @@ from typing import Any
 from minidl.core.node import Leaf, Node, Update
 from minidl.core.tensor import Tensor
 from minidl.graph.graph import Graph
-from minidl.graph.run import unknown_names
+from minidl.graph.interpreter import unknown_names
 
 
 class Constant(Tensor):

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minidl.compiler.capture import Capture
-from minidl.compiler.emit import Writer
+from minidl.compiler.codegen.emit import Writer
+from minidl.compiler.codegen.lowering import open_small_groups, own_outputs
 from minidl.compiler.gradient import Gradient, gradient_program, with_inputs_that_it_reads
 from minidl.compiler.graphs import altered, arguments, memory_of, tensors_of
 from minidl.compiler.guards import Guards
-from minidl.compiler.lowering import open_small_groups, own_outputs
 from minidl.compiler.passes.buffer_reuse import buffer_reuse
 from minidl.compiler.passes.dead_code import dead_code
 from minidl.compiler.pipeline import Pass
@@ -28,7 +28,7 @@ from minidl.core.node import Node
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor
 from minidl.graph.graph import Graph
-from minidl.graph.run import Run
+from minidl.graph.interpreter import Run
 
 _MOST_BACKWARDS = 16  # one is written for each set of outputs that gradients arrive at
 

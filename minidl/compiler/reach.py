@@ -11,7 +11,7 @@ from functools import lru_cache, partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
-from minidl.core.source import is_ours
+from minidl.core.features.source import is_ours
 from minidl.core.tensor import Tensor
 from minidl.nn.module import Module
 

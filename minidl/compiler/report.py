@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from minidl.compiler.fusion.grouping import find_groups
+from minidl.compiler.fusion.meta_op import fused
 from minidl.compiler.graphs import bytes_of
-from minidl.compiler.grouping import find_groups
-from minidl.compiler.meta_op import fused
 from minidl.core.node import Node
 from minidl.graph.graph import Graph
 

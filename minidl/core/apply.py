@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minidl.core import dtypes as dt
-from minidl.core import lod as lods
-from minidl.core.blame import blame
-from minidl.core.convert import to_array
-from minidl.core.cuts import note_cut
 from minidl.core.errors import DTypeError, MinidlError, NoValueError, ShapeError
+from minidl.core.features import dtypes as dt
+from minidl.core.features import lod as lods
+from minidl.core.features.convert import to_array
+from minidl.core.features.gradient_cuts import note_cut
+from minidl.core.features.messages import blame
+from minidl.core.features.random import draw_seed
+from minidl.core.features.sizes import Unknown
+from minidl.core.features.source import here
 from minidl.core.node import Leaf, Node
 from minidl.core.plan import Plan, attribute_key, make_plan
-from minidl.core.random import draw_seed
 from minidl.core.registry import functions
-from minidl.core.sizes import Unknown
-from minidl.core.source import here
 from minidl.core.state import state
 from minidl.core.tensor import Origin, Tensor, refresh
 

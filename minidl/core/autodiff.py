@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from minidl.core.blame import describe, name_in, name_of
 from minidl.core.errors import GradientError
+from minidl.core.features.messages import describe, name_in, name_of
+from minidl.core.features.source import locate
 from minidl.core.node import Node, ancestors
 from minidl.core.registry import functions
-from minidl.core.source import locate
 from minidl.core.state import state
 from minidl.core.tensor import Tensor
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from minidl.core.apply import as_operands
 from minidl.core.autodiff import walk
-from minidl.core.blame import name_of
 from minidl.core.errors import ArgumentError, GradientError, NoValueError, ShapeError
+from minidl.core.features.messages import name_of
 from minidl.core.node import Leaf, Node
 from minidl.core.registry import by_name, functions
 from minidl.core.stale import watch_for_stale_gradient

@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from minidl.core.display import view
+from minidl.core.features.display import view
 
 if TYPE_CHECKING:
     from minidl.core.spec import Spec

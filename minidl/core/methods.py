@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from minidl.core import dtypes as dt
+from minidl.core.features import dtypes as dt
 from minidl.core.registry import functions
 
 if TYPE_CHECKING:

@@ -11,15 +11,15 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from minidl.core.source import Location, Site, locate
+from minidl.core.features.source import Location, Site, locate
 from minidl.core.state import tick
 
 if TYPE_CHECKING:
-    from minidl.core.dtypes import DType
-    from minidl.core.late import Mode
-    from minidl.core.lod import LoD
+    from minidl.core.features.dtypes import DType
+    from minidl.core.features.lod import LoD
+    from minidl.core.features.runtime_attributes import Mode
+    from minidl.core.features.sizes import Size
     from minidl.core.op import Op
-    from minidl.core.sizes import Size
     from minidl.core.spec import Shape, Spec
     from minidl.core.tensor import Tensor
 

@@ -14,14 +14,14 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast, get_origin, overload
 
 import numpy as np
 
-from minidl.core import dtypes as dt
 from minidl.core.apply import apply
-from minidl.core.attribute import REQUIRED, Attribute
-from minidl.core.describe import describe
-from minidl.core.display import Displayable
 from minidl.core.errors import ArgumentError, did_you_mean
+from minidl.core.features import dtypes as dt
+from minidl.core.features.attributes import REQUIRED, Attribute
+from minidl.core.features.describe import describe
+from minidl.core.features.display import Displayable
+from minidl.core.features.source import is_ours
 from minidl.core.registry import functions, registry, respelled, with_operands
-from minidl.core.source import is_ours
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor
 

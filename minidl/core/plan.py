@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from minidl.core import dtypes as dt
-from minidl.core import rules
 from minidl.core.errors import ArgumentError, DTypeError
-from minidl.core.late import late_parts
-from minidl.core.sizes import Size
+from minidl.core.features import dtypes as dt
+from minidl.core.features import rules
+from minidl.core.features.runtime_attributes import late_parts
+from minidl.core.features.sizes import Size
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor
 

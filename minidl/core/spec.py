@@ -3,8 +3,8 @@
 import math
 from typing import Any, NamedTuple, TypeAlias
 
-from minidl.core.dtypes import DType, float32
-from minidl.core.sizes import Unknown
+from minidl.core.features.dtypes import DType, float32
+from minidl.core.features.sizes import Unknown
 
 # Each size is an int or an Unknown. Any, because nearly all code treats the two alike.
 Shape: TypeAlias = tuple[Any, ...]

@@ -2,8 +2,8 @@
 
 import weakref
 
-from minidl.core.blame import name_of
-from minidl.core.mistakes import warn
+from minidl.core.features.messages import name_of
+from minidl.core.features.warnings import warn
 from minidl.core.state import tick
 from minidl.core.tensor import Tensor
 

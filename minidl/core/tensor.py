@@ -14,16 +14,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from minidl.core import dtypes as dt
-from minidl.core.convert import from_sizes_or_data, print_options
-from minidl.core.cuts import note_cut
-from minidl.core.display import Displayable
 from minidl.core.errors import DTypeError, GradientError, NoValueError, ShapeError
-from minidl.core.lod import LoD
+from minidl.core.features import dtypes as dt
+from minidl.core.features.convert import from_sizes_or_data, print_options
+from minidl.core.features.display import Displayable
+from minidl.core.features.gradient_cuts import note_cut
+from minidl.core.features.lod import LoD
+from minidl.core.features.source import Site, here, locate
 from minidl.core.methods import TensorMethods
 from minidl.core.node import Leaf, Node
 from minidl.core.registry import functions
-from minidl.core.source import Site, here, locate
 from minidl.core.spec import Shape, Spec
 from minidl.core.state import state, tick, using
 

@@ -15,7 +15,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from minidl.core.errors import ArgumentError, did_you_mean
-from minidl.core.source import is_ours
+from minidl.core.features.source import is_ours
 from minidl.core.tensor import Tensor
 from minidl.course import checks
 from minidl.graph.recording import leaving_no_trace

@@ -9,7 +9,7 @@ from typing import Any
 from safetensors import safe_open
 
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.grad_mode import no_grad
+from minidl.core.features.grad_mode import no_grad
 from minidl.course.gpt import GPT
 from minidl.ops.creation import from_numpy
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from minidl.core.dtypes import Array
+from minidl.core.features.dtypes import Array
 from minidl.core.tensor import Tensor
 from minidl.utils.data import TensorDataset
 

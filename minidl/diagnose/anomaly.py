@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from minidl.compiler.meta_op import fused, run_parts
-from minidl.core.blame import name_of
+from minidl.compiler.fusion.meta_op import fused, run_parts
 from minidl.core.errors import MinidlError
+from minidl.core.features.messages import name_of
+from minidl.core.features.source import here, locate
 from minidl.core.node import Node
 from minidl.core.op import Op
-from minidl.core.source import here, locate
 from minidl.core.state import state, using
 from minidl.core.tensor import Tensor
-from minidl.diagnose.nonfinite import cell_text, first_bad_cell, operands_text, safe_form
+from minidl.diagnose.explain.nonfinite import cell_text, first_bad_cell, operands_text, safe_form
 
 
 class AnomalyError(MinidlError, FloatingPointError, RuntimeError):

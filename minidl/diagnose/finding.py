@@ -3,7 +3,7 @@
 import html
 from typing import NamedTuple
 
-from minidl.core.source import Location
+from minidl.core.features.source import Location
 
 
 class Prose:

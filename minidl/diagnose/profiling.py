@@ -8,12 +8,12 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from minidl.compiler.call import compiled_call
-from minidl.compiler.watching import Stopwatch
-from minidl.core.display import view
+from minidl.compiler.timing import Stopwatch
 from minidl.core.errors import ArgumentError
+from minidl.core.features.display import view
+from minidl.core.features.source import here
 from minidl.core.node import Leaf, Node
 from minidl.core.op import Op
-from minidl.core.source import here
 from minidl.core.state import state
 from minidl.core.tensor import Tensor
 from minidl.graph.naming import paths_of

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core import dtypes as dt
-from minidl.core.convert import to_array
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError, did_you_mean
+from minidl.core.features import dtypes as dt
+from minidl.core.features.convert import to_array
+from minidl.core.features.sizes import Unknown, evaluate
 from minidl.core.node import Node
-from minidl.core.sizes import Unknown, evaluate
 from minidl.core.tensor import Tensor
-from minidl.graph.run import Run
+from minidl.graph.interpreter import Run
 
 _MOST_LISTED = 20
 

@@ -8,15 +8,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from minidl.core.convert import refuse_pytorch
 from minidl.core.errors import ArgumentError
-from minidl.core.late import Mode
+from minidl.core.features.convert import refuse_pytorch
+from minidl.core.features.runtime_attributes import Mode
+from minidl.core.features.sizes import Unknown
 from minidl.core.node import Leaf, Node, Update, ancestors
-from minidl.core.sizes import Unknown
 from minidl.core.tensor import Tensor
 from minidl.graph.input import Input
+from minidl.graph.interpreter import unknown_names
 from minidl.graph.naming import Unique, name_nodes
-from minidl.graph.run import unknown_names
 from minidl.nn.module import Module
 
 

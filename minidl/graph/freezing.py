@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from minidl.core import dtypes as dt
 from minidl.core.errors import ArgumentError
+from minidl.core.features import dtypes as dt
 from minidl.core.node import Leaf, Node, Scope, Update
 from minidl.core.registry import registry
 from minidl.core.tensor import Tensor

@@ -8,16 +8,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from minidl.core import dtypes as dt
 from minidl.core.autodiff import Handoff, walk
 from minidl.core.errors import ArgumentError, GradientError
+from minidl.core.features import dtypes as dt
 from minidl.core.node import Leaf, Node, Scope, ancestors
 from minidl.core.state import Tape, using
 from minidl.core.tensor import Tensor
 from minidl.graph.building import Traced
 from minidl.graph.input import Input
+from minidl.graph.interpreter import Run, unknown_names
 from minidl.graph.naming import Unique
-from minidl.graph.run import Run, unknown_names
 from minidl.ops.creation import full
 from minidl.ops.fit import match
 

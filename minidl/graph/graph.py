@@ -9,18 +9,18 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 from minidl.core.errors import ArgumentError, MinidlError, did_you_mean
-from minidl.core.late import Mode
+from minidl.core.features.random import default_generator
+from minidl.core.features.runtime_attributes import Mode
 from minidl.core.node import Leaf, Node, Update
-from minidl.core.random import default_generator
 from minidl.core.state import Tape, state, using
 from minidl.core.tensor import Tensor
 from minidl.graph import building, freezing, layout, members
 from minidl.graph.arguments import bind_arguments
 from minidl.graph.building import Traced
 from minidl.graph.gradient import backward_program
+from minidl.graph.interpreter import Run
 from minidl.graph.naming import layer_paths
 from minidl.graph.printing import program
-from minidl.graph.run import Run
 from minidl.graph.summary import Summary, summarize
 from minidl.nn.module import Module
 from minidl.ops.inplace import update_state

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core import dtypes as dt
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.sizes import Size, Unknown
-from minidl.core.source import here, locate
+from minidl.core.features import dtypes as dt
+from minidl.core.features.sizes import Size, Unknown
+from minidl.core.features.source import here, locate
 from minidl.core.spec import Spec
 from minidl.core.state import tick
 from minidl.core.tensor import Tensor

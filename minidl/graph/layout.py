@@ -6,8 +6,8 @@ A layout is that result with each tensor replaced by its position in the list: `
 from collections.abc import Sequence
 from typing import Any
 
-from minidl.core.convert import refuse_pytorch
 from minidl.core.errors import ArgumentError
+from minidl.core.features.convert import refuse_pytorch
 from minidl.core.tensor import Tensor, refresh
 
 

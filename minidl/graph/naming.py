@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from minidl.core import source
-from minidl.core.late import Mode
+from minidl.core.features import source
+from minidl.core.features.runtime_attributes import Mode
 from minidl.core.node import Leaf, Node, Scope
 from minidl.core.tensor import Tensor
 from minidl.nn.module import Module

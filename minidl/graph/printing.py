@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minidl.core.attribute import REQUIRED
+from minidl.core.features.attributes import REQUIRED
 from minidl.core.node import Node
 
 if TYPE_CHECKING:

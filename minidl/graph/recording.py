@@ -14,18 +14,18 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from minidl.core import dtypes as dt
 from minidl.core.autodiff import Handoff, walk
 from minidl.core.backward import seed
-from minidl.core.convert import refuse_pytorch, to_array
 from minidl.core.errors import ArgumentError
+from minidl.core.features import dtypes as dt
+from minidl.core.features.convert import refuse_pytorch, to_array
 from minidl.core.node import Leaf, Node, ancestors
 from minidl.core.state import Tape, using
 from minidl.core.tensor import Tensor, refresh
 from minidl.graph.graph import Graph
 from minidl.graph.input import Input
+from minidl.graph.interpreter import Run
 from minidl.graph.naming import Name, layer_paths, name_nodes, variable_names
-from minidl.graph.run import Run
 from minidl.graph.trace import argument_names, trace
 from minidl.nn.parameter import Parameter
 

@@ -9,15 +9,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from minidl.core import dtypes as dt
 from minidl.core.errors import ArgumentError, did_you_mean
-from minidl.core.late import resolve
+from minidl.core.features import dtypes as dt
+from minidl.core.features.runtime_attributes import resolve
+from minidl.core.features.sizes import Size, Unknown
 from minidl.core.node import Leaf, Node
 from minidl.core.op import Family
-from minidl.core.sizes import Size, Unknown
 from minidl.core.spec import Shape, Spec
+from minidl.graph.interpreter import unknown_names
 from minidl.graph.printing import shortened
-from minidl.graph.run import unknown_names
 
 if TYPE_CHECKING:
     from minidl.graph.graph import Graph

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from minidl.core import dtypes as dt
-from minidl.core.convert import refuse_pytorch, to_array
 from minidl.core.errors import ArgumentError, NoValueError
+from minidl.core.features import dtypes as dt
+from minidl.core.features.convert import refuse_pytorch, to_array
+from minidl.core.features.sizes import Unknown
 from minidl.core.node import Leaf, Scope
-from minidl.core.sizes import Unknown
 from minidl.core.spec import Spec
 from minidl.core.state import Tape, using
 from minidl.core.tensor import Tensor

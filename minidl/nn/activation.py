@@ -4,11 +4,11 @@ from minidl.core.errors import ArgumentError
 from minidl.core.op import Op
 from minidl.core.tensor import Tensor
 from minidl.nn.module import Module
-from minidl.ops import activation, elementwise
 from minidl.ops.creation import as_tensor
-from minidl.ops.gelu import gelu
 from minidl.ops.inplace import edit
-from minidl.ops.softmax import log_softmax, softmax
+from minidl.ops.layers import activation
+from minidl.ops.layers.activation import gelu
+from minidl.ops.layers.softmax import log_softmax, softmax
 
 __all__ = [
     "ELU",
@@ -30,7 +30,7 @@ def _run(op: Op, x: Tensor, inplace: bool, *settings: float) -> Tensor:
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """Keep the positive elements, and put 0 in place of the rest."""
-    return _run(elementwise.relu, input, inplace)
+    return _run(activation.relu, input, inplace)
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
@@ -125,14 +125,14 @@ class Sigmoid(Module):
     """1 / (1 + exp(-x)), which lies between 0 and 1."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return elementwise.sigmoid(x)
+        return activation.sigmoid(x)
 
 
 class Tanh(Module):
     """tanh(x), which lies between -1 and 1."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return elementwise.tanh(x)
+        return activation.tanh(x)
 
 
 class Softplus(Module):

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from minidl.core import rules
 from minidl.core.errors import ArgumentError, ShapeError
+from minidl.core.features import rules
 from minidl.core.spec import Shape
 from minidl.core.tensor import Tensor
 from minidl.nn import init
 from minidl.nn.linear import Linear
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
-from minidl.ops.attention import additive_mask, attend
 from minidl.ops.creation import zeros
-from minidl.ops.dense import linear
 from minidl.ops.join import concat
+from minidl.ops.layers.attention import additive_mask, attend
+from minidl.ops.layers.linear import linear
 
 __all__ = ["MultiheadAttention"]
 

@@ -15,8 +15,8 @@ from minidl.nn import init
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
 from minidl.ops.creation import as_tensor, zeros
-from minidl.ops.dense import linear
-from minidl.ops.weights import as_data
+from minidl.ops.layers.linear import linear
+from minidl.ops.layers.weights import as_data
 
 __all__ = ["GRUCell", "LSTMCell", "RNNCell"]
 

@@ -6,10 +6,9 @@ from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.spec import Shape
 from minidl.core.tensor import Tensor
 from minidl.nn.linear import WeightedSum
-from minidl.ops.conv import conv1d, conv2d, conv_transpose2d, padding_on_each_side
-from minidl.ops.conv_shapes import covered
+from minidl.ops.layers.conv import conv1d, conv2d, conv_transpose2d, covered, padding_on_each_side
+from minidl.ops.layers.window import Window, per_axis
 from minidl.ops.pad import pad
-from minidl.ops.window import Window, per_axis
 
 __all__ = ["Conv1d", "Conv2d", "ConvTranspose2d"]
 

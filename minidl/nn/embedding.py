@@ -8,7 +8,7 @@ from minidl.nn import init
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
 from minidl.ops.creation import as_tensor, zeros
-from minidl.ops.embedding import embedding
+from minidl.ops.layers.embedding import embedding
 
 __all__ = ["Embedding"]
 

@@ -5,25 +5,22 @@ from minidl.core.tensor import Tensor
 from minidl.nn.activation import elu, leaky_relu, relu, silu
 from minidl.nn.dropout import dropout, dropout2d
 from minidl.nn.upsampling import interpolate
-from minidl.ops.activation import softplus
 from minidl.ops.arrange import broadcast_tensors
-from minidl.ops.attention import scaled_dot_product_attention
-from minidl.ops.batch_norm import batch_norm
-from minidl.ops.binary_loss import binary_cross_entropy, binary_cross_entropy_with_logits
-from minidl.ops.conv import conv1d, conv2d, conv_transpose2d
 from minidl.ops.creation import as_tensor
-from minidl.ops.cross_entropy import cross_entropy, nll_loss
-from minidl.ops.dense import linear
-from minidl.ops.divergence import kl_div
-from minidl.ops.elementwise import sigmoid, tanh
-from minidl.ops.embedding import embedding
-from minidl.ops.gelu import gelu
-from minidl.ops.labels import one_hot
-from minidl.ops.layer_norm import layer_norm
+from minidl.ops.layers.activation import gelu, sigmoid, softplus, tanh
+from minidl.ops.layers.attention import scaled_dot_product_attention
+from minidl.ops.layers.batch_norm import batch_norm
+from minidl.ops.layers.conv import conv1d, conv2d, conv_transpose2d
+from minidl.ops.layers.embedding import embedding
+from minidl.ops.layers.layer_norm import layer_norm
+from minidl.ops.layers.linear import linear
+from minidl.ops.layers.pool import adaptive_avg_pool2d, avg_pool2d, max_pool1d, max_pool2d
+from minidl.ops.layers.softmax import log_softmax, softmax
+from minidl.ops.losses.binary import binary_cross_entropy, binary_cross_entropy_with_logits
+from minidl.ops.losses.cross_entropy import cross_entropy, kl_div, nll_loss
+from minidl.ops.losses.labels import one_hot
+from minidl.ops.losses.regression import l1_loss, mse_loss, smooth_l1_loss
 from minidl.ops.pad import pad
-from minidl.ops.pool import adaptive_avg_pool2d, avg_pool2d, max_pool1d, max_pool2d
-from minidl.ops.regression_loss import l1_loss, mse_loss, smooth_l1_loss
-from minidl.ops.softmax import log_softmax, softmax
 
 __all__ = [
     "adaptive_avg_pool2d",

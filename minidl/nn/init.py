@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.convert import refuse_pytorch
-from minidl.core.dtypes import FLOATS
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError, did_you_mean
-from minidl.core.random import Generator, draw_seed
+from minidl.core.features.convert import refuse_pytorch
+from minidl.core.features.dtypes import FLOATS
+from minidl.core.features.random import Generator, draw_seed
 from minidl.core.state import using
 from minidl.core.tensor import Tensor
 

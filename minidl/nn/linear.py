@@ -9,7 +9,7 @@ from minidl.nn import init
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
 from minidl.ops.creation import zeros
-from minidl.ops.dense import linear
+from minidl.ops.layers.linear import linear
 
 __all__ = ["Linear"]
 

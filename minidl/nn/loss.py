@@ -2,10 +2,9 @@
 
 from minidl.core.tensor import Tensor
 from minidl.nn.module import Module
-from minidl.ops.binary_loss import binary_cross_entropy, binary_cross_entropy_with_logits
-from minidl.ops.cross_entropy import cross_entropy, nll_loss
-from minidl.ops.divergence import Averaging, kl_div
-from minidl.ops.regression_loss import (
+from minidl.ops.losses.binary import binary_cross_entropy, binary_cross_entropy_with_logits
+from minidl.ops.losses.cross_entropy import Averaging, cross_entropy, kl_div, nll_loss
+from minidl.ops.losses.regression import (
     Reduction,
     checked_reduction,
     l1_loss,

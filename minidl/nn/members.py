@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from minidl.core.convert import refuse_pytorch
 from minidl.core.errors import ArgumentError, DTypeError, NoValueError
+from minidl.core.features.convert import refuse_pytorch
 from minidl.core.tensor import Tensor
 from minidl.nn.parameter import Parameter
 

@@ -8,11 +8,11 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from minidl.core import dtypes as dt
-from minidl.core.display import Displayable
 from minidl.core.errors import ArgumentError, DTypeError
-from minidl.core.hooks import Handle
-from minidl.core.late import Mode
+from minidl.core.features import dtypes as dt
+from minidl.core.features.display import Displayable
+from minidl.core.features.hooks import Handle
+from minidl.core.features.runtime_attributes import Mode
 from minidl.core.node import Scope
 from minidl.core.state import state
 from minidl.core.tensor import Tensor

@@ -8,12 +8,11 @@ from minidl.core.tensor import Tensor
 from minidl.nn import init
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
-from minidl.ops.batch_norm import batch_norm
-from minidl.ops.batch_statistics import is_training
 from minidl.ops.creation import ones, tensor, zeros
 from minidl.ops.inplace import update_state
-from minidl.ops.layer_norm import as_last_axes, layer_norm
-from minidl.ops.weights import as_data
+from minidl.ops.layers.batch_norm import batch_norm, is_training
+from minidl.ops.layers.layer_norm import as_last_axes, layer_norm
+from minidl.ops.layers.weights import as_data
 
 __all__ = ["BatchNorm1d", "BatchNorm2d", "LayerNorm"]
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.convert import refuse_pytorch
 from minidl.core.errors import DTypeError, NoValueError
+from minidl.core.features.convert import refuse_pytorch
 from minidl.core.state import tick
 from minidl.core.tensor import Tensor
 

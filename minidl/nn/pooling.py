@@ -4,7 +4,7 @@ from typing import Any
 
 from minidl.core.tensor import Tensor
 from minidl.nn.module import Module
-from minidl.ops.pool import adaptive_avg_pool2d, avg_pool2d, max_pool1d, max_pool2d
+from minidl.ops.layers.pool import adaptive_avg_pool2d, avg_pool2d, max_pool1d, max_pool2d
 
 __all__ = ["AdaptiveAvgPool2d", "AvgPool2d", "MaxPool1d", "MaxPool2d"]
 

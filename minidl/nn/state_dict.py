@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minidl.core.convert import refuse_pytorch, to_array
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
+from minidl.core.features.convert import refuse_pytorch, to_array
 from minidl.core.tensor import Tensor
 from minidl.nn.members import Members, join
 

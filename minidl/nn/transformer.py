@@ -13,7 +13,7 @@ from minidl.nn.dropout import Dropout
 from minidl.nn.linear import Linear
 from minidl.nn.module import Module
 from minidl.nn.normalization import LayerNorm
-from minidl.ops.gelu import gelu
+from minidl.ops.layers.activation import gelu
 
 __all__ = ["TransformerEncoder", "TransformerEncoderLayer"]
 

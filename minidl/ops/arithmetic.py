@@ -4,21 +4,29 @@ The rules here ignore broadcasting: the engine sums each gradient back to its in
 call `conj`, which does nothing to real numbers, so that complex gradients are PyTorch's too.
 """
 
-from typing import Any
+import re
+from collections.abc import Callable
+from typing import Any, Literal
 
 import numpy as np
 
-from minidl.core import dtypes as dt
-from minidl.core import rules
-from minidl.core.dtypes import Array
-from minidl.core.errors import ShapeError
+from minidl.core.apply import as_operands
+from minidl.core.errors import ArgumentError, ShapeError
+from minidl.core.features import dtypes as dt
+from minidl.core.features import rules
+from minidl.core.features.dtypes import Array
+from minidl.core.features.messages import name_of
+from minidl.core.features.source import here, locate
+from minidl.core.features.warnings import warn
 from minidl.core.op import Family, op
-from minidl.core.registry import by_name
+from minidl.core.registry import by_name, function, functions
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor
 
 __all__ = [
     "add",
+    "addcdiv",
+    "addcmul",
     "conj",
     "div",
     "divide",
@@ -186,3 +194,97 @@ def _(grad: Tensor) -> Tensor:
 
 
 subtract, multiply, divide = sub, mul, div
+
+
+@function
+def positive(x: Tensor) -> Tensor:
+    """What `+x` does."""
+    return x
+
+
+def _scaled(x: Any, factor: Any, *others: Any) -> Any:
+    """x * factor, in the dtype that x will share with the others. In its own it might overflow."""
+    x, *rest = as_operands([x, *others])
+    if isinstance(x, Tensor):
+        tensors = [y for y in (x, *rest) if isinstance(y, Tensor)]
+        if any(y.dtype != x.dtype for y in tensors):
+            with_axes = [y.dtype for y in tensors if y.ndim]
+            x = x.to(dt.result_type(with_axes, [y.dtype for y in tensors if not y.ndim]))
+    return x * factor
+
+
+@function
+def add_scaled(x: Tensor, other: Any, *, alpha: Any = None) -> Tensor:
+    """What `x.add(other, alpha=...)` does: x + alpha * other."""
+    return add(x, other if alpha is None else _scaled(other, alpha, x))
+
+
+@function
+def sub_scaled(x: Tensor, other: Any, *, alpha: Any = None) -> Tensor:
+    """What `x.sub(other, alpha=...)` does: x - alpha * other."""
+    return sub(x, other if alpha is None else _scaled(other, alpha, x))
+
+
+@function
+def div_rounded(
+    x: Tensor, other: Any, *, rounding_mode: Literal["floor", "trunc"] | None = None
+) -> Tensor:
+    """What `x.div(other, rounding_mode=...)` does: divide, then round down or toward zero."""
+    if rounding_mode is None:
+        return div(x, other)
+    if rounding_mode not in ("floor", "trunc"):
+        raise ArgumentError(
+            f"rounding_mode must be 'floor', 'trunc' or None, not {rounding_mode!r}."
+        )
+    down: Tensor = functions["floor_divide"](x, other)
+    if rounding_mode == "floor":
+        return down
+    if down.dtype in dt.FLOATS:
+        return div(x, other).trunc()
+    return add(down, (down < 0) & (down * other != x))  # negative quotients went one too far
+
+
+add.extras["alpha"], sub.extras["alpha"] = add_scaled, sub_scaled
+div.extras["rounding_mode"] = div_rounded
+
+
+@function
+def addcmul(x: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> Tensor:
+    """x + value * tensor1 * tensor2."""
+    return add(x, mul(_scaled(tensor1, value, x, tensor2), tensor2))
+
+
+@function
+def addcdiv(x: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> Tensor:
+    """x + value * tensor1 / tensor2."""
+    return add(x, div(_scaled(tensor1, value, x, tensor2), tensor2))
+
+
+@sub.suspicion
+def _(a: Spec, b: Spec) -> Callable[[Tensor, Tensor], None] | None:
+    flat, column = sorted((a.shape, b.shape), key=len)
+    is_suspect = len(flat) == 1 and flat != (1,) and column == (*flat, 1)
+    return _column_against_row if is_suspect else None
+
+
+def _column_against_row(a: Tensor, b: Tensor) -> None:
+    flat, column = sorted((a, b), key=lambda x: x.ndim)
+    if _is_deliberate(column, flat):
+        return
+    n, column_name, flat_name = flat.shape[0], name_of(column), name_of(flat)
+    cure = f"{column_name}.squeeze(1)" if column_name else ".squeeze(1) on the column"
+    warn(
+        f"{column_name or 'One side'} is {column.shape} and {flat_name or 'the other'} is "
+        f"{flat.shape}, so they broadcast to ({n}, {n}): every element minus every other. "
+        f"For one difference a row, give both one shape, with {cure}."
+    )
+
+
+def _is_deliberate(column: Tensor, flat: Tensor) -> bool:
+    """Whoever writes `x[:, None] - y` has made the column for this very purpose."""
+    text = locate(here()).text
+    if column._origin is None or column._origin.base.ndim != 1:
+        return bool(re.search(r"keepdims?=True", text))
+    # A target that was reshaped long ago, against a flat prediction, is the mistake again.
+    is_target = flat.requires_grad and not column.requires_grad
+    return not is_target or bool(re.search(r"None|newaxis|unsqueeze|reshape|view", text))

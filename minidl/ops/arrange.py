@@ -5,20 +5,20 @@ from typing import Any, Literal
 
 import numpy as np
 
-from minidl.core import rules
-from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, ShapeError
+from minidl.core.features import rules
+from minidl.core.features.dtypes import Array
+from minidl.core.features.sizes import Unknown, derive
 from minidl.core.op import op
 from minidl.core.registry import function
-from minidl.core.sizes import Unknown, derive
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
 from minidl.ops.compare import keep_where
-from minidl.ops.counting import repeated_indices
 from minidl.ops.creation import arange, as_shape, as_tensor
 from minidl.ops.gather import index_select
 from minidl.ops.index import take_slice, unindex
-from minidl.ops.layout import copy_in_order
+from minidl.ops.reduce.counting import repeated_indices
+from minidl.ops.shape import copy_in_order
 
 __all__ = [
     "broadcast_tensors",

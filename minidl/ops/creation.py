@@ -6,19 +6,18 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from minidl.core import dtypes as dt
-from minidl.core.attribute import at_least
-from minidl.core.convert import refuse_pytorch, to_array
-from minidl.core.dtypes import Array, DType
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
-from minidl.core.lod import checked
+from minidl.core.features import dtypes as dt
+from minidl.core.features.attributes import at_least
+from minidl.core.features.convert import refuse_pytorch, to_array
+from minidl.core.features.dtypes import Array, DType
+from minidl.core.features.lod import checked
+from minidl.core.features.sizes import Unknown
 from minidl.core.op import op
 from minidl.core.registry import function
-from minidl.core.sizes import Unknown
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
-from minidl.ops.casts import require_cpu, to
-from minidl.ops.identity import lod_like
+from minidl.ops.casts import lod_like, require_cpu, to
 
 __all__ = [
     "arange",

@@ -16,7 +16,7 @@ from minidl.core.registry import function
 from minidl.core.tensor import Tensor
 from minidl.ops.creation import arange
 from minidl.ops.linalg import mmul
-from minidl.ops.reduce import as_tensor_of
+from minidl.ops.reduce.sums import as_tensor_of
 
 __all__ = ["einsum"]
 

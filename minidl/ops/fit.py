@@ -3,14 +3,14 @@
 The engine does this after every rule, so that no rule has to think about broadcasting.
 """
 
-from minidl.core.blame import describe
 from minidl.core.errors import ShapeError
+from minidl.core.features.messages import describe
+from minidl.core.features.sizes import Unknown
 from minidl.core.node import Node
 from minidl.core.registry import by_name
-from minidl.core.sizes import Unknown
 from minidl.core.spec import Shape
 from minidl.core.tensor import Tensor
-from minidl.ops.identity import cast, lod_like, with_lod
+from minidl.ops.casts import cast, lod_like, with_lod
 
 __all__: list[str] = []
 

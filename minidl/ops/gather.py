@@ -4,20 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core import dtypes as dt
-from minidl.core import rules
-from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, BoundsError, DTypeError, ShapeError
+from minidl.core.features import dtypes as dt
+from minidl.core.features import rules
+from minidl.core.features.dtypes import Array
+from minidl.core.features.sizes import Unknown
 from minidl.core.op import op
 from minidl.core.registry import function
-from minidl.core.sizes import Unknown
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
 from minidl.ops import index as indexing
 from minidl.ops.creation import as_tensor, full, zeros
-from minidl.ops.index import along
+from minidl.ops.index import along, getitem
 from minidl.ops.join import unbind
-from minidl.ops.subscript import getitem
 
 __all__ = [
     "argwhere",

@@ -5,20 +5,19 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from minidl.core import lod as lods
-from minidl.core import rules
-from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.lod import LoD
+from minidl.core.features import lod as lods
+from minidl.core.features import rules
+from minidl.core.features.dtypes import Array
+from minidl.core.features.lod import LoD
+from minidl.core.features.sizes import Unknown
 from minidl.core.op import op
 from minidl.core.registry import function
-from minidl.core.sizes import Unknown
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
 from minidl.ops.creation import as_tensor
-from minidl.ops.index import along, take_slice
+from minidl.ops.index import along, getitem, take_slice
 from minidl.ops.shape import unsqueeze
-from minidl.ops.subscript import getitem
 
 __all__ = [
     "cat",

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core import dtypes as dt
-from minidl.core import rules
-from minidl.core.accumulation import Accumulation
 from minidl.core.apply import as_operands
-from minidl.core.dtypes import Array
 from minidl.core.errors import DTypeError, ShapeError
+from minidl.core.features import dtypes as dt
+from minidl.core.features import rules
+from minidl.core.features.dtypes import Array
 from minidl.core.op import op
 from minidl.core.registry import function, functions
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
 from minidl.ops.arithmetic import conj
-from minidl.ops.reduce import as_tensor_of, reduction
-from minidl.ops.summation import add_up
+from minidl.ops.reduce.accumulation import Accumulation
+from minidl.ops.reduce.summation import add_up
+from minidl.ops.reduce.sums import as_tensor_of, reduction
 
 __all__ = ["bmm", "dot", "matmul", "mm", "mmul", "mv", "outer"]
 

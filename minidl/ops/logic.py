@@ -1,17 +1,23 @@
-"""And, or and not, and the questions about numbers that are built from them."""
+"""And, or and not, the questions about numbers that are built from them, and choosing by a mask."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from minidl.core import dtypes as dt
-from minidl.core import rules
-from minidl.core.dtypes import Array
+from minidl.core.errors import ShapeError
+from minidl.core.features import dtypes as dt
+from minidl.core.features import rules
+from minidl.core.features.convert import to_array
+from minidl.core.features.dtypes import Array
 from minidl.core.op import Family, op
 from minidl.core.registry import function
 from minidl.core.tensor import Tensor
+from minidl.ops import compare
+from minidl.ops.arithmetic import sub
 from minidl.ops.compare import eq, ne
+from minidl.ops.creation import as_tensor
+from minidl.ops.gather import nonzero
 from minidl.ops.piecewise import abs
 
 __all__ = [
@@ -25,10 +31,14 @@ __all__ = [
     "isfinite",
     "isinf",
     "isnan",
+    "lerp",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
+    "masked_fill",
+    "nan_to_num",
+    "where",
 ]
 
 BITS = (dt.bool_, *dt.INTEGERS)
@@ -145,3 +155,58 @@ def allclose(
 def equal(a: Tensor, b: Tensor) -> bool:
     """Whether both have the same shape and the same elements."""
     return a.shape == b.shape and bool(eq(a, b).numpy().all())
+
+
+@function
+def lerp(x: Tensor, end: Tensor, weight: Any) -> Tensor:
+    """The point that is `weight` of the way from x to `end`."""
+    gap = sub(end, x)  # measure from the nearer end, so that a weight of 1 gives exactly `end`
+    if isinstance(weight, int | float):
+        return x + gap * weight if weight < 0.5 else end - gap * (1 - weight)
+    chosen: Tensor = where(weight < 0.5, x + gap * weight, end - gap * (1 - weight))
+    return chosen
+
+
+@function
+def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
+    """Take `input` where the condition holds, and `other` elsewhere.
+
+    With the condition alone: where it holds, as one tensor of indices for each axis.
+    """
+    if input is None and other is None:
+        return nonzero(as_tensor(condition), as_tuple=True)
+    return compare.where(condition, input, other)
+
+
+@function
+def where_else(x: Tensor, condition: Tensor, other: Any) -> Tensor:
+    """What `x.where(condition, other)` does."""
+    return compare.where(condition, x, other)
+
+
+@function
+def masked_fill(x: Tensor, mask: Tensor, value: Any) -> Tensor:
+    """x, with `value` wherever the mask is True. The dtype stays that of x."""
+    if isinstance(value, int | float | complex | np.generic):
+        return compare.where(mask, to_array(value, x.dtype).item(), x)
+    value = as_tensor(value, x.dtype)
+    if value.ndim:
+        raise ShapeError(f"masked_fill fills in one number, not {value.shape}. Use md.where.")
+    return compare.where(mask, value, x)
+
+
+@function
+def nan_to_num(
+    x: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """Replace NaN, and the infinities: by default with 0, and the largest numbers of the dtype."""
+    x = as_tensor(x)
+    if x.dtype not in dt.INEXACT:
+        return x.clone()
+    if x.dtype.kind == "c":
+        real, imag = (nan_to_num(part, nan, posinf, neginf) for part in (x.real, x.imag))
+        return real + imag * 1j
+    largest = float(np.finfo(x.dtype).max)
+    result = masked_fill(x, x == math.inf, largest if posinf is None else posinf)
+    result = masked_fill(result, x == -math.inf, -largest if neginf is None else neginf)
+    return masked_fill(result, isnan(x), nan)

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from minidl.core import dtypes as dt
-from minidl.core.convert import to_array
-from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, ShapeError
+from minidl.core.features import dtypes as dt
+from minidl.core.features.convert import to_array
+from minidl.core.features.dtypes import Array
 from minidl.core.op import op
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor

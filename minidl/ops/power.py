@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core import dtypes as dt
-from minidl.core import rules
-from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError
+from minidl.core.features import dtypes as dt
+from minidl.core.features import rules
+from minidl.core.features.dtypes import Array
 from minidl.core.op import Family, op
 from minidl.core.registry import function
 from minidl.core.tensor import Tensor

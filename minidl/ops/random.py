@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from minidl.core import dtypes as dt
-from minidl.core import rules
-from minidl.core.attribute import at_least, between
-from minidl.core.dtypes import Array, DType
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
+from minidl.core.features import dtypes as dt
+from minidl.core.features import rules
+from minidl.core.features.attributes import at_least, between
+from minidl.core.features.dtypes import Array, DType
+from minidl.core.features.random import Generator
 from minidl.core.op import op
-from minidl.core.random import Generator
 from minidl.core.registry import function
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor

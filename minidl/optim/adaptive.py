@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError
+from minidl.core.features.dtypes import Array
 from minidl.core.tensor import Tensor
 from minidl.optim.optimizer import Group, Memory, Optimizer, remembered
 

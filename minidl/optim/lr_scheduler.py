@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from minidl.core.convert import refuse_pytorch
 from minidl.core.errors import ArgumentError
+from minidl.core.features.convert import refuse_pytorch
 from minidl.optim.optimizer import Optimizer
 
 __all__ = [

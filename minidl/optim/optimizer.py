@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.convert import refuse_pytorch
-from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, ShapeError, did_you_mean
-from minidl.core.grad_mode import enable_grad
-from minidl.core.source import Site, here
+from minidl.core.features.convert import refuse_pytorch
+from minidl.core.features.dtypes import Array
+from minidl.core.features.grad_mode import enable_grad
+from minidl.core.features.source import Site, here
 from minidl.core.tensor import Tensor
 
 __all__ = ["Optimizer"]

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError
+from minidl.core.features.dtypes import Array
 from minidl.optim.optimizer import Group, Memory, Optimizer, remembered
 
 __all__ = ["SGD"]

@@ -12,8 +12,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from minidl.core.dtypes import Array
 from minidl.core.errors import MinidlError
+from minidl.core.features.dtypes import Array
 
 FORMAT_VERSION = 1
 VERSION, CONTENT, CHECKSUM = "minidl.version", "minidl.content", "minidl.crc32"

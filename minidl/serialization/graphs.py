@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from minidl.core import dtypes as dt
 from minidl.core.errors import ArgumentError
+from minidl.core.features import dtypes as dt
+from minidl.core.features.sizes import Unknown, evaluate
 from minidl.core.node import Leaf, Node, Scope, Update
 from minidl.core.op import Op
 from minidl.core.registry import UnknownOpError, registry
-from minidl.core.sizes import Unknown, evaluate
 from minidl.core.spec import Spec
 from minidl.core.state import Tape, using
 from minidl.core.tensor import Tensor
@@ -21,7 +21,7 @@ from minidl.graph import layout
 from minidl.graph.building import Traced
 from minidl.graph.graph import Graph
 from minidl.graph.input import Input
-from minidl.graph.run import Run, unknown_names
+from minidl.graph.interpreter import Run, unknown_names
 from minidl.nn.members import join
 from minidl.nn.module import Module
 from minidl.nn.state_dict import saved_tensors

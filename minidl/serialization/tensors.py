@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core import dtypes as dt
-from minidl.core import lod as lods
-from minidl.core.convert import to_array
-from minidl.core.dtypes import Array
+from minidl.core.features import dtypes as dt
+from minidl.core.features import lod as lods
+from minidl.core.features.convert import to_array
+from minidl.core.features.dtypes import Array
 from minidl.core.tensor import Tensor
 from minidl.graph.naming import Unique
 from minidl.nn.parameter import Parameter

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core import dtypes as dt
-from minidl.core.convert import refuse_pytorch
 from minidl.core.errors import ArgumentError
-from minidl.core.late import Mode
-from minidl.core.random import Generator, default_generator
-from minidl.core.sizes import Derived, Size, Unknown, derive
+from minidl.core.features import dtypes as dt
+from minidl.core.features.convert import refuse_pytorch
+from minidl.core.features.random import Generator, default_generator
+from minidl.core.features.runtime_attributes import Mode
+from minidl.core.features.sizes import Derived, Size, Unknown, derive
 from minidl.core.tensor import Tensor
 from minidl.graph.graph import Graph
 from minidl.nn.members import join

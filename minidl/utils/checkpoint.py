@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from minidl.core.apply import apply
 from minidl.core.errors import ArgumentError, GradientError
+from minidl.core.features.source import locate
 from minidl.core.node import Leaf, Node
 from minidl.core.op import Op
-from minidl.core.source import locate
 from minidl.core.state import Tape, state, using
 from minidl.core.tensor import Tensor
 

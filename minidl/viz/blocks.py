@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.accumulation import Accumulation, Blockwise
-from minidl.core.convert import to_array
-from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError
+from minidl.core.features.convert import to_array
+from minidl.core.features.dtypes import Array
 from minidl.core.node import Node
 from minidl.core.op import Op
 from minidl.core.registry import registry
-from minidl.diagnose.arithmetic import number
-from minidl.diagnose.cells import Why
+from minidl.diagnose.why.arithmetic import number
+from minidl.diagnose.why.cells import Why
+from minidl.ops.reduce.accumulation import Accumulation, Blockwise
 from minidl.viz import heatmap
 from minidl.viz.grid import Grid
 from minidl.viz.picture import (

@@ -7,7 +7,7 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from minidl.core.errors import MinidlError, ShapeError
-from minidl.core.source import is_ours
+from minidl.core.features.source import is_ours
 from minidl.viz.shape_view import shapes
 
 

@@ -7,13 +7,13 @@ from html import escape
 from itertools import groupby
 from typing import Any
 
-from minidl.core.accumulation import Blockwise
-from minidl.core.describe import describe
+from minidl.core.features.describe import describe
 from minidl.core.op import Op
 from minidl.core.tensor import Tensor
-from minidl.diagnose.cells import Why
+from minidl.diagnose.why.cells import Why
 from minidl.graph.graph import Graph
 from minidl.nn.module import Module
+from minidl.ops.reduce.accumulation import Blockwise
 from minidl.viz.blocks import picture_of
 from minidl.viz.tensor_view import show
 

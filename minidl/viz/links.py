@@ -8,11 +8,11 @@ that are both 4 only by chance are never linked.
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from minidl.core.sizes import Unknown
+from minidl.core.features.sizes import Unknown
 from minidl.core.spec import Spec
 from minidl.core.state import Tape
 from minidl.core.tensor import Tensor
-from minidl.diagnose.probe import Function, aside
+from minidl.diagnose.why.probe import Function, aside
 
 Place: TypeAlias = tuple[int, int]  # (operand, axis). The result comes after the last operand.
 

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from minidl.core.apply import apply, as_operands
-from minidl.core.convert import refuse_pytorch
 from minidl.core.errors import ArgumentError, ShapeError
+from minidl.core.features.convert import refuse_pytorch
+from minidl.core.features.source import is_ours
 from minidl.core.node import Leaf, Node, ancestors
 from minidl.core.op import Op
-from minidl.core.source import is_ours
 from minidl.core.spec import Spec
 from minidl.core.state import Tape
 from minidl.core.tensor import Tensor
-from minidl.diagnose.arithmetic import INFIX
-from minidl.diagnose.probe import aside
+from minidl.diagnose.why.arithmetic import INFIX
+from minidl.diagnose.why.probe import aside
 from minidl.graph.input import Input
 from minidl.graph.naming import name_nodes, variable_names
 from minidl.graph.trace import argument_names

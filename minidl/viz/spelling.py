@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from minidl.core.node import Leaf, Node
 from minidl.core.spec import Shape
-from minidl.diagnose.arithmetic import INFIX, number
+from minidl.diagnose.why.arithmetic import INFIX, number
 from minidl.graph.recording import Recording
 
 NEGATION, GRADIENT, ATOM = 4, 6, 7  # how tightly they bind, on the scale of INFIX

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from minidl.core.convert import refuse_pytorch, to_array
-from minidl.core.lod import lengths
+from minidl.core.features.convert import refuse_pytorch, to_array
+from minidl.core.features.lod import lengths
 from minidl.core.tensor import Tensor
-from minidl.diagnose.arithmetic import number
+from minidl.diagnose.why.arithmetic import number
 from minidl.graph.naming import variable_names
 from minidl.nn.parameter import Parameter
 from minidl.viz.boxes import Box, draw_boxes

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.dtypes import Array
+from minidl.core.features.dtypes import Array
 
 FONT = "system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif"
 MONO = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import minidl as md
-from minidl.compiler import blocks, lowering
+from minidl.compiler.codegen import blocks, lowering
 from minidl.core.backward import grad
 
 

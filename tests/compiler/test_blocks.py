@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import minidl as md
-from minidl.compiler import blocks
+from minidl.compiler.codegen import blocks
 from tests.compiler.helpers import assert_like_eager, leaf, tiny_blocks
 
 

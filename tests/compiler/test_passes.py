@@ -5,7 +5,8 @@ import pytest
 
 import minidl as md
 from minidl import nn
-from minidl.compiler import PASSES, chain, compiled, rewrite, rewriting
+from minidl.compiler import PASSES, compiled, rewrite, rewriting
+from minidl.compiler.fusion import fuse as chain
 from tests.compiler.helpers import assert_like_eager, leaf, ops
 
 

@@ -8,8 +8,8 @@ import pytest
 import minidl as md
 import minidl.nn.functional as F
 from minidl import nn
-from minidl.core.attribute import Check, between
-from minidl.core.describe import describe
+from minidl.core.features.attributes import Check, between
+from minidl.core.features.describe import describe
 from scripts.op_reference import REFERENCE, built_in_ops, reference
 
 every_op = pytest.mark.parametrize("op", built_in_ops(), ids=lambda op: op.name)

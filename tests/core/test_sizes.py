@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import minidl as md
-from minidl.core.sizes import Unknown, evaluate
+from minidl.core.features.sizes import Unknown, evaluate
 
 n, m = Unknown.named("n"), Unknown.named("m")
 

@@ -3,7 +3,7 @@ import pytest
 
 import minidl as md
 from minidl import nn, optim
-from minidl.core.random import default_generator
+from minidl.core.features.random import default_generator
 from minidl.graph.recording import record
 
 

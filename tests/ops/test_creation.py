@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import minidl as md
-from minidl.core.convert import print_options
+from minidl.core.features.convert import print_options
 from tests.peers import DTYPES, agree
 
 MADE = """

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import minidl as md
 from minidl import nn, optim
-from minidl.core import dtypes as dt
+from minidl.core.features import dtypes as dt
 
 
 def reloaded(obj):

@@ -8,7 +8,7 @@ import pytest
 
 import minidl as md
 from minidl import nn, optim
-from minidl.core.describe import describe
+from minidl.core.features.describe import describe
 from minidl.serialization.container import FORMAT_VERSION
 from scripts.op_reference import PROMISED, built_in_ops, interface
 

@@ -4,11 +4,11 @@ Only memory made during the same run is ever reused, and never that of a result.
 overwrite an argument, or anything that an earlier call returned or saved for backward.
 """
 
-from minidl.compiler.blocks import runs_in_blocks
+from minidl.compiler.codegen.blocks import runs_in_blocks
+from minidl.compiler.codegen.kernels import ufunc_call
+from minidl.compiler.fusion.grouping import is_reduction
+from minidl.compiler.fusion.meta_op import fused, ops_of
 from minidl.compiler.graphs import altered, memory_of, results
-from minidl.compiler.grouping import is_reduction
-from minidl.compiler.kernels import ufunc_call
-from minidl.compiler.meta_op import fused, ops_of
 from minidl.core.node import Leaf, Node
 from minidl.graph.graph import Graph
 

@@ -1,7 +1,7 @@
 """Fusion: each group of ops that can share one pass over memory becomes one meta-op."""
 
-from minidl.compiler.grouping import find_groups
-from minidl.compiler.meta_op import as_meta_op, fused, run_parts
+from minidl.compiler.fusion.grouping import find_groups
+from minidl.compiler.fusion.meta_op import as_meta_op, fused, run_parts
 from minidl.compiler.rewriting import New, rewrite
 from minidl.core.node import Node
 from minidl.core.tensor import Tensor

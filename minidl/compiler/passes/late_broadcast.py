@@ -3,11 +3,11 @@
 The gradient of every sum and mean starts with such an expand.
 """
 
+from minidl.compiler.codegen.kernels import ufunc_call
 from minidl.compiler.graphs import handle, readers, runs
-from minidl.compiler.kernels import ufunc_call
 from minidl.compiler.rewriting import New, rewrite
-from minidl.core import rules
 from minidl.core.apply import apply
+from minidl.core.features import rules
 from minidl.core.node import Node
 from minidl.core.tensor import Tensor
 from minidl.graph.graph import Graph

@@ -7,7 +7,7 @@ from minidl.compiler.rewriting import New, rewrite
 from minidl.core.node import Node
 from minidl.core.tensor import Tensor
 from minidl.graph.graph import Graph
-from minidl.ops.dense import linear
+from minidl.ops.layers.linear import linear
 
 
 def matmul_bias(graph: Graph) -> Graph:

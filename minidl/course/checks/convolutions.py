@@ -8,7 +8,7 @@ import numpy as np
 from minidl.core.tensor import Tensor
 from minidl.course.exercises import exercise, expect, require
 from minidl.ops.creation import tensor
-from minidl.ops.window import Window, windows
+from minidl.ops.layers.window import Window, windows
 
 
 @exercise("conv-places")

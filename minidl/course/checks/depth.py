@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from minidl import nn, optim
-from minidl.core.random import manual_seed
+from minidl.core.features.random import manual_seed
 from minidl.core.tensor import Tensor
 from minidl.course.exercises import exercise, expect, require
 from minidl.datasets import digits

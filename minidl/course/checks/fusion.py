@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.accumulation import Accumulation
 from minidl.core.errors import DTypeError
 from minidl.core.tensor import Tensor
 from minidl.course.exercises import exercise, expect, require
 from minidl.graph import Graph, trace
 from minidl.ops.creation import tensor
+from minidl.ops.reduce.accumulation import Accumulation
 
 
 @exercise("extent-accumulation")

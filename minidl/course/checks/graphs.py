@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.sizes import Unknown
+from minidl.core.features.sizes import Unknown
 from minidl.core.tensor import Tensor
 from minidl.course.exercises import exercise, expect, require
 from minidl.graph import Graph, Input, trace

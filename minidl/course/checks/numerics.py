@@ -11,7 +11,7 @@ from minidl.core.tensor import Tensor
 from minidl.course.exercises import exercise, expect, require
 from minidl.diagnose import gradcheck
 from minidl.ops.creation import tensor
-from minidl.ops.softmax import log_softmax
+from minidl.ops.layers.softmax import log_softmax
 
 
 def _gradient(result: Any, x: Tensor) -> Tensor:

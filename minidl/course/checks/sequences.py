@@ -8,8 +8,7 @@ import numpy as np
 from minidl.course.exercises import exercise, expect
 from minidl.nn.recurrent import RNN
 from minidl.ops.creation import tensor
-from minidl.ops.ragged import ragged, sequence_pad
-from minidl.ops.sequence import sequence_pool
+from minidl.ops.sequence import ragged, sequence_pad, sequence_pool
 
 
 @exercise("lod-offsets")

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from minidl.core import rules
-from minidl.core.dtypes import float64
 from minidl.core.errors import ShapeError
-from minidl.core.sizes import Size, Unknown, evaluate
+from minidl.core.features import rules
+from minidl.core.features.dtypes import float64
+from minidl.core.features.sizes import Size, Unknown, evaluate
 from minidl.core.spec import Shape, Spec
 from minidl.course.exercises import exercise, expect, require
 from minidl.graph import Input

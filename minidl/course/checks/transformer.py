@@ -8,8 +8,8 @@ import numpy as np
 
 from minidl.core.tensor import Tensor
 from minidl.course.exercises import exercise, expect, require
-from minidl.ops.attention import scaled_dot_product_attention
 from minidl.ops.creation import tensor
+from minidl.ops.layers.attention import scaled_dot_product_attention
 
 
 @exercise("causal-attention")

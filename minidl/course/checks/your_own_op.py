@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.dtypes import Array
+from minidl.core.features.dtypes import Array
 from minidl.core.op import Op
 from minidl.core.tensor import Tensor
 from minidl.course.exercises import exercise, expect, require

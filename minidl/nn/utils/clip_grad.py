@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from minidl.core import dtypes as dt
-from minidl.core.convert import refuse_pytorch
 from minidl.core.errors import ArgumentError, GradientError
+from minidl.core.features import dtypes as dt
+from minidl.core.features.convert import refuse_pytorch
 from minidl.core.tensor import Tensor
 from minidl.nn.module import Module
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.convert import refuse_pytorch, to_array
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
-from minidl.core.random import Generator
+from minidl.core.features.convert import refuse_pytorch, to_array
+from minidl.core.features.random import Generator
 from minidl.core.tensor import Tensor
 from minidl.ops.join import stack
 from minidl.utils.data.dataset import Subset, TensorDataset, shuffled

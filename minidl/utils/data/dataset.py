@@ -7,9 +7,9 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from minidl.core.convert import refuse_pytorch
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
-from minidl.core.random import Generator, draw_seed
+from minidl.core.features.convert import refuse_pytorch
+from minidl.core.features.random import Generator, draw_seed
 from minidl.core.tensor import Tensor
 
 __all__ = ["Dataset", "Subset", "TensorDataset", "random_split"]

@@ -9,9 +9,9 @@ from minidl.graph.recording import Recording
 from minidl.viz import theme
 from minidl.viz.drawing.diagram import Box
 from minidl.viz.drawing.labels import box_label, printable
-from minidl.viz.drawing.layout import Area, Point
 from minidl.viz.drawing.marks import Cluster, Mark, Rectangle, Text
 from minidl.viz.drawing.outline import Outline
+from minidl.viz.drawing.placement import Area, Point
 from minidl.viz.drawing.thumbnail import Thumbnail, thumbnail
 from minidl.viz.drawing.timing import Timing
 from minidl.viz.picture import text_width

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from minidl.core.dtypes import Array
-from minidl.viz.drawing.layout import Point
+from minidl.core.features.dtypes import Array
 from minidl.viz.drawing.marks import Arrowhead
+from minidl.viz.drawing.placement import Point
 
 ARROW = 8  # the length of its head, in pixels
 

@@ -5,7 +5,7 @@ import graphviz
 from minidl.viz import theme
 from minidl.viz.drawing import labels
 from minidl.viz.drawing.diagram import Box, Edge
-from minidl.viz.drawing.layout import Part, digraph
+from minidl.viz.drawing.placement import Part, digraph
 from minidl.viz.drawing.scene import Painter
 
 

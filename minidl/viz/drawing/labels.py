@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from minidl.core.node import Node
-from minidl.diagnose.arithmetic import INFIX
+from minidl.diagnose.why.arithmetic import INFIX
 from minidl.viz.drawing.diagram import Box, Edge
 from minidl.viz.drawing.outline import Group
 from minidl.viz.spelling import Names, copies

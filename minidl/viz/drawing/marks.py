@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from minidl.core.dtypes import Array
-from minidl.viz.drawing.layout import Area, Point
+from minidl.core.features.dtypes import Array
+from minidl.viz.drawing.placement import Area, Point
 
 
 class Rectangle(NamedTuple):

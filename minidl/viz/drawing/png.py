@@ -13,8 +13,8 @@ from matplotlib.path import Path
 from matplotlib.transforms import Affine2D
 
 from minidl.viz import theme
-from minidl.viz.drawing.layout import Point
 from minidl.viz.drawing.marks import Arrowhead, Cluster, Curve, Mark, Pixels, Rectangle, Scene, Text
+from minidl.viz.drawing.placement import Point
 
 MOST_PIXELS = 40_000_000
 

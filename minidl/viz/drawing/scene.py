@@ -10,9 +10,9 @@ from minidl.viz.drawing import labels
 from minidl.viz.drawing.card import STRONGEST_TINT, Card, Shade, toggle
 from minidl.viz.drawing.curves import ARROW, along, arrowhead, back_from_end, nearest
 from minidl.viz.drawing.diagram import Box, Diagram, Edge
-from minidl.viz.drawing.layout import Area, Layout, Part, Point, lay_out
 from minidl.viz.drawing.marks import Cluster, Curve, Mark, Pixels, Rectangle, Scene, Text
 from minidl.viz.drawing.outline import Group
+from minidl.viz.drawing.placement import Area, Layout, Part, Point, lay_out
 from minidl.viz.drawing.timing import Timing
 from minidl.viz.drawing.tint import Tint
 from minidl.viz.picture import text_width

@@ -8,8 +8,8 @@ import math
 from html import escape
 
 from minidl.viz import theme
-from minidl.viz.drawing.layout import Area
 from minidl.viz.drawing.marks import Arrowhead, Cluster, Curve, Mark, Pixels, Rectangle, Scene, Text
+from minidl.viz.drawing.placement import Area
 from minidl.viz.heatmap import png_uri
 
 

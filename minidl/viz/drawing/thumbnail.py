@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minidl.core.dtypes import Array
+from minidl.core.features.dtypes import Array
 from minidl.core.tensor import Tensor
 from minidl.viz import heatmap, theme
-from minidl.viz.drawing.layout import Area, Point
 from minidl.viz.drawing.marks import Mark, Pixels, Rectangle, Text
+from minidl.viz.drawing.placement import Area, Point
 from minidl.viz.picture import text_width
 
 HEIGHT, WIDTH, LARGEST_CELL = 36, 40, 8

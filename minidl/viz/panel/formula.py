@@ -13,7 +13,7 @@ from minidl.core.autodiff import Handoff
 from minidl.core.node import Leaf, Node
 from minidl.core.state import Tape, tick
 from minidl.core.tensor import Tensor
-from minidl.diagnose import probe
+from minidl.diagnose.why import probe
 from minidl.graph.recording import Recording
 from minidl.ops.fit import sum_to
 from minidl.viz.spelling import Names, Text, constant, spell

@@ -11,15 +11,15 @@ from html import escape
 import numpy as np
 
 from minidl.core.node import Leaf
-from minidl.diagnose import arithmetic
-from minidl.diagnose.cells import Why
+from minidl.diagnose.why import arithmetic
+from minidl.diagnose.why.cells import Why
 from minidl.graph.recording import Recording, Step
 from minidl.viz.blocks import blocks_behind
-from minidl.viz.panel import layout, quiz, sizes
-from minidl.viz.panel.layout import Pick
+from minidl.viz.panel import markup, quiz, sizes
+from minidl.viz.panel.figures import Scene, Stage
+from minidl.viz.panel.markup import Pick
 from minidl.viz.panel.pictures import illustrate
 from minidl.viz.panel.quiz import Question
-from minidl.viz.panel.scene import Scene, Stage
 
 # Before any click, a cell is explained only in a step this small, and checked only in a run this
 # small, so that stepping stays quick.
@@ -57,22 +57,22 @@ class Panel:
         """The formula and the numbers. With a cell's token, also why that cell is what it is."""
         scene = self._scene(step)
         if scene.result.tensor.is_symbolic:
-            return layout.page(scene, sizes.boxes(scene))
+            return markup.page(scene, sizes.boxes(scene))
         clicked = _parse(scene, pick) if pick else None
         chosen = clicked
         if chosen is None and scene.picks_itself and _is_small(scene):
-            chosen = layout.telling_cell(scene)
+            chosen = markup.telling_cell(scene)
         if chosen is None:
             notes = f"<div>{escape(scene.note)}</div>" if scene.note else ""
-            notes += layout.aside("Click any number to see why it is what it is.")
+            notes += markup.aside("Click any number to see why it is what it is.")
             marks = {f: f.marks for f in scene.figures if f.marks is not None}
-            return layout.page(
-                scene, layout.figures(scene, marks) + f'<div class="md-why">{notes}</div>'
+            return markup.page(
+                scene, markup.figures(scene, marks) + f'<div class="md-why">{notes}</div>'
             )
         is_checked = bool(clicked) or self._checks_unasked
         why = chosen.figure.explain(chosen.cell, is_checked)
         box = self._why_box(scene, chosen, why, bool(clicked))
-        return layout.page(scene, layout.figures(scene, scene.marks(*chosen, why), chosen) + box)
+        return markup.page(scene, markup.figures(scene, scene.marks(*chosen, why), chosen) + box)
 
     def picks(self, step: Step) -> list[str]:
         """The tokens of the cells that show as digits, the result's first."""
@@ -80,7 +80,7 @@ class Panel:
         if scene.result.tensor.is_symbolic:
             return tokens
         for figure in [scene.result, *reversed(scene.running_sum), *scene.operands]:
-            grid = layout.grid_of(scene, figure)
+            grid = markup.grid_of(scene, figure)
             if grid.shows_digits and grid.values.size <= _MOST_SAVED_CELLS:
                 tokens += map(grid.token, np.ndindex(grid.values.shape))
         return tokens
@@ -112,20 +112,20 @@ class Panel:
         if is_result and scene.step.phase == "forward" and not isinstance(scene.step.node, Leaf):
             operands = self._stage.explainer.operands(scene.step.node)
             if drawing := blocks_behind(scene.step.node, operands, why):
-                blocks = layout.aside("The same, one block of elements at a time:")
+                blocks = markup.aside("The same, one block of elements at a time:")
                 blocks += f'<div class="md-blocks">{drawing.svg}</div>'
                 room = f' style="flex-basis:{drawing.width + 24:g}px"'
         lines = [
-            f"<div><b>{layout.unbroken(why.question)}</b></div>",
-            f'<div class="md-arithmetic">{layout.unbroken(text)}</div>',
+            f"<div><b>{markup.unbroken(why.question)}</b></div>",
+            f'<div class="md-arithmetic">{markup.unbroken(text)}</div>',
         ]
         if why.check:
             wrong = " md-wrong" if why.check.verdict == "differs" else ""
-            lines.append(f'<div class="md-check{wrong}">{layout.unbroken(why.check_text)}</div>')
+            lines.append(f'<div class="md-check{wrong}">{markup.unbroken(why.check_text)}</div>')
         if not was_clicked:
             is_unchecked = why.nudged and not why.check
             asides.append("Click a number to check it." if is_unchecked else "Click any number.")
-        lines += [blocks, layout.aside(" ".join(asides))]
+        lines += [blocks, markup.aside(" ".join(asides))]
         return f'<div class="md-why"{room}>{"".join(lines)}</div>'
 
 
@@ -147,5 +147,5 @@ def _parse(scene: Scene, token: str) -> Pick | None:
         return None
     if found[3]:
         x, y = np.clip([float(found[3]), float(found[4])], 0, 1)
-        index = layout.grid_of(scene, figure).cell_at(index, x, y)
+        index = markup.grid_of(scene, figure).cell_at(index, x, y)
     return Pick(figure, index)

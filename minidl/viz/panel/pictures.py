@@ -13,10 +13,10 @@ import numpy as np
 
 from minidl.core.node import Leaf
 from minidl.core.tensor import Tensor
-from minidl.diagnose.cells import Why
-from minidl.diagnose.probe import Index, one_cell
+from minidl.diagnose.why.cells import Why
+from minidl.diagnose.why.probe import Index, one_cell
 from minidl.viz.overlays import MOST_BANDS, Band
-from minidl.viz.panel.scene import Figure, Scene
+from minidl.viz.panel.figures import Figure, Scene
 from minidl.viz.spelling import Names, copies
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from minidl.diagnose.arithmetic import number
-from minidl.diagnose.cells import Why
-from minidl.viz.panel import layout, sizes
-from minidl.viz.panel.scene import Scene
+from minidl.diagnose.why.arithmetic import number
+from minidl.diagnose.why.cells import Why
+from minidl.viz.panel import markup, sizes
+from minidl.viz.panel.figures import Scene
 
 _NUMBER = re.compile(r"-?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
 _MOST_TERMS = 8  # that anyone would add up in their head
@@ -47,7 +47,7 @@ def question(scene: Scene) -> Question:
     """Backward, ask for one cell if the screen is enough to work it out. Else ask the shape."""
     if scene.step.phase == "forward":
         return _ask_shape(scene, "Which of the operands' axes are kept, and which are used up?")
-    if _shows_its_slopes(scene) and (pick := layout.telling_cell(scene)):
+    if _shows_its_slopes(scene) and (pick := markup.telling_cell(scene)):
         why = scene.result.explain(pick.cell, False)
         if scene.step.handoff is None:
             return _ask_cell(scene, pick, why, "How fast does a number rise when it is raised?")
@@ -62,7 +62,7 @@ def _shows_its_slopes(scene: Scene) -> bool:
     """Is all that the rule multiplies by on the screen? Inside softmax_grad, say, it is not."""
     if scene.result.tensor.is_symbolic:
         return False
-    if not all(layout.grid_of(scene, figure).shows_digits for figure in scene.figures):
+    if not all(markup.grid_of(scene, figure).shows_digits for figure in scene.figures):
         return False
     if scene.formula is None or len(scene.operands) == 1:
         return True
@@ -73,18 +73,18 @@ def _shows_its_slopes(scene: Scene) -> bool:
 
 def _ask_shape(scene: Scene, hint: str) -> Question:
     shape, advice = scene.result.tensor.shape, "Write it like (2, 5), or () for one number."
-    prompt = layout.prompt(f"What is the shape of {scene.result.caption}?", advice)
-    html = layout.page(scene, sizes.boxes(scene, hidden=True) + prompt, hides_shape=True)
+    prompt = markup.prompt(f"What is the shape of {scene.result.caption}?", advice)
+    html = markup.page(scene, sizes.boxes(scene, hidden=True) + prompt, hides_shape=True)
     numbers = list(shape) if shape and all(isinstance(size, int) for size in shape) else None
     return Question(html, {"numbers": numbers, "tolerance": 0, "answer": str(shape)}, hint)
 
 
-def _ask_cell(scene: Scene, pick: layout.Pick, why: Why, hint: str) -> Question:
-    figures = layout.figures(scene, scene.marks(*pick, why), pick, hidden=True)
-    prompt = layout.prompt(f"What is {why.cell}?", "Work it out from the outlined cells.")
+def _ask_cell(scene: Scene, pick: markup.Pick, why: Why, hint: str) -> Question:
+    figures = markup.figures(scene, scene.marks(*pick, why), pick, hidden=True)
+    prompt = markup.prompt(f"What is {why.cell}?", "Work it out from the outlined cells.")
     # The cells show two or three digits, so an answer worked out from them is a little off.
     terms = np.zeros((0, 2)) if why.terms is None else why.terms
     is_exact = (terms % 0.5 == 0).all()  # whole numbers and halves show in full
     tolerance = 0.005 if is_exact else 0.05 * float(np.abs(terms.prod(axis=1)).sum())
     accepted = {"numbers": [why.value], "tolerance": tolerance, "answer": number(why.value, 4)}
-    return Question(layout.page(scene, figures + prompt), accepted, hint)
+    return Question(markup.page(scene, figures + prompt), accepted, hint)

@@ -6,10 +6,10 @@ from typing import Any
 
 from minidl.core.spec import Shape, Spec
 from minidl.core.tensor import Tensor
-from minidl.diagnose.arithmetic import INFIX
+from minidl.diagnose.why.arithmetic import INFIX
 from minidl.viz.boxes import Box, draw_boxes
 from minidl.viz.links import Place, matching_sizes
-from minidl.viz.panel.scene import Figure, Scene
+from minidl.viz.panel.figures import Figure, Scene
 
 _SIGNS = {sign for sign, _ in INFIX.values()}
 

@@ -3,11 +3,11 @@
 from html import escape
 
 from minidl.core.node import Node
-from minidl.diagnose.probe import Index
+from minidl.diagnose.why.probe import Index
 from minidl.graph.recording import Recording, Step
-from minidl.viz.panel import layout
+from minidl.viz.panel import markup
+from minidl.viz.panel.figures import Scene, Stage
 from minidl.viz.panel.pictures import illustrate
-from minidl.viz.panel.scene import Scene, Stage
 from minidl.viz.picture import (
     Drawing,
     as_image,
@@ -39,18 +39,18 @@ def why_html(words: str, recording: Recording, node: Node, index: Index, grad: b
 
 
 def _row(scene: Scene, index: Index) -> Drawing:
-    pick = layout.Pick(scene.result, index)
+    pick = markup.Pick(scene.result, index)
     marks = scene.marks(*pick, scene.result.explain(index, False))
     parts = []
     for figure in [*scene.operands, scene.result]:
-        grid = layout.marked_grid(scene, figure, marks, pick)
+        grid = markup.marked_grid(scene, figure, marks, pick)
         grid.key = None  # nothing to click
         if figure.sign:
             width = text_width(figure.sign, 17)
             sign = label(figure.sign, width / 2, 16, "text", "font-size:17px")
             parts.append(Drawing(sign, width, 56))  # as if it had a caption and a scale below
         parts.append(
-            stacked([grid.draw(), caption(layout.caption_of(figure, grid)), grid.legend()])
+            stacked([grid.draw(), caption(markup.caption_of(figure, grid)), grid.legend()])
         )
     tallest = max(part.height for part in parts)
     return beside([Drawing(p.at(0, (tallest - p.height) // 2), p.width, tallest) for p in parts])

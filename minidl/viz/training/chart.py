@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from minidl.core.dtypes import Array
+from minidl.core.features.dtypes import Array
 from minidl.viz.picture import Drawing, caption, colour, label, line, stacked
 from minidl.viz.training.curve import FEW, Curve, number
 

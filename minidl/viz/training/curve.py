@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from minidl.core.dtypes import Array
+from minidl.core.features.dtypes import Array
 
 MOST_BLOCKS = 240
 FEW = 30  # so few values are drawn with a dot each

@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, did_you_mean
+from minidl.core.features.dtypes import Array
 from minidl.core.node import Leaf, Node, Scope
-from minidl.diagnose import health
+from minidl.diagnose.explain import health
 from minidl.graph.recording import Recording
 from minidl.nn.recurrent import GRU, LSTM, RNN
 from minidl.viz import theme

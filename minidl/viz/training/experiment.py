@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.convert import refuse_pytorch
-from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.random import default_generator
+from minidl.core.features.convert import refuse_pytorch
+from minidl.core.features.dtypes import Array
+from minidl.core.features.random import default_generator
 from minidl.core.state import using
 from minidl.core.tensor import Tensor
 from minidl.graph.recording import Recording

@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from minidl.core.convert import refuse_pytorch
-from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, GradientError
+from minidl.core.features.convert import refuse_pytorch
+from minidl.core.features.dtypes import Array
 from minidl.core.node import Leaf
 from minidl.core.tensor import Tensor
 from minidl.graph.naming import Unique, paths_of, variable_names

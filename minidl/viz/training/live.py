@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from minidl.core.convert import refuse_pytorch
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError, did_you_mean
+from minidl.core.features.convert import refuse_pytorch
 from minidl.core.tensor import Tensor
 from minidl.viz.picture import Drawing, as_image, beside, caption, on_card, stacked
 from minidl.viz.training.chart import Axis, chart

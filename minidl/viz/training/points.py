@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minidl.core.convert import refuse_pytorch
-from minidl.core.dtypes import Array
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
+from minidl.core.features.convert import refuse_pytorch
+from minidl.core.features.dtypes import Array
 from minidl.core.tensor import Tensor
 
 COUNT, MOST_CLASSES = 300, 10

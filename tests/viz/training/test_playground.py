@@ -7,7 +7,7 @@ import pytest
 import minidl as md
 import minidl.nn.functional as F
 from minidl import nn
-from minidl.core.random import default_generator
+from minidl.core.features.random import default_generator
 from minidl.viz.training import boundary, points
 
 X = np.random.default_rng(0).normal(size=(80, 2))

@@ -1,0 +1,70 @@
+"""`autograd.grad` and `autograd.gradcheck`, with PyTorch's arguments."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from minidl.autograd.functional import jacobian
+from minidl.core import backward
+from minidl.core.errors import ArgumentError, GradientError
+from minidl.core.tensor import Tensor
+from minidl.ops.join import concat
+
+
+def grad(
+    outputs: Tensor | Sequence[Tensor],
+    inputs: Tensor | Iterable[Tensor],
+    grad_outputs: Tensor | Sequence[Tensor | None] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    *,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradient of the outputs with respect to each input. No `.grad` is touched."""
+    if not only_inputs:
+        raise ArgumentError("only_inputs=False is not supported. To fill .grad, call backward().")
+    return backward.grad(
+        outputs, inputs, grad_outputs, retain_graph, create_graph, allow_unused, materialize_grads
+    )
+
+
+def gradcheck(
+    func: Callable[..., Any],
+    inputs: Any,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+) -> bool:
+    """Whether func's gradients match measured slopes. `md.gradcheck` also says what is wrong."""
+    args = list(inputs) if isinstance(inputs, tuple | list) else [inputs]
+    places = [i for i, x in enumerate(args) if isinstance(x, Tensor) and x.requires_grad]
+    if not places:
+        raise ArgumentError("gradcheck needs an input that has requires_grad=True.")
+    for place in places:
+
+        def outputs(x: Tensor, place: int = place) -> Tensor:
+            result = func(*args[:place], x, *args[place + 1 :])
+            listed = result if isinstance(result, tuple | list) else [result]
+            return concat([y.flatten() for y in listed if y.dtype.kind in "fc"])
+
+        x = args[place].detach()
+        slopes = jacobian(outputs, x).numpy()
+        for cell in np.ndindex(x.shape):
+            above, below = x.clone(), x.clone()
+            above[cell] += eps
+            below[cell] -= eps
+            measured = (outputs(above) - outputs(below)).numpy() / (2 * eps)
+            if not np.allclose(slopes[:, *cell], measured, rtol, atol):
+                if not raise_exception:
+                    return False
+                raise GradientError(
+                    f"The gradient of input {place}, which is {x.dtype}, differs from the measured "
+                    f"slope at {list(cell)}. md.gradcheck(func, *inputs) works in float64, and "
+                    "names the likely fault."
+                )
+    return True

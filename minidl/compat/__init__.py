@@ -1,0 +1,1 @@
+"""PyTorch's spellings that teach nothing, and the import paths of earlier releases."""

@@ -1,0 +1,145 @@
+"""The small questions that code asks of a tensor, and how NumPy's functions read one."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minidl.core.errors import DTypeError
+from minidl.core.features import dtypes as dt
+from minidl.core.features import rules
+from minidl.core.features.convert import Sizes, print_options
+from minidl.core.registry import function
+from minidl.core.tensor import Tensor
+
+__all__ = [
+    "finfo",
+    "get_default_dtype",
+    "iinfo",
+    "is_complex",
+    "is_floating_point",
+    "is_tensor",
+    "numel",
+    "set_printoptions",
+]
+
+
+@function
+def size(x: Tensor, axis: int | None = None) -> Any:
+    """The shape, or the size of one axis."""
+    if axis is None:
+        return Sizes(x.shape) if x.spec.is_known else x.shape
+    return x.shape[rules.axis(axis, x.ndim)]
+
+
+@function
+def dim(x: Tensor) -> int:
+    """The number of axes."""
+    return x.ndim
+
+
+@function
+def numel(x: Tensor) -> Any:
+    """The number of elements."""
+    return x.spec.numel
+
+
+@function
+def element_size(x: Tensor) -> int:
+    """The bytes that one element takes."""
+    return x.dtype.itemsize
+
+
+@function
+def data_ptr(x: Tensor) -> int:
+    """Where in memory the first element lies. A view that starts there has the same answer."""
+    return int(x._values().ctypes.data)
+
+
+@function
+def is_floating_point(x: Tensor) -> bool:
+    """Whether x is float32 or float64."""
+    return x.dtype.kind == "f"
+
+
+@function
+def is_complex(x: Tensor) -> bool:
+    """Whether x is complex64 or complex128."""
+    return x.dtype.kind == "c"
+
+
+def is_tensor(value: object) -> bool:
+    """Whether this is a minidl tensor."""
+    return isinstance(value, Tensor)
+
+
+def get_default_dtype() -> dt.DType:
+    """The dtype that Python's floats become: always float32."""
+    return dt.float32
+
+
+def set_printoptions(
+    precision: int | None = None,
+    threshold: float | None = None,
+    edgeitems: int | None = None,
+    linewidth: int | None = None,
+    *,
+    sci_mode: bool | None = None,
+) -> None:
+    """Choose how tensors print. Beyond `threshold` elements, only `edgeitems` at each end show."""
+    chosen = {"precision": precision, "threshold": threshold, "edgeitems": edgeitems}
+    chosen["max_line_width"] = linewidth
+    print_options.update({name: value for name, value in chosen.items() if value is not None})
+    digits = print_options["precision"]
+    style = f"{{:.{digits}{'e' if sci_mode else 'f'}}}"
+    print_options["formatter"] = None if sci_mode is None else {"float_kind": style.format}
+
+
+class FloatLimits(NamedTuple):
+    """As Python numbers, which adapt to the tensor that they meet."""
+
+    bits: int
+    eps: float  # the gap between 1 and the next number
+    min: float
+    max: float
+    tiny: float  # the smallest positive number that has full precision
+    resolution: float
+
+
+def finfo(dtype: Any = dt.float32) -> FloatLimits:
+    """The range and precision of a float dtype."""
+    if dt.as_dtype(dtype) not in dt.INEXACT:
+        raise DTypeError(f"finfo describes floats. For {dtype}, use iinfo.")
+    info = np.finfo(dtype)
+    limits = info.eps, info.min, info.max, info.tiny
+    eps, lowest, highest, tiny = map(float, limits)
+    return FloatLimits(info.bits, eps, lowest, highest, tiny, 10.0**-info.precision)
+
+
+iinfo = np.iinfo
+
+
+@function
+def contains(x: Tensor, value: Any) -> bool:
+    """What `value in x` does."""
+    matches = x == value
+    return isinstance(matches, Tensor) and bool(matches.numpy().any())
+
+
+@function
+def call_numpy(
+    x: Tensor, called: Callable[..., Any], types: Any, args: Any, keywords: dict[str, Any]
+) -> Any:
+    """What `np.sum(x)` and its kin do: read the values, and answer as for an array.
+
+    Otherwise NumPy would call the tensor's own `sum`, with arguments that only arrays take.
+    """
+    return called(*_as_arrays(args), **{name: _as_arrays(v) for name, v in keywords.items()})
+
+
+def _as_arrays(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value.numpy()
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_as_arrays, value))
+    return value

@@ -1,0 +1,1 @@
+"""Fusion: several ops as one node, which makes one pass over memory."""

@@ -1,0 +1,1 @@
+"""md.explain: the usual reasons that a model does not learn."""

@@ -1,0 +1,180 @@
+"""Whether a network can learn: are its units alive, and do gradients reach its first layers?"""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from minidl.core.features.dtypes import Array
+from minidl.core.node import Leaf, Node
+from minidl.core.op import Family
+from minidl.diagnose.finding import Finding
+from minidl.graph.recording import Recording
+
+# A healthy ReLU layer can start with half of its units off for a whole batch.
+DEAD_SHARE, SMALLEST_BATCH = 0.8, 8
+SATURATED_SHARE = 0.6
+VANISHING, EXPLODING = 1e-4, 1e3  # the first layer's gradient over the last layer's
+HUGE = 1e6  # a weight's typical gradient
+STAIRCASES = ("round", "floor", "ceil", "trunc", "sign")  # their slope is 0 wherever they have one
+
+
+def dead_share(activations: Array, has_channels: bool = False) -> float:
+    """The share of units that are 0 for every example. Images have a unit for each channel."""
+    axis = 1 if has_channels or activations.ndim == 4 else -1
+    units = np.moveaxis(np.atleast_2d(activations), axis, 0)
+    return float(np.mean(~units.reshape(len(units), -1).any(axis=1)))
+
+
+def saturated_share(activations: Array, op_name: str) -> float:
+    """The share of a tanh's or a sigmoid's outputs that lie where its slope is almost 0."""
+    centred = 2 * activations - 1 if op_name == "sigmoid" else activations
+    return float(np.mean(np.abs(centred) > 0.99))
+
+
+def _hidden(recording: Recording) -> list[Node]:
+    """The nodes that lie before some layer with weights. A confident output is no mistake."""
+    before: set[Node] = set()
+    for node in reversed(recording.nodes):
+        if node in before or _weights_of(recording, node):
+            before.update(node.parents)
+    return [node for node in recording.nodes if node in before and not isinstance(node, Leaf)]
+
+
+def _behind_views(node: Node) -> Node:
+    while not isinstance(node, Leaf) and node.op.view:  # W.T is as good as W
+        node = node.inputs[0]
+    return node
+
+
+def _weights_of(recording: Recording, node: Node) -> list[Node]:
+    """The learned matrices that a node reads, if it is a layer. A penalty such as W * W is none."""
+    if isinstance(node, Leaf) or node.op.view:
+        return []
+    sources = list(dict.fromkeys(map(_behind_views, node.parents)))
+    if len(sources) == 1 and node.op.family is not Family.SPECIAL:
+        return []
+    matrices = [x for x in sources if isinstance(x, Leaf) and len(x.shape) > 1]
+    learned = [x for x in matrices if x in recording.parameters or not recording.parameters]
+    return [x for x in learned if recording.values[x].requires_grad]
+
+
+def _with_channels(recording: Recording) -> set[Node]:
+    """The results of convolutions, and what is made from them with their axes left in place."""
+    found: set[Node] = set()
+    for node in recording.nodes:
+        if isinstance(node, Leaf) or len(node.shape) < 3 or node.op.name == "transpose":
+            continue
+        if node.op.name.startswith("conv") or any(
+            x in found and x.shape[:2] == node.shape[:2] for x in node.parents
+        ):
+            found.add(node)
+    return found
+
+
+def stuck_layers(recording: Recording) -> Iterator[Finding]:
+    dead, saturated, with_channels = [], [], _with_channels(recording)
+    for node in _hidden(recording):
+        values = recording.values[node]._array
+        if node.op.name == "relu" and values.size:
+            is_batch = values.ndim > 1 and values.size >= SMALLEST_BATCH * values.shape[-1]
+            share = dead_share(values, node in with_channels)
+            if share >= (DEAD_SHARE if is_batch else 1):
+                dead.append((node, share))
+        elif node.op.name in ("tanh", "sigmoid") and values.size:
+            share = saturated_share(values, node.op.name)
+            if share >= SATURATED_SHARE:
+                saturated.append((node, share))
+    yield from _first_of(
+        recording,
+        dead,
+        "dead units",
+        "units are 0 for every example in this batch, so no gradient passes through them",
+        "Lower the learning rate, check the biases, or use LeakyReLU.",
+    )
+    yield from _first_of(
+        recording,
+        saturated,
+        "saturated units",
+        "outputs are at the flat ends of the curve, where almost no gradient passes",
+        "Standardise the inputs, start with smaller weights, or normalise before this layer.",
+    )
+
+
+def _first_of(
+    recording: Recording, found: list[tuple[Node, float]], kind: str, what: str, advice: str
+) -> Iterator[Finding]:
+    if found:
+        node, share = found[0]
+        others = f" The same holds at {len(found) - 1} later steps." if len(found) > 1 else ""
+        text = f"{share:.0%} of {recording.names[node].text}'s {what}.{others}"
+        yield Finding(kind, text, advice, location=node.location)
+
+
+def flat_steps(recording: Recording) -> Iterator[Finding]:
+    """A leaf whose gradient is exactly 0, because its way to the loss leads through a staircase."""
+    behind: dict[Node, Node] = {}  # for each node with no gradient, the staircase that took it
+    for node in reversed(recording.nodes):
+        stairs = behind.get(node)
+        if not isinstance(node, Leaf) and node.op.name in STAIRCASES:
+            stairs = node
+        if stairs is None or not recording.values[node].requires_grad:
+            continue
+        if isinstance(node, Leaf):
+            name = stairs.op.name
+            what = f"{recording.names[node].text}'s gradient is 0. The path was cut by {name}."
+            advice = f"{name} is flat between its steps. Give the loss the values from before it."
+            yield Finding("no gradient", what, advice, location=stairs.location)
+            return
+        for x in node.parents:
+            if x not in recording.grads or not recording.grads[x]._array.any():
+                behind[x] = stairs
+
+
+def _ends(recording: Recording, layers: Collection[Node]) -> tuple[list[Node], list[Node]]:
+    """The layers with no layer before them, and those with none after them."""
+    after_one: set[Node] = set()
+    for node in recording.nodes:
+        if any(x in layers or x in after_one for x in node.parents):
+            after_one.add(node)
+    hidden = set(_hidden(recording))
+    return [x for x in layers if x not in after_one], [x for x in layers if x not in hidden]
+
+
+def gradient_trend(recording: Recording) -> Iterator[Finding]:
+    """Compare the gradient that arrives at the first layer with the one at the last."""
+    weights = {node: _weights_of(recording, node) for node in recording.nodes}
+    arriving = {
+        node: _norm(recording.grads[node]._array)
+        for node in recording.nodes
+        if weights[node] and node in recording.grads
+    }
+    firsts, lasts = _ends(recording, arriving)
+    if not lasts:
+        return
+    # Of several inputs, heads or steps of a recurrent layer, the one with most gradient counts.
+    first_weights = {weight for node in firsts for weight in weights[node]}
+    firsts = [node for node in arriving if first_weights.intersection(weights[node])]
+    start, end = max(firsts, key=arriving.__getitem__), max(lasts, key=arriving.__getitem__)
+    first, early = weights[start][-1], arriving[start]
+    last, late = weights[end][-1], arriving[end]
+    names = recording.names
+    text = (
+        f"the gradient is {late:.2g} at {names[last].text}'s layer, "
+        f"but {early:.2g} by the time it reaches {names[first].text}'s."
+    )
+    if set(weights[start]) == set(weights[end]):
+        text = f"the gradient is {late:.2g} at the last step, but {early:.2g} at an earlier one."
+    learned = {weight for node in arriving for weight in weights[node]}
+    grads = [recording.grads[weight]._array for weight in learned if weight in recording.grads]
+    largest = max((_norm(g) / np.sqrt(max(g.size, 1)) for g in grads), default=0.0)
+    if 0 < early < VANISHING * late:
+        advice = "Use ReLU with nn.init.kaiming_normal_, normalisation or residual connections."
+        yield Finding("vanishing gradient", text, advice)
+    elif early > EXPLODING * late > 0 or largest > HUGE:
+        text = text if early > EXPLODING * late else f"a weight's gradient is about {largest:.2g}."
+        advice = "Start with smaller weights, normalise, or call nn.utils.clip_grad_norm_."
+        yield Finding("exploding gradient", text, advice)
+
+
+def _norm(array: Array) -> float:
+    return float(np.linalg.norm(np.abs(array).astype(np.float64)))

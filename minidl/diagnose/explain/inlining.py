@@ -1,0 +1,66 @@
+"""A compiled call or a meta-op is one node. To find a mistake inside, put its ops in its place."""
+
+from typing import Any
+
+from minidl.compiler.call import compiled, compiled_call
+from minidl.compiler.fusion.meta_op import fused, run_parts
+from minidl.compiler.graphs import handle, tensors_of
+from minidl.compiler.program import Program
+from minidl.core.node import Leaf, Node, ancestors
+from minidl.core.state import Tape, using
+from minidl.core.tensor import Tensor
+
+
+def opened(loss: Tensor) -> Tensor:
+    """A tensor with the history that `loss` would have had in eager code, to be replayed."""
+    nodes = ancestors([loss.node])
+    if not any(not isinstance(node, Leaf) and node.op in (compiled, fused) for node in nodes):
+        return loss
+    became: dict[Node, Node] = {}
+    calls: dict[Node, list[Node]] = {}  # the outputs of each compiled call
+    for node in nodes:
+        inputs = _renamed(node, became)
+        if isinstance(node, Leaf) or node.op is not compiled or not _can_open(node):
+            became[node] = _copy(node, inputs)
+            continue
+        last = node.inputs[-1]  # the outputs of one call all end in the same `compiled_call`
+        call = last if not isinstance(last, Leaf) and last.op is compiled_call else node
+        if call not in calls:
+            calls[call] = _as_traced(node.attrs["program"], inputs, node.attrs["seeds"])
+        became[node] = calls[call][node.attrs["output"]]
+    return handle(became[loss.node])
+
+
+def _renamed(node: Node, became: dict[Node, Node]) -> tuple[Any, ...]:
+    return tuple(became[x] if isinstance(x, Node) else x for x in node.inputs)
+
+
+def _copy(node: Node, inputs: tuple[Any, ...]) -> Node:
+    if isinstance(node, Leaf) or node.op is not fused:
+        return node.twin(inputs)
+    tape = Tape(symbolic=True)
+    with using(tape=tape, repeating=node, layer=node.layer, grad_enabled=node.differentiable):
+        return run_parts([handle(x) for x in inputs], **node.attrs).node
+
+
+def _can_open(call: Node) -> bool:
+    """Not if two calls could give one size two values, or if a learner's pass changed the draws."""
+    program: Program = call.attrs["program"]
+    nodes = program.traced.nodes
+    draws = sum(node.op.random for node in nodes)
+    return draws == len(program.random) and all(node.spec.is_known for node in nodes)
+
+
+def _as_traced(program: Program, inputs: tuple[Node, ...], seeds: tuple[int, ...]) -> list[Node]:
+    """The outputs of a copy of the traced graph, on a call's arguments and then its parameters."""
+    graph = program.traced
+    became: dict[Node, Node] = dict(zip(graph.inputs, inputs, strict=False))
+    given = dict(zip(map(id, program.leaves), inputs[len(graph.inputs) :], strict=False))
+    for leaf, x in zip(graph.leaves, tensors_of(graph.leaves), strict=True):
+        became[leaf] = given.get(id(x)) or leaf.twin(())
+    drawn = iter(seeds)
+    for node in graph.nodes:
+        became[node] = _copy(node, _renamed(node, became))
+        if node.op.random:
+            became[node].attrs = node.attrs | {"seed": next(drawn)}
+    return [became[node] for node in graph.outputs]

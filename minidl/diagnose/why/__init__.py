@@ -1,0 +1,1 @@
+"""md.why: the cells and the arithmetic behind one number, and a check of it."""

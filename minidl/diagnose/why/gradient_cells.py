@@ -1,0 +1,90 @@
+"""The arithmetic behind one cell of a gradient that an op hands back."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from minidl.core.apply import apply
+from minidl.core.autodiff import Handoff
+from minidl.core.features.dtypes import Array
+from minidl.core.tensor import Tensor
+from minidl.diagnose.why import arithmetic, probe
+from minidl.diagnose.why.arithmetic import cell_name, number
+from minidl.diagnose.why.cells import Source, Why
+from minidl.diagnose.why.probe import ByOperand, Index, holding
+from minidl.ops.fit import fit_gradient
+
+
+def gradient_cell(use: Handoff, values: Sequence[Any], names: Sequence[str], index: Index) -> Why:
+    """Explain one cell of what `use` handed back. `values`: the op's inputs, then its output."""
+    node, value = use.node, use.piece._values()[index].item()
+    read = set(probe.rule_inputs(node, use.position))
+    operands = [x if k in read else None for k, x in enumerate(values)] + [use.incoming]
+    incoming, last = use.incoming._values(), len(values)
+    with probe.aside():
+        masks, slopes = {last: np.zeros(node.shape, bool)}, np.zeros(node.shape)
+        with suppress(Exception):  # a learner's rule need not have a gradient of its own
+            masks, slopes = _slopes_by_rule(use, operands, index)
+        terms = arithmetic.terms_of(incoming, slopes, masks[last])
+        is_true = arithmetic.adds_up(terms, value)
+        is_real = "c" not in (node.dtype.kind, use.piece.dtype.kind)
+        if is_real and not (is_true and len(terms)):
+            with suppress(Exception):  # the kernel may take nothing but float32
+                slopes = _slopes_by_kernel(use, values[:-1], index)
+                masks[last] = masks[last] | (np.nan_to_num(slopes) != 0)
+                terms = arithmetic.terms_of(incoming, slopes, masks[last])
+                is_true = arithmetic.adds_up(terms, value)
+        total = number(value if is_true else terms.prod(axis=1).sum(), 4)
+        text = f"{arithmetic.weighted_sum(terms)} = {total}"
+    if not is_true:
+        text = f"The rule of {node.op.name} returned {number(value, 4)}" + (
+            f", but the chain rule gives {text}" if is_real else ""
+        )
+    elif not len(terms):
+        text = f"No cell of {names[-1]} moves with it, so it gets 0"
+    named = [*names, f"{names[-1]}.grad"]
+    sources = {k: Source(named[k], mask) for k, mask in masks.items() if mask.any()}
+    cell = cell_name(f"{names[use.position]}.grad", index)
+    return Why(cell, value, text, sources, terms if is_true else None)
+
+
+def _slopes_by_rule(use: Handoff, operands: list[Any], index: Index) -> tuple[ByOperand, Array]:
+    """A rule is linear in the incoming gradient, so its slopes for that are the op's own."""
+    node, last = use.node, len(operands) - 1
+    tensors = [k for k, x in enumerate(operands) if isinstance(x, Tensor)]
+    if node.op.family.is_elementwise and use.raw.shape == node.shape:
+        copies = np.broadcast_to(probe.one_cell(use.piece.shape, index), node.shape)
+        ones = holding(np.ones(node.shape, node.dtype), use.incoming)
+        saved = [holding(x._values(), x) if isinstance(x, Tensor) else x for x in operands[:-1]]
+        slopes = probe.run_rule(node, use.position, [*saved, ones])._values()
+        return {k: probe.copied_into(copies, operands[k].shape) for k in tensors}, slopes
+
+    def f(others: Sequence[Any]) -> Tensor:
+        return fit_gradient(probe.run_rule(node, use.position, others), node, use.position)
+
+    masks: ByOperand = {}
+    with suppress(Exception):  # without a second derivative, only the gradient's cells are known
+        masks = probe.taking_part(
+            f, operands, [k for k in tensors if operands[k].dtype.kind in "fc"], index
+        )
+    slopes = probe.slopes(f, probe.without_strays(operands, masks), [last], index)[last]
+    masks[last] = masks.get(last, False) | (np.nan_to_num(slopes) != 0)
+    return masks, slopes
+
+
+def _slopes_by_kernel(use: Handoff, inputs: Sequence[Any], index: Index) -> Array:
+    """The same slopes without the rule, by nudging the kernel's input in float64."""
+    wide = [
+        holding(np.array(x, float), x) if isinstance(x, Tensor) and x.dtype.kind == "f" else x
+        for x in inputs
+    ]
+    cells, results = wide[use.position]._values(), []
+    start = cells[index]
+    step = 1e-6 * max(1, abs(start))
+    for nudge in (step, -step):
+        cells[index] = start + nudge
+        results.append(np.array(apply(use.node.op, wide, use.node.attrs)))
+    slopes: Array = np.asarray((results[0] - results[1]) / (2 * step))
+    return slopes

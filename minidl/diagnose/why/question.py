@@ -1,0 +1,163 @@
+"""Why is this number what it is? The cells that it came from, the arithmetic, and a check.
+
+A cell of a gradient is the sum over j of incoming[j] × ∂out[j]/∂input[i]. A cell of a value is
+written as a sum of products whenever the op proves to be one. Autodiff supplies the slopes for
+both, so a learner's own op is explained as well as any other.
+"""
+
+import operator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from minidl.core.autodiff import Handoff
+from minidl.core.errors import ArgumentError, BoundsError, GradientError, NoValueError, did_you_mean
+from minidl.core.node import Leaf, Node, ancestors
+from minidl.core.tensor import Tensor
+from minidl.diagnose.why.arithmetic import cell_name, factor, number
+from minidl.diagnose.why.cells import Why, value_cell
+from minidl.diagnose.why.gradient_cells import gradient_cell
+from minidl.diagnose.why.nudge import Nudger
+from minidl.diagnose.why.probe import Index
+from minidl.graph.recording import Recording, record
+
+_MOST_PARTS = 8
+
+
+def why(target: Any, *inputs: Any, of: Any = None, at: Any = (), grad: bool = False) -> Why:
+    """Explain one number of a computation. Nothing is changed, and no backward() is needed.
+
+    `target` is a tensor, or a function or Module with its `inputs`. `of` is a tensor on the way
+    there, or its name; by default, the result. `at` is the cell, and `grad` asks for its gradient.
+
+    >>> w = md.tensor([2.0, 3.0], requires_grad=True)
+    >>> loss = (w * md.tensor([4.0, 5.0])).sum()
+    >>> md.why(loss).arithmetic
+    '8 + 15 = 23'
+    >>> md.why(loss, of=w, at=1, grad=True).check.verdict
+    'agrees'
+    """
+    recording = target if isinstance(target, Recording) else record(target, *inputs, backward=grad)
+    node = _find(recording, target, of)
+    name = recording.names[node].text
+    if recording.values[node].is_symbolic:
+        raise NoValueError(" ".join([f"{name} has no numbers to explain.", *recording.notes]))
+    index, explainer = _index(at, name, node.shape), Explainer(recording)
+    if grad and not recording.grads:
+        raise GradientError("Gradients start from one real number that wants them, such as a loss.")
+    if grad and node not in recording.grads:
+        raise GradientError(f"No gradient reaches {name}. Does it have requires_grad=True?")
+    answer = explainer.gradient(node, index) if grad else explainer.value(node, index)
+    answer.asked = (recording, node, index, grad)
+    return answer
+
+
+class Explainer:
+    """Answers for the cells of one recording."""
+
+    def __init__(self, recording: Recording, namer: Callable[[Node], str] | None = None) -> None:
+        self.recording, self.nudger = recording, Nudger(recording)
+        self._namer = namer or (lambda node: recording.names[node].text)
+        self._op_counts = Counter(x.op for x in recording.nodes if not isinstance(x, Leaf))
+        self.received: dict[Node, list[Handoff]] = defaultdict(list)
+        for step in recording.steps:
+            if step.handoff:
+                self.received[step.node.inputs[step.handoff.position]].append(step.handoff)
+
+    def name(self, x: Any) -> str:
+        return self._namer(x) if isinstance(x, Node) else repr(x)
+
+    def giver(self, use: Handoff) -> str:
+        """Who hands this gradient on: the learner's name, or else the op's if that is clear."""
+        node = use.node
+        known = self.recording.names[node]
+        name = known.text if known.is_own or self._op_counts[node.op] > 1 else node.op.name
+        is_repeated = node.inputs.count(node.inputs[use.position]) > 1
+        return f"{name} (operand {use.position + 1})" if is_repeated else name
+
+    def operands(self, node: Node) -> list[Any]:
+        return [self.recording.values[x] if isinstance(x, Node) else x for x in node.inputs]
+
+    def value(self, node: Node, index: Index) -> Why:
+        result, name = self.recording.values[node], self.name(node)
+        if isinstance(node, Leaf):
+            kind = "a parameter" if node in self.recording.parameters else "an input"
+            value = result._values()[index].item()
+            return Why(cell_name(name, index), value, f"It was given: {name} is {kind}.")
+        names = [self.name(x) for x in node.inputs]
+        return value_cell(node, self.operands(node), names, result, name, index)
+
+    def piece(self, use: Handoff, index: Index, check: bool = True) -> Why:
+        """What one use of a tensor hands to one of its cells."""
+        node, source = use.node, use.node.inputs[use.position]
+        operands = [*self.operands(node), self.recording.values[node]]
+        names = [self.name(x) for x in (*node.inputs, node)]
+        answer = gradient_cell(use, operands, names, index)
+        answer.nudged = cell_name(self.name(source), index)
+        is_share = len(self.received[source]) > 1
+        if is_share:
+            answer.cell = f"the share of {answer.cell} from {self.giver(use)}"
+            answer.nudged += f", only where {self.giver(use)} uses it,"
+        if check:
+            answer.check = self.nudger.check(source, index, use if is_share else None)
+        return answer
+
+    def gradient(
+        self, node: Node, index: Index, check: bool = True, upto: Handoff | None = None
+    ) -> Why:
+        """A cell's whole gradient, or its running sum just after the handoff `upto`."""
+        uses = self.received[node]
+        count = next((i + 1 for i, use in enumerate(uses) if use is upto), len(uses))
+        if len(uses) == 1 or count == 1:
+            return self.piece(uses[0], index, check)
+        name = self.name(node)
+        cell = cell_name(f"{name}.grad", index)
+        if not uses:
+            return Why(cell, 1.0, f"Backward starts here: raise {name} by 1, and it rises by 1.")
+        value = uses[count - 1].total._values()[index].item()
+        listed = uses[:count] if count <= _MOST_PARTS else uses[count - 1 : count]
+        shares = [f"{factor(u.piece._values()[index])} from {self.giver(u)}" for u in listed]
+        if (earlier := listed[0].earlier) is not None:
+            shares.insert(0, f"{factor(earlier._values()[index])} from {count - 1} earlier uses")
+        answer = Why(cell, value, f"{' + '.join(shares)} = {number(value, 4)}")
+        answer.parts = [self.piece(use, index, check=False) for use in listed]
+        answer.nudged = cell_name(name, index)
+        if count < len(uses):  # only the whole sum is the slope of anything
+            answer.cell += ", so far,"
+        elif check:
+            answer.check = self.nudger.check(node, index)
+        return answer
+
+
+def _find(recording: Recording, target: Any, of: Any) -> Node:
+    if of is None:
+        return recording.outputs[0]
+    if isinstance(of, str):
+        nodes = {name.text: node for node, name in recording.names.items()}
+        if of not in nodes:
+            raise ArgumentError(f"Nothing here is named {of!r}.{did_you_mean(of, nodes)}")
+        return nodes[of]
+    if not isinstance(of, Tensor):
+        raise ArgumentError(f"of= takes a tensor or its name, not {type(of).__name__}.")
+    for node, original in recording.originals.items():
+        if original is of:
+            return node
+    # A recording holds copies of a tensor's history, in the same order.
+    history = ancestors([target.node]) if isinstance(target, Tensor) else []
+    if of.node not in history:
+        raise ArgumentError("The result was not computed from that tensor. Try giving its name.")
+    return recording.nodes[history.index(of.node)]
+
+
+def _index(at: Any, name: str, shape: Sequence[int]) -> Index:
+    try:
+        index = tuple(map(operator.index, at if isinstance(at, tuple | list) else [at]))
+    except TypeError:
+        raise ArgumentError(
+            f"at= names one cell with integers, as in (0, 2), not {at!r}."
+        ) from None
+    if not index and all(size == 1 for size in shape):
+        index = (0,) * len(shape)
+    if len(index) != len(shape) or not all(-n <= i < n for i, n in zip(index, shape, strict=True)):
+        raise BoundsError(f"{name} is {shape}, so at={at!r} is not one of its cells.")
+    return tuple(i % n for i, n in zip(index, shape, strict=True))

@@ -1,0 +1,252 @@
+"""Activation functions: the bends between layers, without which a network is one linear map."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+import numpy as np
+
+from minidl.core.features import dtypes as dt
+from minidl.core.features import rules
+from minidl.core.features.attributes import Check
+from minidl.core.features.dtypes import Array
+from minidl.core.op import Family, op
+from minidl.core.tensor import Tensor
+from minidl.ops.arithmetic import conj
+from minidl.ops.compare import keep_where, where
+from minidl.ops.elementwise import erf, smooth
+
+__all__ = ["relu", "sigmoid", "tanh"]
+
+
+@smooth
+def sigmoid(x: Array, /) -> Any:
+    """Squash each element into (0, 1).
+
+    >>> md.sigmoid(md.tensor([-1000.0, 0.0, 1000.0]))
+    tensor([0. , 0.5, 1. ])
+    """
+    return np.divide(1, np.add(1, np.exp(np.negative(x))))  # on overflow, 1 / inf is rightly 0
+
+
+@sigmoid.gradient("x")
+def _(grad: Tensor, out: Tensor) -> Tensor:
+    """The slope is at most 1/4, at zero, and fades as the output nears 0 or 1."""
+    return grad * conj(out * (1 - out))
+
+
+@smooth
+def tanh(x: Array, /) -> Any:
+    """Squash each element into (-1, 1).
+
+    >>> md.tanh(md.tensor([0.0, 1.0]))
+    tensor([0.    , 0.7616])
+    """
+    return np.tanh(x)
+
+
+@tanh.gradient("x")
+def _(grad: Tensor, out: Tensor) -> Tensor:
+    """The slope is 1 at zero and fades as the output nears -1 or 1."""
+    return grad * conj(1 - out * out)
+
+
+@op(infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=dt.INTEGERS + dt.FLOATS)
+def relu(x: Array, /) -> Any:
+    """Keep the positive elements, and put 0 in place of the rest.
+
+    >>> md.relu(md.tensor([-1.0, 2.0]))
+    tensor([0., 2.])
+    """
+    return np.maximum(x, 0)
+
+
+@relu.gradient("x")
+def _(grad: Tensor, out: Tensor) -> Tensor:
+    """The gradient passes where the input was positive, and stops where it was cut to 0."""
+    return keep_where(grad, out != 0)
+
+
+activation = op(infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=dt.FLOATS)
+
+
+# The relatives of ReLU keep some slope for negative inputs, so that a unit cannot die.
+
+
+@activation
+def leaky_relu(x: Array, /, negative_slope: float = 0.01) -> Any:
+    """Keep the positive elements, and shrink the negative ones.
+
+    >>> F.leaky_relu(md.tensor([-2.0, 3.0]), 0.1)
+    tensor([-0.2,  3. ])
+    """
+    return np.add(np.maximum(x, 0), np.minimum(x, 0) * negative_slope)  # faster than np.where
+
+
+@leaky_relu.gradient("x")
+def _(grad: Tensor, x: Tensor, negative_slope: float) -> Tensor:
+    """The gradient passes where the input was positive, and only leaks through elsewhere."""
+    return where(x > 0, grad, grad * negative_slope)
+
+
+@activation
+def elu(x: Array, /, alpha: float = 1.0) -> Any:
+    """Keep the positive elements, and let the negative ones level off at -alpha.
+
+    >>> F.elu(md.tensor([-100.0, 3.0]))
+    tensor([-1.,  3.])
+    """
+    return np.add(np.maximum(x, 0), np.expm1(np.minimum(x, 0)) * alpha)
+
+
+@elu.gradient("x")
+def _(grad: Tensor, x: Tensor, alpha: float) -> Tensor:
+    """The slope is 1 for a positive input, and fades away the more negative it is."""
+    return where(x > 0, grad, grad * alpha * x.clamp(max=0).exp())
+
+
+@activation
+def silu(x: Array, /) -> Any:
+    """Each element times its own sigmoid: a smooth ReLU with a small dip below zero.
+
+    >>> F.silu(md.tensor([0.0, 1.0]))
+    tensor([0.    , 0.7311])
+    """
+    return np.divide(x, 1 + np.exp(-x))
+
+
+@silu.gradient("x")
+def _(grad: Tensor, x: Tensor) -> Tensor:
+    """The input counts twice: as the value let through, and by opening its own gate."""
+    gate = x.sigmoid()
+    return grad * gate * (1 + x * (1 - gate))
+
+
+@activation
+def softplus(
+    x: Array,
+    /,
+    beta: Annotated[float, Check(lambda beta: beta != 0, "other than 0")] = 1.0,
+    threshold: float = 20.0,
+) -> Any:
+    """log(1 + exp(x)): a smooth ReLU, sharper for a larger beta. Past the threshold it is x.
+
+    >>> F.softplus(md.tensor([0.0, 30.0]))
+    tensor([ 0.6931, 30.    ])
+    """
+    scaled = x * beta
+    smooth = np.maximum(scaled, 0) + np.log1p(np.exp(-np.abs(scaled)))  # exp cannot overflow
+    return np.where(scaled > threshold, x, smooth / beta)
+
+
+@softplus.gradient("x")
+def _(grad: Tensor, x: Tensor, beta: float, threshold: float) -> Tensor:
+    """The slope is the sigmoid: near 0 far to the left, and near 1 far to the right."""
+    scaled = x * beta
+    return where(scaled > threshold, grad, grad * scaled.sigmoid())
+
+
+# GELU, a smooth ReLU, is x times the chance that a draw from the bell curve is less than x. That is
+# (1 + erf(x / sqrt(2))) / 2. GPT-2 uses a tanh that comes close, and is faster.
+
+Form = Literal["none", "tanh"]
+# Python floats, since a NumPy float64 would turn float32 into float64.
+_ROOT_HALF, _BELL_HEIGHT = math.sqrt(0.5), 1 / math.sqrt(2 * math.pi)
+_LINEAR = math.sqrt(2 / math.pi)  # the tanh form is tanh(_LINEAR * x + _CUBIC * x**3)
+_CUBIC = 0.044715 * _LINEAR
+_BLOCK = 1 << 15  # elements at a time
+
+
+def _in_blocks(compute: Callable[..., Any], *arrays: Array) -> Any:
+    """Run a many-pass formula on a piece at a time, so that its passes stay in the cache."""
+    first = arrays[0]
+    alike = all(a.shape == first.shape and a.flags.c_contiguous for a in arrays)
+    if first.size <= _BLOCK or not alike:
+        return compute(*arrays)
+    flat, out = [a.reshape(-1) for a in arrays], np.empty(first.size, first.dtype)
+    for start in range(0, first.size, _BLOCK):
+        part = slice(start, start + _BLOCK)
+        compute(*(a[part] for a in flat), out=out[part])
+    return out.reshape(first.shape)
+
+
+def _chance(x: Array, approximate: Form) -> Any:
+    if approximate == "none":
+        curve = erf.kernel(x * _ROOT_HALF)
+    else:
+        inner = np.asarray(np.square(x))  # x**3 would take 30 times as long
+        inner *= _CUBIC
+        inner += _LINEAR
+        inner *= x
+        curve = np.tanh(inner, out=inner)
+    curve *= 0.5
+    curve += 0.5
+    return curve
+
+
+def _slope(x: Array, approximate: Form) -> Any:
+    """By the product rule: the chance, plus x times the chance's own slope."""
+    chance, rise = _chance(x, approximate), np.square(x)
+    if approximate == "none":
+        rise *= -0.5
+        rise = np.exp(rise)
+        rise *= _BELL_HEIGHT
+    else:  # tanh's slope, 1 - tanh**2, is 4 * chance * (1 - chance)
+        rise *= 6 * _CUBIC
+        rise += 2 * _LINEAR
+        rise *= chance
+        rise *= 1 - chance
+    rise *= x
+    rise += chance
+    return rise
+
+
+def _plain_chance(x: Tensor, approximate: Form) -> Tensor:
+    is_exact = approximate == "none"
+    curve = erf(x * _ROOT_HALF) if is_exact else (_LINEAR * x + _CUBIC * x * x * x).tanh()
+    return (1 + curve) / 2
+
+
+@op(infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=dt.FLOATS)
+def gelu(x: Array, /, approximate: Form = "none") -> Any:
+    """A smooth ReLU: it lets large values through, and fades negative ones to 0.
+
+    >>> F.gelu(md.tensor([-1.0, 0.0, 1.0]))
+    tensor([-0.1587,  0.    ,  0.8413])
+    """
+    return _in_blocks(lambda x, out=None: np.multiply(x, _chance(x, approximate), out=out), x)
+
+
+@gelu.definition
+def _(x: Tensor, approximate: Form) -> Tensor:
+    return x * _plain_chance(x, approximate)
+
+
+@gelu.gradient("x")
+def _(grad: Tensor, x: Tensor, approximate: Form) -> Tensor:
+    """The slope goes smoothly from 0 on the far left to 1 on the far right, and is 1/2 at zero."""
+    return gelu_grad(grad, x, approximate)
+
+
+@op(infer=rules.broadcast, family=Family.PAIRWISE, dtypes=dt.FLOATS)
+def gelu_grad(incoming: Array, x: Array, /, approximate: Form = "none") -> Any:
+    """The incoming gradient times GELU's slope at x.
+
+    >>> md.registry["gelu_grad"](md.ones(1), md.zeros(1))
+    tensor([0.5])
+    """
+
+    def compute(incoming: Array, x: Array, out: Array | None = None) -> Any:
+        return np.multiply(incoming, _slope(x, approximate), out=out)
+
+    return _in_blocks(compute, incoming, x)
+
+
+@gelu_grad.definition
+def _(incoming: Tensor, x: Tensor, approximate: Form) -> Tensor:
+    chance = _plain_chance(x, approximate)
+    if approximate == "none":
+        rise = _BELL_HEIGHT * (-0.5 * x * x).exp()
+    else:
+        rise = 2 * chance * (1 - chance) * (_LINEAR + 3 * _CUBIC * x * x)
+    return incoming * (chance + x * rise)

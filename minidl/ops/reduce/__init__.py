@@ -1,0 +1,3 @@
+"""Reductions: many elements into one."""
+
+__all__: list[str] = []

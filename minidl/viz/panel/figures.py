@@ -1,0 +1,249 @@
+"""What one step puts on the table: its operands, the signs between them, and its result."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from minidl.core.autodiff import Handoff
+from minidl.core.features.dtypes import Array
+from minidl.core.node import Leaf, Node
+from minidl.core.tensor import Tensor
+from minidl.diagnose.why import probe
+from minidl.diagnose.why.arithmetic import INFIX, cell_name, number
+from minidl.diagnose.why.cells import Why, value_cell
+from minidl.diagnose.why.probe import Index
+from minidl.diagnose.why.question import Explainer
+from minidl.graph.recording import Recording, Step
+from minidl.viz.grid import Style
+from minidl.viz.overlays import Band, sequence_bands
+from minidl.viz.panel.formula import Formula, backward_formula, definition_text, forward_formula
+from minidl.viz.spelling import ATOM, Names
+
+MOST_OPERANDS = 5
+_LONGEST_CAPTION, _LONGEST_HEADING = 44, 60  # characters
+
+
+@dataclass(eq=False)
+class Figure:
+    """One tensor of a step. `explain(index, check)` answers a click on one of its cells."""
+
+    tensor: Tensor
+    caption: str
+    role: str
+    explain: Callable[[Index, bool], Why]
+    sign: str = ""  # what is written before it
+    part: Node | None = None  # its node in the formula
+    marks: Array | None = None  # outlined until a cell is picked
+    faded: Array | None = None
+    bands: list[Band] = field(default_factory=list)
+    style: Style | None = None  # chosen when the scene is laid out
+
+    def __post_init__(self) -> None:
+        self.bands = sequence_bands(self.tensor._lod)
+
+
+@dataclass
+class Scene:
+    step: Step
+    heading: str
+    sentence: str
+    operands: list[Figure]
+    result: Figure
+    formula: Formula | None = None
+    running_sum: list[Figure] = field(default_factory=list)  # what came earlier, and the total
+    note: str = ""  # how to read the picture
+    links: list[list[tuple[int, int]]] | None = None  # the sizes that match, once worked out
+    picks_itself: bool = True  # explain one cell before any is clicked
+    first_pick: Index | None = None  # which one, if not the largest
+
+    @property
+    def figures(self) -> list[Figure]:
+        return [*self.operands, self.result, *self.running_sum]
+
+    def marks(self, figure: Figure, index: Index, why: Why) -> dict[Figure, Array]:
+        """The cells to outline when this one is picked."""
+        cell = probe.one_cell(figure.tensor.shape, index)
+        if self.running_sum and figure is self.running_sum[-1]:
+            return dict.fromkeys([self.result, *self.running_sum], cell)
+        if figure is not self.result or self.formula is None:
+            return {figure: cell}
+        marks = {figure: cell}
+        for operand in self.operands:
+            if (mask := _took_part(self.formula, operand, cell, why)) is not None:
+                marks[operand] = np.broadcast_to(mask, operand.tensor.shape)
+        return marks
+
+
+def _took_part(formula: Formula, figure: Figure, cell: Array, why: Why) -> Array | None:
+    part, raw = figure.part, formula.raw
+    if part is None:
+        return None
+    if part in raw.inputs and raw.op.family.is_elementwise:
+        copies = np.broadcast_to(cell, raw.shape) if raw.spec.is_known else cell
+        return probe.copied_into(copies, part.shape)
+    base = formula.viewed(part)
+    if base is None or (operand := formula.operands[base]).key not in why.sources:
+        return None
+    with probe.aside():
+        mask = probe.holding(why.sources[operand.key].mask, operand.value)
+        return formula.evaluate(part, {base: mask})._values()
+
+
+def first_sentence(doc: str | None) -> str:
+    """A docstring's first paragraph, on one line and without its backticks."""
+    paragraph = (doc or "").strip().split("\n\n")[0].partition(">>>")[0]
+    return " ".join(paragraph.replace("`", "").split())
+
+
+class Stage:
+    """Sets the scene for each step of one recording."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording, self.names = recording, Names(recording)
+        self.explainer = Explainer(recording, lambda node: self.names.of(node).within(ATOM))
+
+    def scene(self, step: Step) -> Scene:
+        if step.handoff:
+            return self._backward(step, step.handoff)
+        return self._forward(step) if step.phase == "forward" else self._seed(step)
+
+    def _value(self, node: Node, caption: str, sign: str = "") -> Figure:
+        is_parameter = node in self.recording.parameters
+        role = "parameter" if is_parameter else "input" if isinstance(node, Leaf) else "forward"
+        return Figure(
+            self.recording.values[node],
+            caption,
+            role,
+            lambda index, _: self.explainer.value(node, index),
+            sign,
+        )
+
+    def _forward(self, step: Step) -> Scene:
+        node, names = step.node, self.names
+        if isinstance(node, Leaf):
+            name = names.of(node).words
+            return Scene(step, name, "It is given, not computed.", [], self._value(node, name))
+        formula, name = forward_formula(self.recording, names, node), names.of(node).words
+        sides = [str(formula)]
+        if definition := definition_text(self.recording, names, node):
+            is_short = len(f"{name} = {formula} = {definition}") <= _LONGEST_HEADING
+            sides = [str(formula), definition] if is_short else [definition]
+        is_name = name in (self.recording.names[node].text, names.loss)  # and not an expression
+        if is_name and not sides[0].startswith(f"{name}("):
+            sides.insert(0, name)
+        heading = " = ".join(dict.fromkeys(sides))
+        operands, tail = self._operands(formula, formula.raw.inputs, of_last_op=True)
+        sign = "=" if node.op.name in INFIX else "→" if operands else ""
+        result = self._value(node, name, f"{tail} {sign}".strip())
+        return Scene(step, heading, first_sentence(node.op.__doc__), operands, result, formula)
+
+    def _seed(self, step: Step) -> Scene:
+        node, loss = step.node, self.names.loss
+        explain = partial(self.explainer.gradient, node)
+        result = Figure(self.recording.grads[node], f"{loss}.grad", "backward", explain, "→")
+        sentence = f"The backward pass starts here: raise {loss} by 1, and it rises by 1."
+        heading = f"{self.names.gradient(node).words} = 1"
+        return Scene(step, heading, sentence, [self._value(node, loss)], result, picks_itself=False)
+
+    def _backward(self, step: Step, use: Handoff) -> Scene:
+        node, explainer = use.node, self.explainer
+        source = node.inputs[use.position]
+        formula = backward_formula(self.recording, self.names, use)
+        is_split = _shows_last_op(formula)
+        parts = formula.raw.inputs if is_split else formula.operands_used()
+        operands, tail = self._operands(formula, parts, is_split, ", saved in forward")
+        is_equation = is_split and formula.raw.op.name in INFIX and formula.result is formula.raw
+        sign = f"{tail} {'=' if is_equation else '→'}".strip()
+
+        uses, name = explainer.received[source], explainer.name(source)
+        caption = f"{name}.grad" if len(uses) == 1 else f"from {explainer.giver(use)}"
+        result = Figure(use.piece, caption, "backward", partial(explainer.piece, use), sign)
+        assignment = "=" if use.earlier is None else "+="
+        heading = f"{self.names.gradient(source).words} {assignment} {formula}"
+        sentence = first_sentence(node.op.rules[node.op.slot_of(use.position)].body.__doc__)
+        scene = Scene(step, heading, sentence, operands, result, formula)
+        if len(uses) > 1:
+            self._add_running_sum(scene, use, source)
+        return scene
+
+    def _add_running_sum(self, scene: Scene, use: Handoff, source: Node) -> None:
+        uses, name = self.explainer.received[source], self.explainer.name(source)
+        count = next(i + 1 for i, other in enumerate(uses) if other is use)
+        times = "twice" if len(uses) == 2 else f"{len(uses):,} times"
+        scene.sentence += f" {name} was used {times}, so its gradients add up:"
+        scene.sentence += f" {count:,} of {len(uses):,} received."
+        if use.earlier is None:
+            return
+
+        def sum_after(last: Handoff, caption: str, sign: str) -> Figure:
+            explain = partial(self.explainer.gradient, source, upto=last)
+            return Figure(last.total, caption, "backward", explain, sign)
+
+        before = uses[count - 2]
+        origin = self.explainer.giver(before) if count == 2 else f"{count - 1:,} uses"
+        scene.running_sum = [
+            sum_after(before, f"from {origin}, earlier", "+"),
+            sum_after(use, f"{name}.grad, so far" if count < len(uses) else f"{name}.grad", "="),
+        ]
+
+    def _operands(
+        self, formula: Formula, parts: Sequence[Any], of_last_op: bool, saved: str = ""
+    ) -> tuple[list[Figure], str]:
+        """A figure for each tensor among `parts`. Numbers join the signs, or are left as a tail."""
+        name = formula.raw.op.name if of_last_op else ""
+        between = "×" if name == "mul" else INFIX[name][0] if name in INFIX else ","
+        figures, pending = list[Figure](), list[str]()
+        for place, part in enumerate(x for x in parts if x is not None):
+            if place:
+                pending.append(between)
+            if not isinstance(part, Node):
+                pending.append(number(part, 4))
+            elif len(figures) == MOST_OPERANDS:
+                return figures, f"… {len(parts) - place:,} more"
+            else:
+                figures.append(self._operand(formula, part, saved))
+                figures[-1].sign, figures[-1].part = " ".join(pending), part
+                pending = []
+        return figures, " ".join(pending)
+
+    def _operand(self, formula: Formula, part: Node, saved: str) -> Figure:
+        operand, words = formula.operands.get(part), formula.texts[part].words
+        if operand and operand.is_gradient:
+            explain = partial(self.explainer.gradient, operand.node)
+            return Figure(operand.value, "incoming gradient", "backward", explain)
+        if operand:
+            return self._value(operand.node, words + saved)
+        with probe.aside(grad_enabled=False):
+            value = formula.evaluate(part)
+        explain, base = partial(_explain_part, formula, part, value), formula.viewed(part)
+        if base and formula.operands[base].is_gradient:
+            how = "transposed" if words.endswith("T") else "rearranged"
+            return Figure(value, f"incoming gradient, {how}", "backward", explain)
+        words = words if len(words) <= _LONGEST_CAPTION else "computed by the rule"
+        return Figure(value, words + saved if base else words, "forward", explain)
+
+
+def _explain_part(formula: Formula, part: Node, value: Tensor, index: Index, check: bool) -> Why:
+    """A cell of something that a rule works out on its way, such as 1 - h * h."""
+    name = formula.texts[part].within(ATOM)
+    if isinstance(part, Leaf):
+        constant = value._values()[index].item()
+        return Why(cell_name(name, index), constant, "It is a constant of the rule.")
+    with probe.aside(grad_enabled=False):
+        inputs = [formula.evaluate(x) if isinstance(x, Node) else x for x in part.inputs]
+    names = [formula.texts[x].within(ATOM) if isinstance(x, Node) else repr(x) for x in part.inputs]
+    return value_cell(part, inputs, names, value, name, index)
+
+
+def _shows_last_op(formula: Formula) -> bool:
+    """Is the rule's last op the incoming gradient with something else, as in c.T @ grad? Then its
+    two sides say more than the tensors that the rule read."""
+    raw = formula.raw
+    if raw in formula.operands or isinstance(raw, Leaf) or not 1 < len(raw.inputs) <= 3:
+        return False
+    bases = [formula.viewed(x) for x in raw.parents]
+    has_gradient = any(base and formula.operands[base].is_gradient for base in bases)
+    return has_gradient and (raw.op.family.is_elementwise or all(bases))

@@ -1,0 +1,149 @@
+"""A scene as HTML: the heading, the sentence, the rule's source and the row of figures."""
+
+import re
+from html import escape
+from typing import NamedTuple
+
+import numpy as np
+
+from minidl.core.features.describe import source_of
+from minidl.core.features.dtypes import Array
+from minidl.diagnose.why.probe import Index
+from minidl.viz import heatmap
+from minidl.viz.grid import Grid
+from minidl.viz.panel import sizes
+from minidl.viz.panel.figures import Figure, Scene
+from minidl.viz.picture import text_width
+
+# Pixels for all of a step's grids. Heat maps can shrink, so they leave more for the explanation.
+_WIDTH, _BESIDE_WHY, _HEAT_WIDTH, _HEIGHT = 910, 640, 600, 124
+
+
+class Pick(NamedTuple):
+    figure: Figure
+    cell: Index
+
+
+def telling_cell(scene: Scene) -> Pick | None:
+    """The first NaN, or else the largest cell of the first slice: a 0 would teach little."""
+    values = scene.result.tensor._values()
+    if not values.size:
+        return None
+    if (bad := heatmap.summary(values).first_bad) is not None:
+        return Pick(scene.result, bad)
+    if scene.first_pick is not None:
+        return Pick(scene.result, scene.first_pick)
+    leading = (0,) * (values.ndim - 2)
+    first = np.abs(heatmap.real(np.asarray(values[leading])).astype(float))
+    return Pick(scene.result, (*leading, *map(int, np.unravel_index(first.argmax(), first.shape))))
+
+
+def grid_of(scene: Scene, figure: Figure) -> Grid:
+    if figure.style is None:
+        _fit(scene)
+    count = sum(other.tensor.spec.numel > 1 for other in scene.figures)
+    share = max(_HEAT_WIDTH / max(count, 1) - 25, 110)
+    return Grid(
+        figure.tensor._values(),
+        figure.role,
+        bands=figure.bands,
+        faded=figure.faded,
+        key=str(scene.figures.index(figure)),
+        style=figure.style or "digits",
+        saturates=True,
+        room=(min(share, 300), _HEIGHT),
+    )
+
+
+def _fit(scene: Scene) -> None:
+    """Keep a step on one row: first with shorter digits, then with the widest as heat maps."""
+
+    def width(figure: Figure) -> float:
+        return max(grid_of(scene, figure).slice_width(), 110) + 28
+
+    for style in ("digits", "short"):
+        for figure in scene.figures:
+            figure.style = style
+        if sum(map(width, scene.figures)) <= _BESIDE_WHY:
+            return
+    for figure in sorted(scene.figures, key=lambda f: (f is scene.result, -width(f))):
+        if sum(map(width, scene.figures)) > _WIDTH and width(figure) > 200:
+            figure.style = "heat"
+
+
+def marked_grid(
+    scene: Scene, figure: Figure, marks: dict[Figure, Array], pick: Pick | None
+) -> Grid:
+    grid = grid_of(scene, figure)
+    grid.marks = marks.get(figure)
+    if pick:
+        is_same_cell = figure in scene.running_sum and pick.figure not in scene.operands
+        grid.focus = pick.cell if figure is pick.figure or is_same_cell else None
+    return grid
+
+
+def caption_of(figure: Figure, grid: Grid) -> str:
+    """With the shape, unless the cells can be counted."""
+    if grid.shows_digits and grid.values.ndim <= 2 and grid.values.size:
+        return figure.caption
+    return f"{figure.caption} " + str(grid.values.shape).replace(" ", "\N{NO-BREAK SPACE}")
+
+
+def figures(
+    scene: Scene, marks: dict[Figure, Array], pick: Pick | None = None, hidden: bool = False
+) -> str:
+    parts = []
+    for figure in [*scene.operands, scene.result] if hidden else scene.figures:
+        grid = marked_grid(scene, figure, marks, pick)
+        if hidden:
+            grid.key, grid.hidden = None, figure is scene.result
+        words = caption_of(figure, grid)
+        sign = f'<div class="md-sign">{escape(figure.sign)}</div>' if figure.sign else ""
+        drawing = grid.draw()
+        longest_word = min(max(map(text_width, words.split(" "))), 240)
+        room = f'style="max-width:{max(drawing.width, longest_word, 140):g}px"'
+        parts.append(
+            f'<div class="md-term">{sign}<div class="md-figure">{drawing.svg}'
+            f'<div class="md-caption" {room}>{escape(words)}</div>{grid.legend().svg}</div></div>'
+        )
+    return "".join(parts)
+
+
+def unbroken(words: str) -> str:
+    """A browser would break 1e-4 after its minus sign, and leave a ✓ alone on a line."""
+    whole = r"\S+ [✓✗]|\S*\de-\d\S*"
+    return re.sub(whole, r'<span style="white-space:nowrap">\g<0></span>', escape(words))
+
+
+def aside(words: str) -> str:
+    return f'<div class="md-aside">{escape(words)}</div>' if words else ""
+
+
+def prompt(question: str, advice: str) -> str:
+    return f'<div class="md-why"><div><b>{escape(question)}</b></div>{aside(advice)}</div>'
+
+
+def page(scene: Scene, table: str, hides_shape: bool = False) -> str:
+    return (
+        '<div class="md-panel"><div class="md-heading">'
+        f'<span class="md-formula">{escape(scene.heading)}</span>'
+        f'<span class="md-shapes">{sizes.line(scene, hides_shape)}</span>'
+        f'<div class="md-sentence">{escape(scene.sentence)}</div></div>{_rule_source(scene)}'
+        f'<div class="md-table">{table}</div></div>'
+    )
+
+
+def _rule_source(scene: Scene) -> str:
+    """The code that really ran, folded away until it is asked for."""
+    node, use = scene.step.node, scene.step.handoff
+    if scene.formula is None:
+        return ""
+    op = node.op
+    if use:
+        title, bodies = "this rule", [op.rules[op.slot_of(use.position)].body]
+    elif scene.result.tensor.is_symbolic and op.infer:
+        title, bodies = "the shape rule", [op.infer]
+    else:
+        title, bodies = "this op", [op.kernel, *filter(None, [op.plain])]
+    code = escape("\n\n\n".join(map(source_of, bodies)))
+    return f"<details><summary>source of {title}</summary><pre>{code}</pre></details>"
