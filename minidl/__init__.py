@@ -7,6 +7,7 @@ from minidl import autograd, backends, compiler, course, cuda, datasets, func, n
 from minidl.backends import set_float32_matmul_precision
 from minidl.compat.autograd import inference_mode
 from minidl.compat.constants import *
+from minidl.compat.moved import serve_old_paths
 from minidl.compat.tensors import *
 from minidl.compiler import compile, fuse
 from minidl.core.errors import (
@@ -18,16 +19,14 @@ from minidl.core.errors import (
     NoValueError,
     ShapeError,
 )
-from minidl.core.features import rules
 from minidl.core.features.dtypes import bool_ as bool
 from minidl.core.features.dtypes import complex64, complex128, float32, float64, int32, int64, uint8
 from minidl.core.features.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from minidl.core.features.interrupts import close_blocks_after_cells
+from minidl.core.features.memory import keep_freed_memory
 from minidl.core.features.random import Generator, manual_seed
-from minidl.core.op import Family, Op, op
-from minidl.core.registry import registry
-from minidl.core.spec import Spec
-from minidl.core.tensor import Tensor
 from minidl.diagnose import check_op, detect_anomaly, explain, gradcheck, profile, why
+from minidl.engine import Family, Op, Spec, Tensor, op, registry, rules
 from minidl.graph import Graph, Input, trace
 from minidl.ops import *
 from minidl.serialization import FileError, load, save
@@ -36,6 +35,10 @@ if TYPE_CHECKING:
     from minidl.viz import draw, step
 
 __version__ = "0.1.0"
+
+keep_freed_memory()
+close_blocks_after_cells()
+serve_old_paths()
 
 accelerator = cuda  # PyTorch's newer name for any GPU
 

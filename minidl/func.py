@@ -2,21 +2,20 @@
 
 All of them are built on `vjp`, one backward pass. None touches a `.grad`, and they nest, because
 each call differentiates with respect to stand-ins of its own. Arguments and results may be tensors,
-or tuples, lists and dicts of them.
+or tuples, lists, dicts and dataclasses of them.
 """
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from minidl.core import backward
+from minidl import engine
 from minidl.core.errors import ArgumentError, DTypeError, GradientError, ShapeError
 from minidl.core.features.convert import refuse_pytorch
-from minidl.core.node import Leaf, Node, ancestors
-from minidl.core.state import state, tick, using
-from minidl.core.tensor import Tensor, refresh
+from minidl.core.features.nested import leaves_of, parts_of, with_leaves
+from minidl.engine import Leaf, Node, Tensor, ancestors, state, using, wrap
 from minidl.ops.creation import full, ones_like, zeros_like
 from minidl.ops.join import stack
 
@@ -34,7 +33,7 @@ def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple
 
     def pull_back(cotangents: Any) -> Any:
         seeds = _matching(cotangents, call.output, "cotangents")
-        return _rebuilt(primals, call.pull_back(seeds))
+        return with_leaves(primals, call.pull_back(seeds))
 
     return call.shown(call.output), pull_back, *call.aux()
 
@@ -59,7 +58,7 @@ def grad(
                 f"grad needs a function that returns one real number, not {got}. Reduce it with "
                 ".sum(), use jacrev, or pass has_aux=True if it returns (loss, more)."
             )
-        result = _rebuilt(chosen, call.pull_back([ones_like(y)]))
+        result = with_leaves(chosen, call.pull_back([ones_like(y)]))
         return (result, *call.aux()) if has_aux else result
 
     return gradient
@@ -86,7 +85,7 @@ def jvp(
         starts = [_stand_in(start) if start.dtype.kind in "fc" else start for start in starts]
         pulled = _gradients(call.outputs, call.inputs, starts, keep_history=True)
     pushed = _gradients(pulled, starts, directions, call.keeps_history(directions))
-    return call.shown(call.output), _rebuilt(call.output, pushed), *call.aux()
+    return call.shown(call.output), with_leaves(call.output, pushed), *call.aux()
 
 
 def jacrev(
@@ -103,8 +102,8 @@ def jacrev(
         call = _Call(of_chosen, (chosen,), has_aux)
         if any(x.dtype.kind == "c" for x in (*call.inputs, *call.outputs)):
             raise DTypeError("jacrev takes real numbers only. Use the real and imaginary parts.")
-        blocks = [_rebuilt(chosen, _jacobians(call, y)) for y in call.outputs]
-        result = _rebuilt(call.output, blocks)
+        blocks = [with_leaves(chosen, _jacobians(call, y)) for y in call.outputs]
+        result = with_leaves(call.output, blocks)
         return (result, *call.aux()) if has_aux else result
 
     return jacobian
@@ -121,10 +120,10 @@ class _Call:
     """One run of a function on stand-ins for its arguments."""
 
     def __init__(self, func: Callable[..., Any], args: tuple[Any, ...], has_aux: bool) -> None:
-        self._started, self._is_recorded = tick(), state.grad_enabled
+        self._started, self._is_recorded = engine.tick(), state.grad_enabled
         self.inputs = [_stand_in(x) for x in _tensors(args, "What is differentiated by")]
         with using(grad_enabled=True):
-            result = func(*_rebuilt(args, self.inputs))
+            result = func(*with_leaves(args, self.inputs))
         if has_aux and not (isinstance(result, tuple) and len(result) == 2):
             raise ArgumentError("With has_aux=True, the function must return (output, aux).")
         self.output = result[0] if has_aux else result
@@ -138,10 +137,10 @@ class _Call:
 
         def is_older(node: Node) -> bool:
             tensor = node.tensor if isinstance(node, Leaf) else None
-            return (node.order if tensor is None else tensor._born) < self._started
+            return (node.order if tensor is None else engine.made_at(tensor)) < self._started
 
         for x in results:
-            refresh(x)
+            engine.refresh(x)
         roots = [x.node for x in results if x.requires_grad]
         read = [n.inputs[i] for n in ancestors(roots, since=self._started) for i in n.wanted]
         return self._is_recorded and any(map(is_older, roots + read))
@@ -154,10 +153,10 @@ class _Call:
 
     def shown(self, tree: Any) -> Any:
         """`tree` for the caller: without a history that only leads to our stand-ins."""
-        leaves = list(_leaves(tree))
+        leaves = leaves_of(tree)
         if self._reaches_outside([x for x in leaves if isinstance(x, Tensor)]):
             return tree
-        return _rebuilt(tree, [x.detach() if isinstance(x, Tensor) else x for x in leaves])
+        return with_leaves(tree, [x.detach() if isinstance(x, Tensor) else x for x in leaves])
 
     def aux(self) -> list[Any]:
         return [self.shown(aux) for aux in self._aux]
@@ -167,9 +166,7 @@ def _stand_in(x: Tensor) -> Tensor:
     """x with a node of its own, so that other uses of x do not count towards its gradient."""
     if x.dtype.kind not in "fc":
         raise DTypeError(f"Only floats and complex numbers have gradients, not {x.dtype}.")
-    twin = x.clone()
-    twin._requires_grad = True  # not the setter, which would cut a recording off from x
-    return twin
+    return engine.want_gradient(x.clone())
 
 
 def _gradients(
@@ -181,7 +178,7 @@ def _gradients(
     found: dict[Tensor, Tensor | None] = {}
     if live and wanted:
         ys, starts = zip(*live, strict=True)
-        pieces = backward.grad(ys, wanted, starts, True, keep_history, allow_unused=True)
+        pieces = engine.gradients_for(ys, wanted, starts, True, keep_history, allow_unused=True)
         found = dict(zip(wanted, pieces, strict=True))
     return [zeros_like(x) if (g := found.get(x)) is None else g for x in inputs]
 
@@ -190,7 +187,7 @@ def _jacobians(call: _Call, y: Tensor) -> list[Tensor]:
     """The Jacobian of one output by each input, a row at a time."""
     rows = []
     for position in range(y.spec.numel):
-        one_hot = Tensor._of((np.arange(y.spec.numel) == position).astype(y.dtype).reshape(y.shape))
+        one_hot = wrap((np.arange(y.spec.numel) == position).astype(y.dtype).reshape(y.shape))
         rows.append(_gradients([y], call.inputs, [one_hot], call.keeps_history([])))
     if not rows:
         return [full(y.shape + x.shape, 0, dtype=x.dtype) for x in call.inputs]
@@ -219,30 +216,8 @@ def _choose(
     return of_chosen, tuple(args[place] for place in places) if several else args[places[0]]
 
 
-def _leaves(tree: Any) -> Iterator[Any]:
-    if isinstance(tree, dict | list | tuple):
-        for branch in tree.values() if isinstance(tree, dict) else tree:
-            yield from _leaves(branch)
-    else:
-        yield tree
-
-
-def _rebuilt(tree: Any, leaves: Sequence[Any]) -> Any:
-    """A tree like this one, holding other leaves."""
-    remaining = iter(leaves)
-
-    def build(part: Any) -> Any:
-        if isinstance(part, dict):
-            return {key: build(branch) for key, branch in part.items()}
-        if isinstance(part, list | tuple):
-            return getattr(part, "_make", type(part))([build(branch) for branch in part])
-        return next(remaining)
-
-    return build(tree)
-
-
 def _tensors(tree: Any, what: str) -> list[Tensor]:
-    leaves = list(_leaves(tree))
+    leaves = leaves_of(tree)
     for leaf in leaves:
         refuse_pytorch(leaf)
         if not isinstance(leaf, Tensor):
@@ -252,12 +227,10 @@ def _tensors(tree: Any, what: str) -> list[Tensor]:
 
 def _matching(given: Any, model: Any, what: str) -> list[Tensor]:
     """The tensors of `given`, in the order of their partners in `model`."""
-    if isinstance(model, dict) and isinstance(given, dict) and given.keys() == model.keys():
-        return [x for key in model for x in _matching(given[key], model[key], what)]
-    if isinstance(model, list | tuple) and isinstance(given, list | tuple):
-        if len(given) == len(model):
-            return [x for pair in zip(given, model, strict=True) for x in _matching(*pair, what)]
-    elif isinstance(model, Tensor) and isinstance(given, Tensor):
+    parts, partners = parts_of(given), parts_of(model)
+    if parts is not None and partners is not None and parts.keys() == partners.keys():
+        return [x for key in partners for x in _matching(parts[key], partners[key], what)]
+    if isinstance(model, Tensor) and isinstance(given, Tensor):
         if given.shape != model.shape and given.spec.is_known and model.spec.is_known:
             raise ShapeError(f"One of the {what} is {given.shape}, where {model.shape} is needed.")
         return [given]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from minidl.core.errors import ArgumentError
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor
 from minidl.ops.creation import as_tensor
 
 __all__ = ["norm", "vector_norm"]

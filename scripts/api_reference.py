@@ -24,7 +24,7 @@ more, and the [op reference](ops.md) has each op's attributes and gradients."""
 def public_modules():
     """Each public module, by the path that a user writes."""
     paths = {f"minidl.{name}": f"minidl.{name}" for name in SUBMODULES.split()}
-    paths["minidl.rules"] = "minidl.core.features.rules"
+    paths["minidl.rules"] = "minidl.core.rules"
     return {"minidl": md} | {shown: importlib.import_module(path) for shown, path in paths.items()}
 
 

@@ -13,17 +13,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from minidl import engine
 from minidl.autograd.roots import node_above
 from minidl.core.errors import ArgumentError, GradientError, NoValueError
-from minidl.core.features import dtypes as dt
-from minidl.core.features.dtypes import Array
-from minidl.core.features.lod import LoD
 from minidl.core.features.random import default_generator
 from minidl.core.features.source import locate
-from minidl.core.op import Op
-from minidl.core.spec import Spec
-from minidl.core.state import state, tick, using
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, LoD, Op, Spec, Tensor, array_of, dt, state, using, wrap
 from minidl.ops.casts import with_lod
 from minidl.ops.reduce.sums import as_tensor_of
 
@@ -51,10 +46,13 @@ class FunctionCtx:
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
         for x in self._saved:
-            version = None if x is None else x._version
-            if version and version.site and version.edited > self._saved_at > 0:
+            if (
+                x is not None
+                and self._saved_at
+                and (site := engine.edited_after(x, self._saved_at))
+            ):
                 raise GradientError(
-                    f"A tensor was edited in place at {locate(version.site)}, but a Function saved "
+                    f"A tensor was edited in place at {locate(site)}, but a Function saved "
                     "it for backward, which needs its old value."
                 )
         return tuple(x if x is None else self._with_history.get(x, x) for x in self._saved)
@@ -101,7 +99,7 @@ class Function:
     def apply(cls, *args: Any) -> Any:
         """Run `forward`, and record it as one node."""
         xs = [x for x in args if isinstance(x, Tensor)]
-        if any(x.is_symbolic for x in xs) or (state.tape and state.tape.symbolic):
+        if any(x.is_symbolic for x in xs) or engine.is_tracing():
             raise NoValueError(
                 f"{cls.__name__} is an autograd.Function, which only runs on real data. To trace "
                 "or compile it, write it as an @md.op with a shape rule."
@@ -115,7 +113,7 @@ class Function:
             with using(observers=observers):
                 out = cls._op(xs, call=call)
             if out.requires_grad:  # backward frees `saved`, and so the context with it
-                out.node.saved = [*[None] * len(xs), ctx]
+                engine.replace_saved(out.node, [*[None] * len(xs), ctx])
             fresh = dict(zip(call.live, call.unpack(out), strict=True))
         else:
             fresh = {}
@@ -152,23 +150,25 @@ class _Call:
         args, ctx, function = list(self.args), FunctionCtx(self.needs), self.function
         for place, x in zip(self.places, xs, strict=True):
             args[place] = x
-        started = tick()
+        started = engine.tick()
         with using(grad_enabled=False, tape=None, observers=()):
             if function.setup_context is None:
                 result = function.forward(ctx, *args)
             else:
                 result = function.forward(*args)
                 function.setup_context(ctx, tuple(args), result)
-        if any(x.requires_grad and x._version and x._version.edited > started for x in xs):
+        if any(x.requires_grad and engine.edited_after(x, started) for x in xs):
             raise GradientError(f"{function.__name__}.forward edits an input. Edit a .clone().")
-        ctx._saved_at = tick()
+        ctx._saved_at = engine.tick()
         return ctx, result
 
     def note(self, ctx: FunctionCtx, outputs: list[Any]) -> bool:
         """Learn from the first run what the outputs are like. Does any have a gradient?"""
-        self.outputs = [(y.spec, y._lod) if isinstance(y, Tensor) else None for y in outputs]
+        self.outputs = [
+            (y.spec, engine.lod_of(y)) if isinstance(y, Tensor) else None for y in outputs
+        ]
         self.live = {
-            place: (y.spec, y._lod)
+            place: (y.spec, engine.lod_of(y))
             for place, y in enumerate(outputs)
             if isinstance(y, Tensor) and y.dtype in dt.INEXACT
             if not any(y is constant for constant in ctx._constants)
@@ -181,7 +181,7 @@ class _Call:
 
     def _pack(self, ctx: FunctionCtx, outputs: Sequence[Any]) -> Array:
         ys = [outputs[place] for place in self.live]
-        arrays = [y._values() for y in ys]
+        arrays = [array_of(y) for y in ys]
         packed = arrays[0].copy() if len(ys) == 1 else np.concatenate(arrays, axis=None)
         # An output that is an input handed back keeps the history that it already has.
         ctx._outputs = [y if y in set(ctx._saved) and not y.requires_grad else None for y in ys]
@@ -211,7 +211,7 @@ class _Call:
     def value(self, xs: list[Array], lods: list[LoD]) -> Array:
         packed, self.ready = self.ready, None
         if packed is None:
-            tensors = [Tensor._of(np.array(x), lod=lod) for x, lod in zip(xs, lods, strict=True)]
+            tensors = [wrap(np.array(x), lod=lod) for x, lod in zip(xs, lods, strict=True)]
             packed = self.again(tensors)[1]
         return packed.astype(_spec(xs, self).dtype, copy=False)
 
@@ -231,14 +231,13 @@ def _rule(grad: Tensor, xs: list[Tensor], call: _Call) -> list[Tensor | None]:
     ctx = node.saved[-1] or call.again(xs)[0]  # a replayed node has kept its inputs instead
 
     if state.grad_enabled and ctx._packed is not None:  # saved outputs depend on the inputs too
-        packed = Tensor._of(ctx._packed, lod=call.lod)
-        packed._node, packed._requires_grad = node, True
+        packed = engine.attach(wrap(ctx._packed, lod=call.lod), node)
         pairs = zip(ctx._outputs, call.unpack(packed), strict=True)
         ctx._with_history = {saved: y for saved, y in pairs if saved is not None}
     given = dict(zip(call.live, call.unpack(grad.clone()), strict=True))  # it may edit its copy
     for place, output in enumerate(call.outputs):
         if output and place not in given:
-            given[place] = Tensor._of(np.zeros(output[0].shape, output[0].dtype), lod=output[1])
+            given[place] = wrap(np.zeros(output[0].shape, output[0].dtype), lod=output[1])
     try:
         result = call.function.backward(ctx, *map(given.get, range(len(call.outputs))))
     finally:

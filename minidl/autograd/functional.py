@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from minidl import func as transforms
-from minidl.core.state import using
+from minidl.engine import using
 
 __all__ = ["hessian", "jacobian"]
 

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from minidl import engine
+from minidl.autograd.differences import measure_slopes
 from minidl.autograd.functional import jacobian
-from minidl.core import backward
 from minidl.core.errors import ArgumentError, GradientError
-from minidl.core.tensor import Tensor
+from minidl.core.features.nested import leaves_of
+from minidl.engine import Array, Tensor, wrap
 from minidl.ops.join import concat
 
 
@@ -26,7 +28,7 @@ def grad(
     """The gradient of the outputs with respect to each input. No `.grad` is touched."""
     if not only_inputs:
         raise ArgumentError("only_inputs=False is not supported. To fill .grad, call backward().")
-    return backward.grad(
+    return engine.gradients_for(
         outputs, inputs, grad_outputs, retain_graph, create_graph, allow_unused, materialize_grads
     )
 
@@ -46,25 +48,31 @@ def gradcheck(
     if not places:
         raise ArgumentError("gradcheck needs an input that has requires_grad=True.")
     for place in places:
-
-        def outputs(x: Tensor, place: int = place) -> Tensor:
-            result = func(*args[:place], x, *args[place + 1 :])
-            listed = result if isinstance(result, tuple | list) else [result]
-            return concat([y.flatten() for y in listed if y.dtype.kind in "fc"])
-
-        x = args[place].detach()
-        slopes = jacobian(outputs, x).numpy()
-        for cell in np.ndindex(x.shape):
-            above, below = x.clone(), x.clone()
-            above[cell] += eps
-            below[cell] -= eps
-            measured = (outputs(above) - outputs(below)).numpy() / (2 * eps)
-            if not np.allclose(slopes[:, *cell], measured, rtol, atol):
-                if not raise_exception:
-                    return False
-                raise GradientError(
-                    f"The gradient of input {place}, which is {x.dtype}, differs from the measured "
-                    f"slope at {list(cell)}. md.gradcheck(func, *inputs) works in float64, and "
-                    "names the likely fault."
-                )
+        if (cell := _first_wrong_cell(func, args, place, eps, atol, rtol)) is not None:
+            if not raise_exception:
+                return False
+            raise GradientError(
+                f"The gradient of input {place}, which is {args[place].dtype}, differs from the "
+                f"measured slope at {list(cell)}. md.gradcheck(func, *inputs) works in float64, "
+                "and names the likely fault."
+            )
     return True
+
+
+def _first_wrong_cell(
+    func: Callable[..., Any], args: list[Any], place: int, eps: float, atol: float, rtol: float
+) -> tuple[int, ...] | None:
+    def outputs(x: Tensor) -> Tensor:
+        ys = leaves_of(func(*args[:place], x, *args[place + 1 :]))
+        return concat([y.flatten() for y in ys if y.dtype.kind in "fc"])
+
+    def rise(moved: Array) -> Any:
+        return outputs(wrap(moved, lod=engine.lod_of(x))).numpy() - start
+
+    x = args[place].detach()
+    slopes, start = jacobian(outputs, x).numpy(), outputs(x).numpy()
+    for cell in np.ndindex(x.shape):
+        measured = measure_slopes(rise, x.numpy(), cell, eps).central
+        if not np.allclose(slopes[:, *cell], measured, rtol, atol):
+            return cell
+    return None

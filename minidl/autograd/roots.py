@@ -5,12 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.backward import seed
+from minidl import engine
 from minidl.core.errors import ArgumentError
-from minidl.core.features.dtypes import Array
-from minidl.core.op import Op
-from minidl.core.state import using
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Op, Tensor, using
 
 __all__ = ["backward"]
 
@@ -27,7 +24,7 @@ def backward(
     given = [None] * len(roots) if given is None else given
     if len(given) != len(roots):
         raise ArgumentError(f"There are {len(roots)} tensors but {len(given)} grad_tensors.")
-    seeds = [seed(*pair)[1] for pair in zip(roots, given, strict=True)]
+    seeds = [engine.seed(*pair)[1] for pair in zip(roots, given, strict=True)]
     with using(grad_enabled=True):
         root = node_above(roots, np.zeros(()), lambda: seeds)
     root.backward(None, retain_graph, create_graph)

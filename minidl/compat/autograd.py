@@ -5,7 +5,7 @@ from typing import Any
 from minidl.core.errors import DTypeError
 from minidl.core.features.convert import refuse_pytorch
 from minidl.core.features.grad_mode import enable_grad, no_grad
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor
 
 
 def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:

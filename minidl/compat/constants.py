@@ -4,23 +4,12 @@ from math import e, inf, nan, pi
 
 import numpy as np
 
-from minidl.core.features import dtypes as dt
+from minidl.engine import dt
 
 __all__ = [
-    "Size",
-    "cdouble",
-    "cfloat",
-    "double",
-    "dtype",
-    "e",
-    "float",
-    "inf",
-    "int",
-    "long",
-    "nan",
-    "newaxis",
-    "pi",
-]
+    "Size", "cdouble", "cfloat", "double", "dtype", "e", "float", "inf", "int", "long", "nan",
+    "newaxis", "pi",
+]  # fmt: skip
 
 int, long = dt.int32, dt.int64
 float, double = dt.float32, dt.float64

@@ -1,59 +1,23 @@
-"""The small questions that code asks of a tensor, and how NumPy's functions read one."""
+"""PyTorch's functions for the small questions that code asks of a tensor or a dtype."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minidl.core.errors import DTypeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.convert import Sizes, print_options
-from minidl.core.registry import function
-from minidl.core.tensor import Tensor
+from minidl.core.features.convert import print_options
+from minidl.engine import Tensor, dt, function
 
 __all__ = [
-    "finfo",
-    "get_default_dtype",
-    "iinfo",
-    "is_complex",
-    "is_floating_point",
-    "is_tensor",
-    "numel",
+    "finfo", "get_default_dtype", "iinfo", "is_complex", "is_floating_point", "is_tensor", "numel",
     "set_printoptions",
-]
-
-
-@function
-def size(x: Tensor, axis: int | None = None) -> Any:
-    """The shape, or the size of one axis."""
-    if axis is None:
-        return Sizes(x.shape) if x.spec.is_known else x.shape
-    return x.shape[rules.axis(axis, x.ndim)]
-
-
-@function
-def dim(x: Tensor) -> int:
-    """The number of axes."""
-    return x.ndim
+]  # fmt: skip
 
 
 @function
 def numel(x: Tensor) -> Any:
     """The number of elements."""
     return x.spec.numel
-
-
-@function
-def element_size(x: Tensor) -> int:
-    """The bytes that one element takes."""
-    return x.dtype.itemsize
-
-
-@function
-def data_ptr(x: Tensor) -> int:
-    """Where in memory the first element lies. A view that starts there has the same answer."""
-    return int(x._values().ctypes.data)
 
 
 @function
@@ -117,29 +81,3 @@ def finfo(dtype: Any = dt.float32) -> FloatLimits:
 
 
 iinfo = np.iinfo
-
-
-@function
-def contains(x: Tensor, value: Any) -> bool:
-    """What `value in x` does."""
-    matches = x == value
-    return isinstance(matches, Tensor) and bool(matches.numpy().any())
-
-
-@function
-def call_numpy(
-    x: Tensor, called: Callable[..., Any], types: Any, args: Any, keywords: dict[str, Any]
-) -> Any:
-    """What `np.sum(x)` and its kin do: read the values, and answer as for an array.
-
-    Otherwise NumPy would call the tensor's own `sum`, with arguments that only arrays take.
-    """
-    return called(*_as_arrays(args), **{name: _as_arrays(v) for name, v in keywords.items()})
-
-
-def _as_arrays(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return value.numpy()
-    if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map(_as_arrays, value))
-    return value

@@ -11,20 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minidl import engine
 from minidl.compiler.fusion.recompute import pull_back
 from minidl.compiler.program import Backward, Program
 from minidl.compiler.timing import is_inspected, timed
-from minidl.core.autodiff import edited_error
 from minidl.core.errors import MinidlError
-from minidl.core.features.dtypes import Array
-from minidl.core.features.lod import LoD
+from minidl.core.features.messages import edited_error
 from minidl.core.features.random import draw_seed
 from minidl.core.features.source import here
-from minidl.core.node import Node
-from minidl.core.op import Op
-from minidl.core.spec import Spec
-from minidl.core.state import state, using
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, LoD, Node, Op, Spec, Tensor, array_of, state, using, wrap
 
 
 class Call(NamedTuple):
@@ -37,13 +32,15 @@ class Call(NamedTuple):
 
 
 @np.errstate(all="ignore")  # inf and NaN are answers, as in eager code
-def run(program: Program, xs: list[Tensor]) -> list[Tensor]:
+def run(program: Program, xs: list[Tensor], arrays: list[Any]) -> list[Tensor]:
     """Call the generated code. `xs` are the arguments, and then the program's parameters."""
     code = program.code
     for place in code.changing:  # backward may need the values that the update will replace
-        xs[place] = Tensor._of(xs[place]._array.copy(), xs[place].spec, xs[place]._lod)
+        xs[place] = engine.snapshot(xs[place])
+        arrays[place] = array_of(xs[place])
+    for place in code.ragged:
+        arrays[place] = xs[place]
     seeds = _seeds(program.random)
-    arrays = list(map(_value, xs))
     try:
         values = code.forward(*arrays, *seeds)
     except MinidlError:
@@ -54,7 +51,7 @@ def run(program: Program, xs: list[Tensor]) -> list[Tensor]:
         _record(program, xs, outputs, [*arrays, *values], seeds)
     if program.buffers:
         for buffer, value in zip(program.buffers, values[-len(program.buffers) :], strict=True):
-            np.copyto(buffer._edit(), value, casting="same_kind")
+            np.copyto(engine.writable(buffer), value, casting="same_kind")
     return outputs
 
 
@@ -64,13 +61,13 @@ def _seeds(random: list[Node]) -> tuple[int, ...]:
 
 def _value(x: Tensor) -> Any:
     """What generated code works on: a bare array, unless there is an LoD to carry."""
-    return x if x._lod else x._array
+    return x if x.spec.lod_level else array_of(x)
 
 
 def _tensor(value: Any, spec: Spec | None = None) -> Tensor:
     if type(value) is np.ndarray:
-        return Tensor._of(value, spec)
-    return value if isinstance(value, Tensor) else Tensor._of(np.asarray(value), spec)
+        return wrap(value, spec)
+    return value if isinstance(value, Tensor) else wrap(np.asarray(value), spec)
 
 
 def _record(
@@ -81,21 +78,27 @@ def _record(
     kept: list[Any] = [*xs, *[None] * len(outputs)]
     for place in code.watched:
         if place >= count:
-            kept[place] = outputs[place - count]._alias()
+            kept[place] = engine.alias(outputs[place - count])
     for place in code.unread:
         values[place] = None
     call = Call(program, kept, values, seeds)
-    sources, wanted, site = tuple([x._node or x.node for x in xs]), program.wanted, here()
+    sources, wanted = tuple([x.node for x in xs]), program.wanted
+    called = {"site": here(), "layer": state.layer}
     if len(code.differentiable) > 1:
-        meeting = Node(compiled_call, sources, {"program": program}, _NOTHING.spec)
-        meeting.wanted, meeting.site, meeting.layer = wanted, site, state.layer
+        attrs: dict[str, Any] = {"program": program}
+        meeting = engine.new_node(
+            compiled_call, sources, attrs, _NOTHING.spec, wanted=wanted, **called
+        )
         sources, wanted = (*sources, meeting), (count,)
     for index in code.differentiable:
         out = outputs[index]
         attrs = {"program": program, "output": index, "seeds": seeds}
-        node = out._node = Node(compiled, sources, attrs, out.spec)
-        node.wanted, node.site, node.layer, node.lod = wanted, site, state.layer, out._lod
-        node.saved, out._requires_grad = [None] * len(sources) + [call], True
+        fields = {
+            "wanted": wanted,
+            "saved": [None] * len(sources) + [call],
+            "lod": engine.lod_of(out),
+        }
+        engine.attach(out, engine.new_node(compiled, sources, attrs, out.spec, **fields, **called))
 
 
 def _backward(call: Call, grads: dict[int, Tensor], wanted: list[bool]) -> list[Tensor | None]:
@@ -107,9 +110,8 @@ def _backward(call: Call, grads: dict[int, Tensor], wanted: list[bool]) -> list[
     backward = None if needs_ops else code.backward(tuple(sorted(grads)))
     node: Any = state.differentiating
     for place in range(count) if backward is None else code.watched:
-        x = tensors[place]
-        if x._version is not None and x._version.edited > node.order:
-            raise edited_error(node, place if place < count else -1, x)
+        if engine.edited_after(tensors[place], node.order):
+            raise edited_error(node, place if place < count else -1, tensors[place])
     if backward is None:
         return _op_by_op(program, tensors[:count], seeds, grads, wanted)
     if observers:
@@ -151,7 +153,7 @@ def _op_by_op(
 
 def _replayed(xs: Any, xs_lod: Any, program: Program, output: int, seeds: Any) -> Tensor:
     count = len(program.graph.inputs) + len(program.leaves)
-    given = [Tensor._of(x, lod=lod) for x, lod in zip(xs[:count], xs_lod, strict=False)]
+    given = [wrap(x, lod=lod) for x, lod in zip(xs[:count], xs_lod, strict=False)]
     with using(tape=None, grad_enabled=False, observers=()):
         return program.run_nodes(given, seeds).values[program.graph.outputs[output]]
 
@@ -160,15 +162,16 @@ def _compiled(
     xs: list[Array], /, program: Program, output: int, seeds: tuple[int, ...], *, xs_lod: list[LoD]
 ) -> Any:
     """One result of a compiled function. To see the ops inside, pass the function to md.step."""
-    return _replayed(xs, xs_lod, program, output, seeds)._array
+    return array_of(_replayed(xs, xs_lod, program, output, seeds))
 
 
 compiled = Op(
     _compiled,
     name="compiled",
+    advice="It arose inside. To find the op, explain the uncompiled function's result.",
     infer=lambda xs, program, output, seeds: program.graph.outputs[output].spec,
-    lod=lambda xs, xs_lod, program, output, seeds: (
-        _replayed(xs, xs_lod, program, output, seeds)._lod
+    lod=lambda xs, xs_lod, program, output, seeds: engine.lod_of(
+        _replayed(xs, xs_lod, program, output, seeds)
     ),
 )
 
@@ -190,7 +193,7 @@ def _(grad: Tensor, xs: list[Tensor], wanted: list[bool]) -> list[Tensor | None]
 # With several outputs, their nodes all lead to one more. The walk reaches that last, so backward()
 # runs once, however many of the outputs the loss used.
 
-_NOTHING = Tensor._of(np.zeros((), np.float32))
+_NOTHING = wrap(np.zeros((), np.float32))
 
 
 class Arrivals(Tensor):
@@ -201,7 +204,7 @@ class Arrivals(Tensor):
 
     @classmethod
     def at(cls, call: Call, grads: dict[int, Tensor]) -> Arrivals:
-        made = cls._of(_NOTHING._array)
+        made = wrap(array_of(_NOTHING), kind=cls)
         made.call, made.grads = call, grads
         return made
 

@@ -1,27 +1,22 @@
 """Capturing a call: run the function once without data, and keep its graph and its assumptions."""
 
 import enum
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
 from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from minidl.compiler.graphs import Constant, altered, handle
+from minidl import engine
+from minidl.compiler.graphs import Constant, altered
 from minidl.compiler.reach import Link, links_from
-from minidl.compiler.structure import map_leaves
 from minidl.core.errors import ArgumentError, GradientError
-from minidl.core.features import dtypes as dt
 from minidl.core.features.convert import refuse_pytorch, to_array
-from minidl.core.features.runtime_attributes import Mode, late_parts
-from minidl.core.node import Leaf, Node, Scope
-from minidl.core.state import Tape, state, using
-from minidl.core.tensor import Tensor, refresh
+from minidl.core.features.nested import leaves_of, map_leaves
+from minidl.engine import Leaf, Node, Tape, Tensor, array_of, dt, state, using, wrap
 from minidl.graph.graph import Graph, Traced
 from minidl.graph.input import Input
-from minidl.graph.naming import Unique
-from minidl.graph.trace import argument_names, attributes_kept
+from minidl.graph.trace import argument_names, call_on_inputs
 from minidl.nn.module import Module
 
 _PLAIN = (Number, str, bytes, type(None), np.generic, np.dtype, enum.Enum)
@@ -44,8 +39,7 @@ class Capture(NamedTuple):
 
 def arrays_as_tensors(fn: Any, arguments: Any) -> Any:
     """As in eager code, a float array takes the dtype of the tensors that it is going to meet."""
-    found: list[Any] = []
-    map_leaves(found.append, arguments)
+    found = leaves_of(arguments)
     found += fn.parameters() if isinstance(fn, Module) else []
     floats = [x.dtype for x in found if isinstance(x, Tensor) and x.dtype in dt.FLOATS]
 
@@ -54,7 +48,7 @@ def arrays_as_tensors(fn: Any, arguments: Any) -> Any:
     def convert(x: Any) -> Any:
         if not isinstance(x, np.ndarray):
             return x
-        return Tensor._of(to_array(x, dtype if x.dtype.kind == "f" else None))
+        return wrap(to_array(x, dtype if x.dtype.kind == "f" else None))
 
     return map_leaves(convert, arguments)
 
@@ -66,38 +60,32 @@ def capture(
     for_one_call: bool = False,
 ) -> Capture:
     """Trace `fn` on Inputs like the tensors among its arguments. Nothing is computed."""
-    tensors: list[Tensor] = []
-    inputs: list[Tensor] = []
-    unique = Unique()
-
-    def stand_in(name: str, value: Any) -> Any:
-        def replace(x: Any) -> Any:
-            if not isinstance(x, Tensor):
-                return x if for_one_call else _checked_argument(name, x)
-            refresh(x)
-            tensors.append(x)
-            inputs.append(Input.like(x.spec, unique(name), x.requires_grad))
-            return inputs[-1]
-
-        return map_leaves(replace, value)
-
     args, keywords = arrays_as_tensors(fn, (args, keywords))
-    args = [stand_in(name, x) for name, x in zip(argument_names(fn, args), args, strict=True)]
-    keywords = {name: stand_in(name, x) for name, x in keywords.items()}
-    tape, root = Tape(symbolic=True, fixes_modes=True), Scope(None, None)
-    roots = [] if for_one_call else [fn, *args, *keywords.values()]
-    with ExitStack() as stack:
-        for module in _outermost(_modules_among(roots, links_from(roots))):
-            stack.enter_context(attributes_kept(module, tape))
-        stack.enter_context(_only_ops(tape))
-        with using(tape=tape, layer=root, expanding=True, repeating=None, differentiating=None):
-            outputs, result = _outputs(fn(*args, **keywords))
+    for name, value in (*zip(argument_names(fn, args), args, strict=True), *keywords.items()):
+        for x in () if for_one_call else leaves_of(value):
+            _check_argument(name, x)
+    plain = map_leaves(lambda x: None if isinstance(x, Tensor) else x, [*args, *keywords.values()])
+    roots = [] if for_one_call else [fn, *plain]
+    models = _outermost(_modules_among(roots, links_from(roots)))
+    block = engine.leaving_no_trace()
+    with block, using(grad_enabled=state.grad_enabled):
+        tensors, inputs, returned, tape, pins = call_on_inputs(fn, args, keywords, models, True)
+        changes = len(block.afterwards)
+    outputs, result = _outputs(returned)
+    if changes > len(tape.updates):  # each edit that the tape recorded counts as one
+        raise ArgumentError(
+            "This function seeds a generator, sets a .grad or replaces a tensor's .data. Only ops "
+            "are compiled, so that would happen once and never again. Do it outside the function."
+        )
     for x, real in zip(inputs, tensors, strict=True):
-        x._requires_grad = real.requires_grad  # the function may have switched it on for itself
-    _fix_modes(tape, root)
+        engine.want_gradient(
+            x, real.requires_grad
+        )  # the function may have switched it on for itself
+    # A Graph leaves its modes open. Fix them, or backward could run in another than forward.
+    pins |= tape.fix_modes()
     ends = _seal(tape, outputs, inputs, tensors)
     model = fn if isinstance(fn, Module) else None
-    traced = Traced(model, tape.nodes, tape.updates, root.pins, keeps_unused=True)
+    traced = Traced(model, tape.nodes, tape.updates, pins, keeps_unused=True)
     graph = Graph(inputs, ends[0] if isinstance(result, Place) else ends, _traced=traced)
     links = links_from(roots)  # again, since the function may have made a layer or a table
     return Capture(_reading_new_state(graph), tensors, result, _modules_among(roots, links), links)
@@ -113,25 +101,7 @@ def _outermost(modules: Sequence[Module]) -> list[Module]:
     return [module for module in modules if module not in inner]
 
 
-@contextmanager
-def _only_ops(tape: Tape) -> Iterator[None]:
-    """Undo and refuse any change of state that is not an op: no later call would repeat it."""
-    undo: list[Callable[[], object]] = []
-    try:
-        with using(undo=undo, grad_enabled=state.grad_enabled):
-            yield
-    finally:
-        with using(undo=None):
-            for revert in reversed(undo):
-                revert()
-    if len(undo) > len(tape.updates):  # each edit that the tape recorded logs one entry too
-        raise ArgumentError(
-            "This function seeds a generator, sets a .grad or replaces a tensor's .data. Only ops "
-            "are compiled, so that would happen once and never again. Do it outside the function."
-        )
-
-
-def _checked_argument(name: str, value: Any) -> Any:
+def _check_argument(name: str, value: Any) -> None:
     refuse_pytorch(value)
     try:
         hash(value)
@@ -140,7 +110,6 @@ def _checked_argument(name: str, value: Any) -> Any:
             f"The argument {name} holds a {type(value).__name__}, which could change unnoticed. "
             "Pass tensors and plain values, in tuples, lists, dicts or dataclasses."
         ) from None
-    return value
 
 
 def _outputs(returned: Any) -> tuple[list[Tensor], Any]:
@@ -157,7 +126,6 @@ def _outputs(returned: Any) -> tuple[list[Tensor], Any]:
                 "tensors and plain values, in tuples, lists, dicts or dataclasses."
             )
         if id(x) not in places:
-            refresh(x)
             places[id(x)] = Place(len(outputs))
             outputs.append(x)
         return places[id(x)]
@@ -166,15 +134,6 @@ def _outputs(returned: Any) -> tuple[list[Tensor], Any]:
     if not outputs:
         raise ArgumentError("The function returns no tensor, so there is nothing to compile.")
     return outputs, result
-
-
-def _fix_modes(tape: Tape, root: Scope) -> None:
-    """A Graph leaves its modes open. Fix them, or backward could run in another than forward."""
-    for node in tape.nodes:
-        if modes := {name: mode for name, mode in node.attrs.items() if isinstance(mode, Mode)}:
-            root.pins.update({mode: mode.training for mode in modes.values()})
-            node.attrs = node.attrs | {name: mode.training for name, mode in modes.items()}
-            node.is_late = bool(list(late_parts(tuple(node.attrs.values()))))
 
 
 def _seal(
@@ -195,16 +154,15 @@ def _seal(
         if node not in leaves:
             x: Any = node.tensor if isinstance(node, Leaf) else earlier[node]
             if x is None or x.is_symbolic:
-                tensors.append(handle(node))
+                tensors.append(engine.tensor_for(node))
                 inputs.append(x := Input.like(node.spec, None, tensors[-1].requires_grad))
-            elif x._born > tape.started and not x.requires_grad:
-                x = Constant._of(x._array.copy(), x.spec, x._lod)
+            elif engine.made_at(x) > tape.started and not x.requires_grad:
+                x = wrap(array_of(x).copy(), x.spec, engine.lod_of(x), kind=Constant)
             leaves[node] = x.node if isinstance(x, Input) else Leaf(x)
         return leaves[node]
 
-    for node in tape.nodes:
-        node.inputs = tuple(map(sealed, node.inputs))
-    return [handle(sealed(x.node)) for x in outputs]
+    tape.rewire(sealed)
+    return [engine.tensor_for(sealed(x.node)) for x in outputs]
 
 
 def _reading_new_state(graph: Graph) -> Graph:

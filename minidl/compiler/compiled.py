@@ -7,17 +7,18 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, Self, overload
 
+from minidl import engine
 from minidl.compiler import call
 from minidl.compiler.capture import Place, arrays_as_tensors, capture
 from minidl.compiler.pipeline import PASSES, Pass
 from minidl.compiler.program import Program
 from minidl.compiler.report import Report
-from minidl.compiler.structure import HoldsArrays, map_leaves, signature
+from minidl.compiler.signature import HoldsArrays, signature
 from minidl.compiler.timing import is_inspected, timed
 from minidl.core.errors import ArgumentError, NoValueError
 from minidl.core.features.convert import refuse_pytorch
-from minidl.core.state import state
-from minidl.core.tensor import Tensor, refresh
+from minidl.core.features.nested import map_leaves
+from minidl.engine import Tensor, state
 from minidl.graph.graph import Graph
 from minidl.nn.module import Module
 
@@ -43,20 +44,15 @@ class Compiled:
         if program.buffers and program.edits_any(xs):  # the trace took them for separate tensors
             return self._fn(*args, **keywords)
         xs += program.leaves
-        is_traced = state.tape is not None
-        for x in xs:
-            if x._origin is not None:
-                refresh(x)
-            if x._array is None:
-                is_traced = True
-        if is_traced:  # a trace or a picture needs to see each node
+        arrays = engine.arrays_of(xs)
+        if state.tape or id(None) in map(id, arrays):  # a trace or a picture needs each node
             outputs = _node_by_node(program.graph, xs)
         elif not state.observers:
-            outputs = call.run(program, xs)
+            outputs = call.run(program, xs, arrays)
         elif is_inspected():  # a check needs each op as it was written, with its line
             outputs = _node_by_node(program.traced, xs)
         else:
-            outputs = timed(call.compiled, call.run, program, xs)
+            outputs = timed(call.compiled, call.run, program, xs, arrays)
         if type(program.result) is Place:
             return outputs[0]
         return map_leaves(lambda x: outputs[x.index] if type(x) is Place else x, program.result)

@@ -4,8 +4,7 @@ import copy
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from minidl.core.node import Leaf, Node, Update
-from minidl.core.tensor import Tensor
+from minidl.engine import Leaf, Node, Tensor, Update
 from minidl.graph.graph import Graph
 from minidl.graph.interpreter import unknown_names
 
@@ -77,14 +76,6 @@ def bytes_of(node: Node) -> int:
     return int(node.spec.numel * node.dtype.itemsize) if node.spec.is_known else 0
 
 
-def handle(node: Node) -> Tensor:
-    """A symbolic tensor for a node, so that ops can be applied to it."""
-    x = Tensor._of(None, node.spec)
-    source = node.tensor if isinstance(node, Leaf) else None
-    x._node, x._requires_grad = node, bool(node.wanted) if source is None else source.requires_grad
-    return x
-
-
 def altered(
     graph: Graph,
     nodes: Sequence[Node],
@@ -93,10 +84,12 @@ def altered(
 ) -> Graph:
     """A graph with the same inputs and layers, but other nodes."""
     new = copy.copy(graph)
-    new.nodes = list(nodes)
     vars(new).pop("overwrites", None)  # a buffer plan holds only for the nodes that it was made for
-    new.outputs = list(graph.outputs if outputs is None else outputs)
-    new.updates = list(graph.updates if updates is None else updates)
+    vars(new).update(
+        nodes=list(nodes),
+        outputs=list(graph.outputs if outputs is None else outputs),
+        updates=list(graph.updates if updates is None else updates),
+    )
     inputs = set(graph.inputs)
     used = dict.fromkeys([*(parent for node in nodes for parent in node.parents), *results(new)])
     leaves = (node for node in used if isinstance(node, Leaf) and node not in inputs)

@@ -8,8 +8,7 @@ from typing import Any
 
 from minidl.compiler.graphs import arguments, tensors_of
 from minidl.compiler.reach import Link
-from minidl.core.op import Op
-from minidl.core.tensor import Tensor
+from minidl.engine import Op, Tensor
 from minidl.graph.graph import Graph
 from minidl.nn.module import Module
 
@@ -46,7 +45,7 @@ class Guards:
             if mode.training != training:
                 return False
         for x, spec, requires_grad in self._leaves:
-            if x._requires_grad != requires_grad or (x.spec is not spec and x.spec != spec):
+            if x.requires_grad != requires_grad or (x.spec is not spec and x.spec != spec):
                 return False
         for read, value in self._bound:
             if read() is not value:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minidl import engine
 from minidl.compiler.capture import Capture
 from minidl.compiler.codegen.emit import Writer
 from minidl.compiler.codegen.lowering import open_small_groups, own_outputs
@@ -24,11 +25,9 @@ from minidl.compiler.passes.dead_code import dead_code
 from minidl.compiler.pipeline import Pass
 from minidl.compiler.report import Report, Stage, bytes_allocated
 from minidl.core.errors import ArgumentError, GradientError, NoValueError
-from minidl.core.node import Node
-from minidl.core.spec import Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Node, Spec, Tensor
 from minidl.graph.graph import Graph
-from minidl.graph.interpreter import Run
+from minidl.graph.interpreter import Interpreter
 
 _MOST_BACKWARDS = 16  # one is written for each set of outputs that gradients arrive at
 
@@ -67,26 +66,17 @@ class Program:
 
     def edits_any(self, xs: Sequence[Tensor]) -> bool:
         """Whether one of these tensors is, or is a view of, a buffer that the program changes."""
-        return any(
-            x is buffer or (x._version is not None and x._version is buffer._version)
-            for x in xs
-            for buffer in self.buffers
-        )
+        return any(engine.share_memory(x, buffer) for x in xs for buffer in self.buffers)
 
-    def run_nodes(self, xs: Sequence[Tensor], seeds: Sequence[int] | None = None) -> Run:
+    def run_nodes(self, xs: Sequence[Tensor], seeds: Sequence[int] | None = None) -> Interpreter:
         """Run the improved graph op by op, as eager code would. It stores no updates."""
-        run, drawn = Run(), dict(zip(self.random, seeds, strict=True)) if seeds else {}
-        run.values.update(zip(self.graph.leaves, tensors_of(self.graph.leaves), strict=True))
-        for node, x in zip(arguments(self.graph), xs, strict=True):
-            run.give(node, x)
-        for node in self.graph.nodes:
-            if node in drawn:
-                seeded = node.twin(node.inputs)
-                seeded.attrs = node.attrs | {"seed": drawn[node]}
-                run.give(node, run.repeat(seeded))
-            else:
-                run.repeat(node)
-        return run
+        run = Interpreter(dict(zip(arguments(self.graph), xs, strict=True)))
+        drawn = dict(zip(self.random, seeds, strict=True)) if seeds else {}
+
+        def step(node: Node) -> Tensor:
+            return run.repeat(node, changes={"seed": drawn[node]} if node in drawn else None)
+
+        return run.run([*self.graph.leaves, *self.graph.nodes], step)
 
     def __repr__(self) -> str:
         return f"<{len(self.graph.nodes)} compiled nodes>"
@@ -124,6 +114,7 @@ class Code:
         self.watched = [place for place, node in enumerate(ends) if owner[node] in read]
         self._kept = {self._places[node] for node in needed}
         self.unread = [p for p in range(len(given), len(ends)) if p not in self._kept]
+        self.ragged = [place for place, node in enumerate(given) if node.spec.lod_level]
         changing = set(map(id, program.buffers))
         first = len(graph.inputs)
         self.changing = [i for i, x in enumerate(program.leaves, first) if id(x) in changing]

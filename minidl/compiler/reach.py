@@ -11,8 +11,9 @@ from functools import lru_cache, partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
+from minidl import engine
 from minidl.core.features.source import is_ours
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor
 from minidl.nn.module import Module
 
 MOST_STEPS = 5  # from the function to a value; going from a Module to its layers is free
@@ -53,7 +54,7 @@ def _references(holder: Any) -> Iterator[tuple[Any, Read | None]]:
     elif isinstance(holder, partial):
         yield from ((part, None) for part in (holder.func, holder.args, holder.keywords))
     elif isinstance(holder, Tensor):
-        yield holder._grad, partial(getattr, holder, "_grad")
+        yield engine.grad_of(holder), partial(engine.grad_of, holder)
     elif isinstance(holder, list | tuple):
         if len(holder) <= MOST_ITEMS:
             yield from ((item, None) for item in holder)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from minidl.compiler.fusion.grouping import find_groups
 from minidl.compiler.fusion.meta_op import fused
 from minidl.compiler.graphs import bytes_of
-from minidl.core.node import Node
+from minidl.engine import Node
 from minidl.graph.graph import Graph
 
 _MOST_LINES = 12  # of any one list, in print

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from minidl.compiler.graphs import altered, handle
+from minidl import engine
+from minidl.compiler.graphs import altered
 from minidl.compiler.passes.dead_code import dead_code
 from minidl.core.errors import ArgumentError
-from minidl.core.node import Node, Update
-from minidl.core.state import Tape, using
-from minidl.core.tensor import Tensor
+from minidl.engine import Node, Tensor, Update
 from minidl.graph.graph import Graph
 from minidl.graph.naming import Unique
 
@@ -30,31 +29,28 @@ def rewrite(graph: Graph, rule: Callable[[Node, New], Tensor | None]) -> Graph:
     ['exp']
     """
     became: dict[Node, Node] = {node: node for node in (*graph.inputs, *graph.leaves)}
-    unique, tape = Unique(str(node.name) for node in (*became, *graph.nodes)), Tape(symbolic=True)
+    unique = Unique(str(node.name) for node in (*became, *graph.nodes))
 
     def new(x: Any) -> Any:
-        return handle(became[x]) if isinstance(x, Node) else x
+        return engine.tensor_for(became[x]) if isinstance(x, Node) else x
 
-    with using(tape=tape, expanding=False, differentiating=None):
+    with engine.taping(expanding=False, differentiating=None) as tape:
         for node in graph.nodes:
             start = len(tape.nodes)
-            # Whatever the rule makes is credited to this node's line and layer.
-            with using(repeating=node, layer=node.layer, grad_enabled=node.differentiable):
+            with engine.in_place_of(node):
                 replacement = rule(node, new)
             if replacement is None:
-                inputs = tuple(became[x] if isinstance(x, Node) else x for x in node.inputs)
-                became[node] = node.twin(inputs)
+                became[node] = node.copy(node.inputs_in(became))
                 tape.nodes.append(became[node])
             else:
                 became[node] = _checked(replacement, node).node
-                became[node].name = became[node].name or node.name
+                engine.annotate(became[node], name=became[node].name or node.name)
             for made in tape.nodes[start:]:
-                made.name = made.name or unique(made.op.name)
-                made.saved, made.is_copy, made.gradient_of = None, True, node.gradient_of
+                engine.hand_to_graph(made, made.name or unique(made.op.name), node.gradient_of)
     updates = [Update(buffer, became[node]) for buffer, node in graph.updates]
     result = dead_code(altered(graph, tape.nodes, [became[x] for x in graph.outputs], updates))
     for leaf in result.leaves:
-        leaf.name = leaf.name or unique("constant")
+        engine.annotate(leaf, name=leaf.name or unique("constant"))
     return result
 
 

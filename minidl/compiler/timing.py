@@ -8,9 +8,7 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
-from minidl.core.op import Op
-from minidl.core.state import state, using
-from minidl.core.tensor import Tensor
+from minidl.engine import Op, Tensor, state, using
 
 
 class Stopwatch:

@@ -52,6 +52,12 @@ class NoValueError(MinidlError, RuntimeError):
     """Python asked for a number that will only exist once data arrives."""
 
 
+class UnknownOpError(MinidlError, KeyError):
+    """A name that is not in the registry."""
+
+    __str__ = Exception.__str__  # KeyError would show the sentence in quotes
+
+
 class MistakeWarning(UserWarning):
     """Code that runs, but very likely does not do what was meant."""
 

@@ -1,74 +1,37 @@
-"""The graph: each Node records one op that ran, and points back at the nodes it read.
+"""The graph: each Node records one op that ran, and points back at the nodes that it read.
 
 Arrows only ever point backwards in time, so there are no cycles, dropping the last tensor frees
-its whole history, and sorting nodes by their clock stamp puts them in running order.
+its whole history, and sorting nodes by their clock stamp puts them in running order. What a node
+computes never changes. To have it compute something else, make a copy.
 """
 
 from __future__ import annotations
 
 import copy
 import weakref
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
+from minidl.core.features.dtypes import DType
+from minidl.core.features.fields import NodeFields
 from minidl.core.features.source import Location, Site, locate
+from minidl.core.spec import Shape, Spec
 from minidl.core.state import tick
 
 if TYPE_CHECKING:
-    from minidl.core.features.dtypes import DType
-    from minidl.core.features.lod import LoD
     from minidl.core.features.runtime_attributes import Mode
-    from minidl.core.features.sizes import Size
     from minidl.core.op import Op
-    from minidl.core.spec import Shape, Spec
     from minidl.core.tensor import Tensor
 
 
-class Scope:
-    """One call of a Module, inside the call that made it."""
-
-    __slots__ = ("module", "parent", "pins")
-
-    def __init__(self, module: Any, parent: Scope | None) -> None:
-        self.module, self.parent = module, parent
-        # The modes that Python code has branched on. One record serves the whole outermost call.
-        self.pins: dict[Mode, bool] = parent.pins if parent else {}
-
-    def chain(self) -> list[Scope]:
-        """The calls of Modules that lead here, outermost first."""
-        scopes: list[Scope] = []
-        scope: Scope | None = self
-        while scope is not None:
-            scopes += [] if scope.module is None else [scope]
-            scope = scope.parent
-        return scopes[::-1]
-
-
-class Update(NamedTuple):
-    """State that a graph changes: after each run, `buffer` holds the value of `node`."""
-
-    buffer: Tensor
-    node: Node
-
-
-class Node:
+class Node(NodeFields):
     """One op applied to its inputs. An input is a Node, a Python number, or None if left out."""
 
-    name: str | None = None  # chosen with `.named`, or given by the Graph that owns the node
-    label: str | None = None  # the name of the graph node that this one is a run of
-    is_late = False  # an attribute is only known when a graph runs
-    is_copy = False  # owned by a Graph
-    site: Site | None = None
-    layer: Scope | None = None
-    lod: LoD = ()
-    differentiable = True  # false under no_grad
     wanted: tuple[int, ...] = ()  # the positions of the inputs that want a gradient
     saved: list[Any] | None = None  # the inputs, then the output, where a gradient rule needs them
-    assumes: tuple[tuple[Size, Size], ...] = ()  # sizes that must prove equal when data arrives
-    updates: tuple[Update, ...] = ()
-    gradient_of: Node | None = None  # on a backward program's nodes: whose rule made this one
-    hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None
-    retained: Callable[[], Tensor | None] | None = None  # the tensor whose .grad is to be filled
+    site: Site | None = None  # the place in the learner's code that called the op
+    layer: Scope | None = None  # the call of a Module that it ran in
+    name: str | None = None  # chosen with `.named`, or given by the Graph that owns the node
 
     def __init__(self, op: Op, inputs: tuple[Any, ...], attrs: dict[str, Any], spec: Spec) -> None:
         self.op = op
@@ -93,49 +56,63 @@ class Node:
     def location(self) -> Location | None:
         return self.site and locate(self.site)
 
-    def twin(self, inputs: tuple[Any, ...]) -> Node:
-        """A copy that reads other nodes, and holds nothing from any particular run."""
-        twin = copy.copy(self)
-        twin.inputs, twin.order, twin.is_copy = inputs, tick(), True
-        twin.saved, twin.updates, twin.hooks = None, (), None
-        return twin
+    def inputs_in(self, table: Mapping[Node, Any]) -> list[Any]:
+        """The inputs, with each node among them replaced by what the table has for it."""
+        return [table[x] if isinstance(x, Node) else x for x in self.inputs]
+
+    def copy(self, inputs: Iterable[Any] = (), **changes: Any) -> Self:
+        """A node like this one that reads other nodes, and holds nothing from any one run."""
+        new = copy.copy(self)
+        fresh = {"order": tick(), "is_copy": True, "saved": None, "updates": (), "hooks": None}
+        vars(new).update(fresh | changes, inputs=tuple(inputs))
+        return new
 
     def __repr__(self) -> str:
         return f"<{self.name + ' = ' if self.name else ''}{self.op.name} {self.shape}>"
 
 
 class Leaf(Node):
-    """Where a graph starts: a parameter, a batch of data or an Input. It has no op.
-
-    The leaf holds its tensor and the tensor only remembers its leaf weakly, to avoid a cycle.
-    """
-
-    kept = False  # a traced graph reads this tensor, so never let go of it
+    """Where a graph starts: a weight, a batch of data or a graph's argument. It has no op."""
 
     def __init__(self, tensor: Tensor) -> None:
         self.inputs, self.attrs, self.spec, self.order = (), {}, tensor.spec, tick()
         self.name, self.lod, self.hooks = tensor.name, tensor._lod, tensor._hooks
+        self.hold(tensor)
+
+    def hold(self, tensor: Tensor) -> None:
         self.retained = weakref.ref(tensor)
-        self._held: Tensor | None = tensor
+        self._held: Tensor | None = tensor  # keeps it alive, until backward lets go of a batch
 
     @property
     def tensor(self) -> Tensor | None:
         """None once the leaf has let go and nobody else holds the tensor."""
         return self.retained() if self.retained else None
 
-    def twin(self, inputs: tuple[Any, ...]) -> Node:
-        twin = cast(Leaf, super().twin(inputs))
-        twin._held = self.tensor
-        return twin
-
-    def let_go(self) -> None:
-        self._held = self._held if self.kept else None
-
-    def hold(self, tensor: Tensor) -> None:
-        self._held, self.retained = tensor, weakref.ref(tensor)
+    def copy(self, inputs: Iterable[Any] = (), **changes: Any) -> Self:
+        return super().copy(_held=self.tensor, **changes)
 
     def __repr__(self) -> str:
         return f"<{self.name or 'leaf'} {self.shape}>"
+
+
+class Scope:
+    """One call of a Module, inside the call that made it."""
+
+    __slots__ = ("module", "parent", "pins")
+
+    def __init__(self, module: Any, parent: Scope | None) -> None:
+        self.module, self.parent = module, parent
+        # For tracing: the train-or-eval modes that an `if` has read, in the whole outermost call.
+        self.pins: dict[Mode, bool] = parent.pins if parent else {}
+
+    def chain(self) -> list[Scope]:
+        """The calls of Modules that lead here, outermost first."""
+        scopes: list[Scope] = []
+        scope: Scope | None = self
+        while scope is not None:
+            scopes += [] if scope.module is None else [scope]
+            scope = scope.parent
+        return scopes[::-1]
 
 
 def ancestors(roots: Iterable[Node], since: int = 0) -> list[Node]:

@@ -1,7 +1,8 @@
 """An op: a NumPy kernel, a shape rule, and one gradient rule for each input.
 
 That one definition is all that eager code, graphs, the compiler, the pictures and the tests know
-about it. The kernel's signature says what is an input (before the `/`) and what is an attribute.
+about it. ops/arithmetic.py has short examples. The kernel's signature says what is an *input* (a
+tensor, before the `/`) and what is an *attribute* (a setting, such as an axis).
 """
 
 from __future__ import annotations
@@ -9,19 +10,19 @@ from __future__ import annotations
 import enum
 import functools
 import inspect
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, TypeVar, cast, get_origin, overload
-
-import numpy as np
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar, get_origin, overload
 
 from minidl.core.apply import apply
-from minidl.core.errors import ArgumentError, did_you_mean
+from minidl.core.errors import ArgumentError, UnknownOpError, did_you_mean
 from minidl.core.features import dtypes as dt
-from minidl.core.features.attributes import REQUIRED, Attribute
-from minidl.core.features.describe import describe
+from minidl.core.features.arguments import call_any_way, flat_inputs
+from minidl.core.features.attributes import Attribute
+from minidl.core.features.describe import describe, signature_of
 from minidl.core.features.display import Displayable
+from minidl.core.features.fields import OpFields
 from minidl.core.features.source import is_ours
-from minidl.core.registry import functions, registry, respelled, with_operands
+from minidl.core.plan import Plan
 from minidl.core.spec import Spec
 from minidl.core.tensor import Tensor
 
@@ -29,7 +30,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Family(enum.Enum):
-    """How an op walks over memory, which is all that fusion needs to know."""
+    """How an op walks over memory, which tells the compiler what it can run in one pass."""
 
     SCALAR = "scalar"  # each element with one number: x * 2
     TRANSFORM = "transform"  # each element alone: tanh(x)
@@ -45,7 +46,7 @@ class Family(enum.Enum):
 
 
 class Slot(NamedTuple):
-    """One input of an op. Only the last can be a list."""
+    """One input in the kernel's signature. Only the last can be a list, as concat's is."""
 
     name: str
     kind: Literal["single", "list", "optional"]
@@ -63,7 +64,7 @@ class Rule(NamedTuple):
     needs: tuple[Need, ...]
 
 
-class Op(Displayable):
+class Op(OpFields, Displayable):
     """A registered operation. Calling it runs it on tensors. Make one with `@md.op`."""
 
     def __init__(
@@ -82,25 +83,18 @@ class Op(Displayable):
         random: bool = False,
         constant: Sequence[str] = (),
         flops: Callable[..., Any] | None = None,
+        **facts: Any,
     ) -> None:
         functools.update_wrapper(self, kernel)
-        self.name = name or kernel.__name__
+        OpFields.__init__(self, **facts)
+        self.name, self.builtin = name or kernel.__name__, is_ours(kernel.__code__)
         self.kernel, self.infer, self.family, self.flops = kernel, infer, family, flops
         self.dtypes, self.promote, self.selectors = tuple(dtypes), promote, tuple(selectors)
-        self.view, self.random, self.constant = view, random, (*constant, *selectors)
-        self.fresh = fresh
-        self.builtin = is_ours(kernel.__code__)
-        self.run = np.errstate(all="ignore")(kernel)  # inf and NaN are answers, as in PyTorch
-        self.rules: dict[int, Rule] = {}  # by the position of the input's slot
-        self.plain: Callable[..., Tensor] | None = None
-        self.accumulation: Any = None  # for a reduction: how to compute it block by block
-        # For an op that takes a part: add its gradient into (whole, part, **attributes), in place.
-        self.add_back: Callable[..., None] | None = None
-        self.always_recorded = False  # even in eager code, and with no input that wants a gradient
-        # Keywords that the kernel lacks, such as add's alpha, and the function that takes each.
-        self.extras: dict[str, Callable[..., Tensor]] = {}
-        self.suspicions: list[Callable[..., Any]] = []
-        self.plans: dict[Any, Any] = {}  # what `apply` has worked out, by input specs
+        self.view, self.fresh, self.random = view, fresh, random
+        self.constant = (*constant, *selectors)
+        self.rules: dict[int, Rule] = {}  # by the place of the input in the kernel's signature
+        self.plain: Callable[..., Tensor] | None = None  # see `definition`
+        self.plans: dict[tuple[Any, ...], Plan] = {}  # the cache of plan.py
         self._read_signature(kernel)
         self.lod_rule = self._rule(lod) if lod else None
 
@@ -114,69 +108,20 @@ class Op(Displayable):
         if any(slot.kind == "list" for slot in self.inputs[:-1]):
             raise ArgumentError(f"{self.name}: only the last input can be a list.")
         self.takes_list = bool(inputs) and self.inputs[-1].kind == "list"
+        # A kernel for ragged data may also ask how an input's rows are grouped, as `x_lod`.
         lods = {f"{slot.name}_lod": self._where(i) for i, slot in enumerate(self.inputs)}
         rest = parameters[len(inputs) :]
         self.reads_lod = {p.name: lods[p.name] for p in rest if p.name in lods}
         self.attributes = {p.name: Attribute.of(p) for p in rest if p.name not in lods}
 
     def __call__(self, *args: Any, **keywords: Any) -> Tensor:
-        count = len(self.inputs)
-        if len(args) != count or (keywords and not keywords.keys() <= self.attributes.keys()):
-            if "out" in keywords:
-                return cast(Tensor, functions["compute_into"](self, *args, **keywords))
-            if extra := keywords.keys() & self.extras.keys():
-                return self.extras[min(extra)](*args, **keywords)
-            args, keywords = self._bind(args, keywords)
-        if self.takes_list:
-            if not isinstance(args[-1], list | tuple):
-                raise ArgumentError(
-                    f"{self.name} takes a list of tensors, as in {self.name}([a, b]), "
-                    f"not a {type(args[-1]).__name__}."
-                )
-            args = (*args[:-1], *args[-1])
-        return apply(self, args, keywords)
+        if len(args) != len(self.inputs) or (
+            keywords and not keywords.keys() <= self.attributes.keys()
+        ):
+            return call_any_way(self, args, keywords)  # by keyword, left out, or spelled otherwise
+        return apply(self, flat_inputs(self, args) if self.takes_list else args, keywords)
 
-    def pair(self, a: Any, b: Any) -> Tensor:
-        """What an arithmetic operator calls. It has no arguments to sort out."""
-        return apply(self, (a, b), {})
-
-    def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        """Sort the arguments of a call into inputs and attributes."""
-        count = len(self.inputs)
-        if not keywords.keys() <= self.attributes.keys():
-            args = with_operands(args, keywords, self.attributes | dict(self.inputs))
-            keywords = respelled(keywords, self.attributes)
-        for slot in self.inputs[len(args) :]:
-            if slot.name not in keywords and slot.kind != "optional":
-                raise ArgumentError(f"{self.name} is missing its input {slot.name!r}.")
-            args = (*args, keywords.pop(slot.name, None))
-        if len(args) > count:
-            named = dict(zip(self.attributes, args[count:], strict=False))
-            if len(args) > count + len(named) or named.keys() & keywords:
-                raise ArgumentError(f"Too many arguments for {self.signature}.")
-            keywords = named | keywords
-        return args[:count], keywords
-
-    def checked_attributes(self, given: dict[str, Any]) -> dict[str, Any]:
-        """Every attribute, in the kernel's order, with defaults filled in."""
-        if unknown := given.keys() - self.attributes.keys():
-            name = min(unknown)
-            hint = did_you_mean(name, self.attributes)
-            raise ArgumentError(f"{self.signature} has no argument {name!r}.{hint}")
-        for name, attribute in self.attributes.items():
-            if name not in given and attribute.default is REQUIRED:
-                raise ArgumentError(f"{self.signature} needs the argument {name!r}.")
-        return {
-            n: a.checked(given[n]) if n in given else a.default for n, a in self.attributes.items()
-        }
-
-    def grouped(self, flat: Sequence[Any]) -> Sequence[Any]:
-        """A node keeps its inputs in one flat tuple. Kernels and rules see a list input whole."""
-        last = len(self.inputs) - 1
-        return (*flat[:last], list(flat[last:])) if self.takes_list else flat
-
-    def slot_of(self, position: int) -> int:
-        return min(position, len(self.inputs) - 1)
+    apply = apply  # so `op.apply(inputs, attrs)`, for a caller whose arguments need no sorting
 
     def gradient(self, input_name: str) -> Callable[[F], F]:
         """Decorate the rule that hands a gradient to one input.
@@ -196,22 +141,6 @@ class Op(Displayable):
 
         return add
 
-    def definition(self, plain: F) -> F:
-        """Decorate the same op written in simpler ops, for reading and for higher derivatives."""
-        self.plain = plain
-        self.plans.clear()
-        return plain
-
-    def suspicion(self, examine: F) -> F:
-        """Decorate a look-out for a likely mistake. It is asked once for each set of specs and
-        attributes, and returns None, or a function to call with the inputs of every such call."""
-        self.suspicions.append(examine)
-        self.plans.clear()
-        return examine
-
-    def _where(self, slot: int) -> int | slice:
-        return slice(slot, None) if self.inputs[slot].kind == "list" else slot
-
     def _rule(self, body: Callable[..., Any]) -> Rule:
         offered = {name: Need("attribute", name) for name in self.attributes}
         for index, slot in enumerate(self.inputs):
@@ -229,14 +158,31 @@ class Op(Displayable):
             )
         return Rule(body, tuple(offered[name] for name in asked))
 
+    def definition(self, plain: F) -> F:
+        """Decorate the same op written in simpler ops, for reading and for higher derivatives."""
+        self.plain = plain
+        self.plans.clear()
+        return plain
+
+    # A node keeps its inputs in one flat tuple, by *position*. A list input takes several.
+
+    def grouped(self, flat: Sequence[Any]) -> Sequence[Any]:
+        """The inputs as kernels and rules see them, with a list input whole."""
+        last = len(self.inputs) - 1
+        return (*flat[:last], list(flat[last:])) if self.takes_list else flat
+
+    def slot_of(self, position: int) -> int:
+        return min(position, len(self.inputs) - 1)
+
+    def name_of(self, position: int) -> str:
+        return self.inputs[self.slot_of(position)].name
+
+    def _where(self, slot: int) -> int | slice:
+        return slice(slot, None) if self.inputs[slot].kind == "list" else slot
+
     @property
     def signature(self) -> str:
-        inputs = [f"{s.name}=None" if s.kind == "optional" else s.name for s in self.inputs]
-        attributes = [
-            name if a.default is REQUIRED else f"{name}={a.default!r}"
-            for name, a in self.attributes.items()
-        ]
-        return f"{self.name}({', '.join(inputs + attributes)})"
+        return signature_of(self)
 
     def __repr__(self) -> str:
         return str(describe(self))
@@ -251,10 +197,51 @@ def _slot_kind(parameter: inspect.Parameter) -> Literal["single", "list", "optio
     return "optional" if parameter.default is None else "single"
 
 
+class Registry(Mapping[str, Op]):
+    """A mapping of every op by name."""
+
+    def __init__(self) -> None:
+        self._ops: dict[str, Op] = {}
+
+    def add(self, op: Op) -> None:
+        """A learner's op replaces an earlier one of theirs, so a cell can be run again."""
+        if op.name in self._ops and self._ops[op.name].builtin:
+            raise ArgumentError(
+                f"{op.name!r} is a built-in op. Give yours another name, such as my_{op.name}."
+            )
+        self._ops[op.name] = op
+
+    def __getitem__(self, name: str) -> Op:
+        if name not in self._ops:
+            raise UnknownOpError(f"There is no op {name!r}.{did_you_mean(str(name), self)}")
+        return self._ops[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self._ops))
+
+    def __len__(self) -> int:
+        return len(self._ops)
+
+    def __repr__(self) -> str:
+        return f"{len(self)} ops: {', '.join(self)}"
+
+
+registry = Registry()
+
+
+class Decorator(Protocol):
+    """What `op(**options)` is."""
+
+    @overload
+    def __call__(self, kernel: Callable[..., Any], /) -> Op: ...
+    @overload
+    def __call__(self, **options: Any) -> Decorator: ...
+
+
 @overload
 def op(kernel: Callable[..., Any], /, **options: Any) -> Op: ...
 @overload
-def op(**options: Any) -> Callable[[Callable[..., Any]], Op]: ...
+def op(**options: Any) -> Decorator: ...
 def op(kernel: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Turn a NumPy function into an op, and register it. Every option may be left out.
 
@@ -270,11 +257,12 @@ def op(kernel: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     random     the kernel has a `seed` attribute, drawn anew for each run.
     flops      (result's spec, *specs, **attributes) -> the count of arithmetic operations.
     name       if not the function's own.
+
+    Any other option is a fact for the pictures and diagnoses, such as `symbol="*"` or
+    `activation=True`. docs/contributing.md lists them.
     """
-    if kernel is None:
-        return lambda kernel: op(kernel, **options)
+    if kernel is None:  # with options only: a decorator, which can be given more of them
+        return functools.partial(op, **options)
     result = Op(kernel, **options)
     registry.add(result)
-    if result.builtin:
-        functions.setdefault(result.name, result)
     return result

@@ -1,112 +1,124 @@
-"""What can be worked out about a call before any data is touched: the checks, the dtype casts,
-the result's spec, and what the gradient rules will need. `apply` does this once and caches it."""
+"""A plan: all that can be decided about a call before any number is touched.
+
+That is the checks, the result's spec, what the gradient rules will need, and which features the
+call needs. A training loop makes the same few kinds of call again and again, so plans are cached.
+
+To add a feature, give it a file in features/, and choose it here in one of three ways:
+
+    instead   it takes the whole call over, as converting the inputs does      see `make_plan`
+    compute   it wraps the kernel, as timing does                              see `_compute`
+    extras    it runs once the result has its node, as a warning does          see `_extras`
+
+Whatever that choice depends on must be in the key that `plan_for` makes.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from minidl.core.errors import ArgumentError, DTypeError
 from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.runtime_attributes import late_parts
+from minidl.core.features import gradient_cuts, kernels, lod, operands, tracing, views, warnings
+from minidl.core.features.attributes import attribute_key, checked_attributes
+from minidl.core.features.runtime_attributes import has_runtime_parts
 from minidl.core.features.sizes import Size
+from minidl.core.rules import infer_spec
 from minidl.core.spec import Spec
+from minidl.core.state import state
 from minidl.core.tensor import Tensor
 
 if TYPE_CHECKING:
     from minidl.core.op import Op
 
+Compute: TypeAlias = Callable[["Op", "Plan", Sequence[Any], dict[str, Any]], Tensor]
+Extra: TypeAlias = Callable[["Op", "Plan", Sequence[Any], dict[str, Any], Tensor], None]
+
+_MOST_PLANS = 512  # for each op
+
 
 @dataclass(slots=True)
 class Plan:
-    attrs: dict[str, Any]
-    spec: Spec | None  # None if the op has no shape rule
-    casts: dict[int, dt.DType]  # inputs that must first become tensors of this dtype
-    late: bool  # an attribute will only be known when a graph runs
-    ragged: bool
-    assumes: tuple[tuple[Size, Size], ...]
-    wanted: tuple[int, ...]  # the inputs that will get a gradient
-    saves: tuple[int, ...]  # the inputs that their rules need; -1 is the output
-    has_gradient_input: bool
-    expand: bool  # the gradient goes through the op's plain definition
-    warnings: list[Callable[..., None]]
+    attrs: dict[str, Any]  # checked, with the defaults filled in
+    spec: Spec | None = None  # the result's. None if the op has no shape rule.
+    assumes: tuple[tuple[Size, Size], ...] = ()  # unknown sizes that the shape rule took as equal
+    wanted: tuple[int, ...] = ()  # the positions of the inputs that will get a gradient
+    saves: tuple[int, ...] = ()  # the positions of those that their rules need; -1 is the output
+    records: bool = False  # whether the result gets a node
+    random: bool = False  # whether the kernel must be handed a seed
+    instead: Compute | None = None
+    compute: Compute = kernels.run_kernel
+    extras: tuple[Extra, ...] = ()
+
+
+def plan_for(op: Op, inputs: Sequence[Any], attrs: dict[str, Any]) -> Plan:
+    """The plan for this call, from the op's cache if a call like it has been seen."""
+    tape, is_forward = state.tape, state.differentiating is None
+    key: list[Any] = [
+        state.grad_enabled,
+        state.expanding,
+        not state.observers,
+        tape and tape.symbolic,
+        is_forward,
+    ]
+    for x in inputs:
+        if isinstance(x, Tensor):
+            if x._origin is not None:  # a view must first catch up with any edit of its base
+                views.refresh(x)
+            key += (x.spec, x._requires_grad, x._array is None, x._from_parameters)
+        else:
+            key.append(type(x))
+    if attrs:
+        key += (*attrs, *map(attribute_key, attrs.values()))
+    try:
+        return op.plans[tuple(key)]
+    except (KeyError, TypeError):  # TypeError: an attribute that cannot be hashed
+        pass
+    plan = make_plan(op, inputs, attrs)
+    if plan.spec is None or plan.spec.is_known:  # an unknown size needs a new name each time
+        if len(op.plans) >= _MOST_PLANS:
+            op.plans.clear()
+        with suppress(TypeError):
+            op.plans[tuple(key)] = plan
+    return plan
 
 
 def make_plan(op: Op, inputs: Sequence[Any], given: dict[str, Any]) -> Plan:
-    attrs = op.checked_attributes(given)
-    specs, casts = _promoted(op, inputs)
-    with rules.assumptions() as assumed:
-        spec = op.infer(*op.grouped(specs), **attrs) if op.infer else None
-    if op.infer:
-        if not isinstance(spec, Spec):
-            raise ArgumentError(f"Its shape rule must return an md.Spec, not {spec!r}.")
-        spec = Spec(tuple(spec.shape), dt.as_dtype(spec.dtype), spec.lod_level)
-    wanted = tuple(
+    if not all(map(operands.is_operand, inputs)):  # a list or a NumPy array, say
+        return Plan({}, instead=operands.convert_first)
+    attrs = checked_attributes(op, given)
+    specs, casts = operands.promoted(op, inputs)
+    plan = Plan(attrs, *infer_spec(op, specs, attrs))
+    plan.wanted = _wanted(op, inputs, plan.spec) if state.grad_enabled else ()
+    slots = {op.slot_of(position) for position in plan.wanted}
+    if casts:  # the inputs differ in dtype
+        plan.instead = partial(operands.cast_first, casts)
+    elif op.plain and state.expanding and not slots <= op.rules.keys():  # a rule is missing
+        plan.instead = kernels.run_definition
+    else:
+        tensors = [x for x in inputs if isinstance(x, Tensor)]
+        no_data = tracing.is_tracing() or any(x.is_symbolic for x in tensors)
+        no_data = no_data or has_runtime_parts(attrs)
+        plan.saves, plan.random = _saves(op, slots, len(inputs)), op.random and not no_data
+        plan.records = bool(plan.wanted) or tracing.needs_node(op, tensors, no_data)
+        plan.compute = _compute(op, plan, specs, no_data)
+        plan.extras = tuple(_extras(op, plan, specs, tensors, no_data))
+    return plan
+
+
+def _wanted(op: Op, inputs: Sequence[Any], result: Spec | None) -> tuple[int, ...]:
+    if result is not None and result.dtype not in dt.INEXACT:  # a whole number has no slope
+        return ()
+    return tuple(
         position
         for position, x in enumerate(inputs)
-        if isinstance(x, Tensor) and x.requires_grad and _slot(op, position) not in op.constant
-    )
-    if spec is not None and spec.dtype not in dt.INEXACT:
-        wanted = ()
-    slots = {op.slot_of(position) for position in wanted}
-    suspected = (examine(*op.grouped(specs), **attrs) for examine in op.suspicions)
-    return Plan(
-        attrs=attrs,
-        spec=spec,
-        casts=casts,
-        late=bool(list(late_parts(tuple(attrs.values())))),
-        ragged=bool(op.reads_lod or any(s and s.lod_level for s in (spec, *specs))),
-        assumes=tuple(assumed),
-        wanted=wanted,
-        saves=_needed(op, slots, len(inputs)),
-        has_gradient_input=any(isinstance(x, Tensor) and x.requires_grad for x in inputs),
-        expand=op.plain is not None and not slots <= op.rules.keys(),
-        warnings=[warn for warn in suspected if warn],
+        if isinstance(x, Tensor) and x.requires_grad and op.name_of(position) not in op.constant
     )
 
 
-def _slot(op: Op, position: int) -> str:
-    return op.inputs[op.slot_of(position)].name
-
-
-def _promoted(op: Op, inputs: Sequence[Any]) -> tuple[list[Spec | None], dict[int, dt.DType]]:
-    """The inputs' specs as the kernel will see them, and the casts that make them so."""
-    specs: list[Any] = [_spec(op, position, x) for position, x in enumerate(inputs)]
-    data = [i for i, spec in enumerate(specs) if spec and _slot(op, i) not in op.selectors]
-    tensors = [i for i in data if isinstance(inputs[i], Tensor)]
-    if data and (op.promote or len(tensors) < len(data)):
-        common = dt.result_type(
-            [specs[i].dtype for i in tensors if specs[i].shape],
-            [specs[i].dtype for i in tensors if not specs[i].shape],
-            [specs[i].dtype for i in data if not isinstance(inputs[i], Tensor)],
-        )
-        if op.promote == "float" and common not in dt.INEXACT:
-            common = dt.float32
-        for i in data if op.promote else set(data) - set(tensors):
-            specs[i] = specs[i]._replace(dtype=common)
-    for i in data:
-        if specs[i].dtype not in op.dtypes:
-            raise DTypeError(f"It takes {dt.names(op.dtypes)}, not {specs[i].dtype}.")
-    # Beside a tensor in an elementwise op, a Python number stays one: NumPy lets it adapt.
-    stays_number = set(data) if tensors and op.family.is_elementwise else set()
-    return specs, {
-        i: spec.dtype
-        for i, (x, spec) in enumerate(zip(inputs, specs, strict=True))
-        if (x.dtype != spec.dtype if isinstance(x, Tensor) else spec and i not in stays_number)
-    }
-
-
-def _spec(op: Op, position: int, x: Any) -> Spec | None:
-    if x is None:
-        if op.inputs[op.slot_of(position)].kind != "optional":
-            raise ArgumentError(f"Its input {_slot(op, position)!r} is None, not a tensor.")
-        return None
-    return x.spec if isinstance(x, Tensor) else Spec((), dt.OF_SCALAR[type(x)])
-
-
-def _needed(op: Op, slots: set[int], count: int) -> tuple[int, ...]:
+def _saves(op: Op, slots: set[int], count: int) -> tuple[int, ...]:
     positions: set[int] = set()
     for slot in slots & op.rules.keys():
         for kind, where in op.rules[slot].needs:
@@ -115,15 +127,30 @@ def _needed(op: Op, slots: set[int], count: int) -> tuple[int, ...]:
     return tuple(positions)
 
 
-def attribute_key(value: Any) -> Any:
-    """A cache key for an attribute. In Python 1 == 1.0 == True, so the type goes in too."""
-    kind = type(value)
-    if kind is int or kind is str or value is None:
-        return value
-    if kind is tuple or kind is list:
-        return tuple([item if type(item) is int else attribute_key(item) for item in value])
-    if kind is slice:  # slices hash only from Python 3.12
-        return kind, attribute_key((value.start, value.stop, value.step))
-    if kind is float or kind is complex:  # 0.0 == -0.0
-        return kind, repr(value)
-    return kind, value
+def _compute(op: Op, plan: Plan, specs: list[Spec | None], no_data: bool) -> Compute:
+    """The kernel, inside each feature that wraps it."""
+    compute: Compute = tracing.without_data if no_data else kernels.run_kernel
+    if not no_data and lod.is_ragged(op, [plan.spec, *specs]):
+        compute = partial(lod.among_sequences, compute)
+    if not no_data and state.observers:
+        compute = partial(kernels.observed, compute)
+    if op.view:
+        compute = partial(views.as_view, compute)
+    return compute
+
+
+def _extras(
+    op: Op, plan: Plan, specs: list[Spec | None], tensors: list[Tensor], no_data: bool
+) -> Iterator[Extra]:
+    if plan.wanted and plan.spec is None:
+        yield kernels.check_has_slope
+    if plan.records and lod.is_ragged(op, [plan.spec, *specs]):
+        yield lod.note_on_node
+    if no_data or state.tape:
+        yield tracing.note_for_graph
+    if plan.records and tracing.are_parameters(tensors):
+        yield tracing.note_from_parameters
+    if state.differentiating is None:  # the learner's own code, and not a gradient rule
+        if any(x.requires_grad for x in tensors) and not (plan.wanted and plan.spec):
+            yield gradient_cuts.note_if_cut
+        yield from warnings.checks_for(op, plan, specs)

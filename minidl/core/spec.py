@@ -1,4 +1,8 @@
-"""Everything about a tensor except its numbers. Shape rules work on this alone."""
+"""A Spec: everything about a tensor except its numbers.
+
+Every op has a *shape rule*, which gives its result's spec from those of its inputs. So a call can
+be checked, and a whole model's shapes worked out, before anything is computed.
+"""
 
 import math
 from typing import Any, NamedTuple, TypeAlias
@@ -6,8 +10,10 @@ from typing import Any, NamedTuple, TypeAlias
 from minidl.core.features.dtypes import DType, float32
 from minidl.core.features.sizes import Unknown
 
-# Each size is an int or an Unknown. Any, because nearly all code treats the two alike.
+# Each size is an int or, in a graph that waits for its data, an Unknown such as "batch".
 Shape: TypeAlias = tuple[Any, ...]
+# For ragged data only: the offsets at which the rows divide into sequences. See features/lod.py.
+LoD: TypeAlias = tuple[tuple[int, ...], ...]
 
 
 class Spec(NamedTuple):

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections import deque
+from collections.abc import Callable
+from contextlib import ContextDecorator
+from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
-    from minidl.core.node import Node, Scope, Update
+    from minidl.core.features.gradient_cuts import Cut
+    from minidl.core.features.tracing import Tape
+    from minidl.core.node import Node, Scope
     from minidl.core.tensor import Tensor
 
 # One clock stamps tensors, nodes and edits. Sorting nodes by it gives a running order, and an edit
@@ -18,40 +20,57 @@ if TYPE_CHECKING:
 tick = itertools.count(1).__next__
 
 
-@dataclass
-class Tape:
-    """While a tape runs, every op is recorded, whether or not it needs a gradient."""
-
-    symbolic: bool  # tracing: work out shapes, and compute nothing
-    started: int = field(default_factory=tick)
-    nodes: list[Node] = field(default_factory=list)
-    updates: list[Update] = field(default_factory=list)
-    captured: dict[Node, Tensor] = field(default_factory=dict)  # computed before the tape began
-    fixes_modes: bool = False  # md.compile traces once for each mode, so layers may branch on it
-
-
 class State(threading.local):
     def __init__(self) -> None:
-        self.grad_enabled = True
-        self.expanding = True  # may an op without gradient rules be run as its plain definition?
-        self.tape: Tape | None = None
+        self.grad_enabled = True  # false inside no_grad
         self.layer: Scope | None = None  # the call of a Module that is under way
         self.differentiating: Node | None = None  # the node whose gradient rule is running
+        self.open_blocks: list[tuple[using, dict[str, Any]]] = []  # each with what it replaced
+
+        # The rest belong to features.
+        self.expanding = True  # may an op without gradient rules be run as its plain definition?
+        self.tape: Tape | None = None  # while tracing, every node is also put here
         self.repeating: Node | None = None  # the node that a Graph or a replay is running again
+        self.observers: tuple[Callable[..., None], ...] = ()  # told of each kernel that runs
         self.undo: list[Callable[[], object]] | None = None  # if set, edits log how to revert them
-        # Called after each kernel with (op, inputs, attributes, result, seconds).
-        self.observers: tuple[Callable[..., None], ...] = ()
+        self.latest_batch: list[Tensor] = []  # held, so that the latest loss can still be replayed
+        self.cuts: deque[Cut] = deque(maxlen=512)  # where gradient paths were recently cut
 
 
 state = State()
 
 
-@contextmanager
-def using(**switches: Any) -> Iterator[None]:
-    """Set some switches for the length of a `with` block, or of a decorated function."""
-    before = {name: getattr(state, name) for name in switches}
-    vars(state).update(switches)
-    try:
-        yield
-    finally:
-        vars(state).update(before)
+class using(ContextDecorator):
+    """Set some switches for the length of a `with` block, or of a decorated function.
+
+    Ctrl-C can strike between any two lines, even on the way out of a block. So each open block is
+    on a list, from which the one around it, or the end of the notebook's cell, can still close it.
+    """
+
+    may_outlive_cell = False
+
+    def __init__(self, **switches: Any) -> None:
+        self.switches = switches
+        self.afterwards: list[Callable[[], object]] = []  # to run on closing, the last one first
+
+    def __enter__(self) -> Self:
+        state.open_blocks.append((self, {name: getattr(state, name) for name in self.switches}))
+        vars(state).update(self.switches)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for depth in reversed(range(len(state.open_blocks))):
+            if state.open_blocks[depth][0] is self:
+                return close_blocks(depth)
+
+
+def close_blocks(depth: int) -> None:
+    """Close every open block but the `depth` outermost."""
+    blocks = state.open_blocks
+    while len(blocks) > depth:
+        block, replaced = blocks[-1]
+        vars(state).update(replaced)
+        while block.afterwards:
+            block.afterwards[-1]()
+            del block.afterwards[-1]  # only now, so that an interrupted step is tried again
+        del blocks[-1]

@@ -1,113 +1,44 @@
-"""Tensor: an array, and a handle on the node that made it.
+"""Tensor: an array, the node that made it, and its gradient.
 
-A symbolic tensor is simply one without an array. Ops, layers and the backward walk treat both
-alike, which is why each of them is written only once.
+A tensor that no op made, such as a weight or a batch of data, is a *leaf*. One without an array is
+*symbolic*: it has a shape and no numbers yet. Ops, layers and the backward walk treat it like any
+other, which is why each of them is written only once.
 """
 
 from __future__ import annotations
 
-import copy
 import weakref
-from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, Self, TypeVar, overload
 
-import numpy as np
-
-from minidl.core.errors import DTypeError, GradientError, NoValueError, ShapeError
+from minidl.core.errors import DTypeError, GradientError, ShapeError
 from minidl.core.features import dtypes as dt
-from minidl.core.features.convert import from_sizes_or_data, print_options
+from minidl.core.features.convert import from_sizes_or_data
 from minidl.core.features.display import Displayable
-from minidl.core.features.gradient_cuts import note_cut
-from minidl.core.features.lod import LoD
-from minidl.core.features.source import Site, here, locate
+from minidl.core.features.python_values import PythonValues
+from minidl.core.features.views import array_of, refresh_history, version_of
 from minidl.core.methods import TensorMethods
 from minidl.core.node import Leaf, Node
-from minidl.core.registry import functions
-from minidl.core.spec import Shape, Spec
-from minidl.core.state import state, tick, using
-
-if TYPE_CHECKING:
-    from minidl.core.op import Op
+from minidl.core.spec import LoD, Shape, Spec
+from minidl.core.state import state, tick
 
 
-class Version:
-    """When some memory was last edited, and where. All views of that memory share one."""
-
-    edited = 0
-    rerouted = 0  # the last edit that also changed the memory's history
-    site: Site | None = None
-    on_edit: Callable[[], None] | None = None  # called once, at the next edit
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Version, ()  # a copy has not been edited yet
-
-    def stamp(self, site: Site | None = None) -> None:
-        if self.on_edit is not None:
-            notify, self.on_edit = self.on_edit, None
-            notify()
-        self.edited, self.site = tick(), site or here()
-
-
-class Origin(NamedTuple):
-    """How a view was made from its base, so that it can be made again after an edit."""
-
-    base: Tensor
-    op: Op
-    attrs: dict[str, Any]
-    grad_enabled: bool
-    copied: bool  # the memory layout allowed no true view
-
-
-class Tensor(TensorMethods, Displayable):
+class Tensor(TensorMethods, PythonValues, Displayable):
     """An n-dimensional array that remembers how it was computed. Make one with `md.tensor`."""
 
     spec: Spec
     name: str | None = None
-    _array: Any  # None while symbolic
-    _born: int
-    _lod: LoD = ()
-    _node: Node | None = None
-    _leaf: Callable[[], Leaf | None] | None = None
+    _array: Any  # the numbers, as a NumPy array. None while symbolic.
+    _born: int  # when it was made, by the clock in state.py
+    _node: Node | None = None  # the record of the op that made it, if that was recorded
+    _leaf: weakref.ref[Leaf] | None = None  # otherwise, the node that stands for it in a graph
     _requires_grad = False
     _grad: Tensor | None = None
-    _used = 0  # on a leaf: when an op last recorded it
-    _replaced = 0  # when `.data` was last assigned
-    _grad_read = 0  # when `.grad` was last looked at
-    _filled = 0  # on a gradient: when backward last added to it
-    _hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None
-    _version: Version | None = None
-    _origin: Origin | None = None
-    _from_parameters = False  # a Parameter, or computed from Parameters alone
-
-    __array_priority__ = 1000  # so that `array * tensor` asks the tensor
 
     def __init__(self, *data: Any) -> None:
         """As in PyTorch, always float32: `Tensor([1, 2])` holds data, `Tensor(2, 3)` is a shape."""
         array = from_sizes_or_data(data, dt.float32)
         self._array, self.spec, self._born = array, Spec(array.shape, array.dtype), tick()
-
-    @classmethod
-    def _of(cls, array: Any, spec: Spec | None = None, lod: LoD = ()) -> Self:
-        """Wrap an array without copying or checking it."""
-        self = object.__new__(cls)
-        self._array = array
-        self.spec = spec or Spec(array.shape, array.dtype, len(lod))
-        self._born = tick()
-        if lod:
-            self._lod = lod
-        return self
-
-    def _alias(self) -> Tensor:
-        """Another handle on the same memory, with no history."""
-        twin = Tensor._of(self._array, self.spec, self._lod)
-        twin._version = self._shared_version()
-        return twin
-
-    def _shared_version(self) -> Version:
-        if self._version is None:
-            self._version = Version()
-        return self._version
 
     # What it is.
 
@@ -124,13 +55,6 @@ class Tensor(TensorMethods, Displayable):
         return len(self.spec.shape)
 
     @property
-    def lod(self) -> list[list[int]]:
-        """The offsets that divide the rows into sequences, outermost level first."""
-        if self.spec.lod_level:
-            self._values()
-        return [list(level) for level in self._lod]
-
-    @property
     def is_symbolic(self) -> bool:
         return self._array is None
 
@@ -143,33 +67,33 @@ class Tensor(TensorMethods, Displayable):
 
     @property
     def node(self) -> Node:
-        """The node that made this tensor, or else a leaf that stands for it."""
+        """The node that made this tensor, or else a Leaf that stands for it."""
         if self._node is not None:
             return self._node
-        self._used, leaf = tick(), self._leaf and self._leaf()
+        self._used, leaf = tick(), self._leaf() if self._leaf else None
         if leaf is None:
             leaf = Leaf(self)
-            self._leaf = weakref.ref(leaf)
+            self._leaf = weakref.ref(leaf)  # weakly, since the leaf holds the tensor
         else:
             leaf._held = self
         return leaf
 
-    def _refresh_history(self) -> None:
-        if self._origin and self._version and self._version.rerouted > self._born:
-            refresh(self)
-
     @property
     def grad_fn(self) -> Node | None:
-        self._refresh_history()
-        return self._node if self._node is not None and self._node.wanted else None
+        """The node that made this tensor, if a gradient passes through it."""
+        return self._node if self.requires_grad and self._node and self._node.wanted else None
 
     @property
     def is_leaf(self) -> bool:
         return self.grad_fn is None
 
+    # Its gradient.
+
     @property
     def requires_grad(self) -> bool:
-        self._refresh_history()
+        """Whether it wants a gradient: because it was told to, or was made from one that does."""
+        if self._origin:  # a view shares its memory, and the other tensor may have been edited
+            refresh_history(self)
         return self._requires_grad
 
     @requires_grad.setter
@@ -186,11 +110,13 @@ class Tensor(TensorMethods, Displayable):
         self._requires_grad = bool(wanted)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Set `requires_grad`, and return this tensor."""
         self.requires_grad = requires_grad
         return self
 
     @property
     def grad(self) -> Tensor | None:
+        """The sum of the gradients that backward() has left here, or None."""
         self._grad_read = tick()
         return self._grad
 
@@ -202,169 +128,48 @@ class Tensor(TensorMethods, Displayable):
                 raise DTypeError(f".grad must be a {self.dtype} tensor or None, not {got}.")
             if value.shape != self.shape:
                 raise ShapeError(f".grad must have the shape {self.shape}, not {value.shape}.")
-        self._set_grad(value)
-
-    def _set_grad(self, value: Tensor | None) -> None:
-        if state.undo is not None:
-            state.undo.append(partial(setattr, self, "_grad", self._grad))
-        self._grad = value
-
-    @property
-    def data(self) -> Tensor:
-        """The same memory without the history. Edits through it are still noticed."""
-        return self.detach()
-
-    @data.setter
-    def data(self, value: Tensor) -> None:
-        functions["replace_data"](self, value)
-
-    # Its numbers.
-
-    def _values(self) -> dt.Array:
-        if self._array is None:
-            raise NoValueError(
-                f"{self.name or 'This tensor'} has a shape, {self.shape}, but no values yet: a "
-                "graph is being built, and data arrives only when it runs. So `if`, .item() and "
-                f"the like have nothing to read ({locate(here())}). To choose, use md.where."
-            )
-        if self._origin is not None:
-            refresh(self)
-        array: dt.Array = self._array
-        return array
-
-    def _values_for_python(self) -> dt.Array:
-        tape = state.tape
-        if tape and tape.symbolic and self._born < tape.started and self._array is not None:
-            raise NoValueError(
-                f"The value of {self.name or 'this tensor'} would be fixed in the graph being "
-                f"traced, and miss later changes ({locate(here())}). Keep it a tensor, or read it "
-                "before tracing."
-            )
-        if self._requires_grad and self._node is not None:
-            note_cut("a conversion to plain numbers", [self])
-        return self._values()
-
-    def _edit(self, site: Site | None = None) -> dt.Array:
-        """The array, to write into. Every in-place edit comes through here and leaves a stamp."""
-        is_plain = self._origin is None and self._array is not None
-        array: dt.Array = self._array if is_plain else self._values()
-        version = self._version or self._shared_version()
-        if not array.flags.writeable:
-            raise GradientError(
-                f"{self.name or 'This tensor'} is a view that cannot be written through: it "
-                f"repeats its elements or had to be copied ({locate(here())}). Edit a .clone()."
-            )
-        if state.undo is not None:
-            state.undo.append(partial(np.copyto, array, array.copy()))
-            state.undo.append(partial(setattr, version, "__dict__", vars(version).copy()))
-        version.stamp(site)
-        return array
-
-    def numpy(self) -> dt.Array:
-        """The values, read-only: an edit made through NumPy could not be noticed."""
-        array = self._values_for_python().view()
-        array.flags.writeable = False
-        return array
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> dt.Array:
-        return np.array(self.numpy(), dtype, copy=copy)
-
-    def item(self) -> Any:
-        if self._values_for_python().size != 1:
-            raise ShapeError(
-                f"A tensor of shape {self.shape} is not one number. Reduce it first, with "
-                ".sum(), .mean(), .any() or .all()."
-            )
-        return self._array.item()
-
-    def tolist(self) -> Any:
-        return self._values_for_python().tolist()
-
-    def __bool__(self) -> bool:
-        return bool(self.item())
-
-    def __int__(self) -> int:
-        return int(self.item())
-
-    def __float__(self) -> float:
-        return float(self.item())
-
-    def __complex__(self) -> complex:
-        return complex(self.item())
-
-    def __index__(self) -> int:
-        if self.dtype.kind not in "iub" or self.spec.numel != 1:
-            raise DTypeError(f"Only a single integer can be an index, not {self.spec}.")
-        return int(self)
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise DTypeError("A 0-d tensor is a single number, and has no length. Use .item().")
-        return int(self.shape[0])
-
-    def __iter__(self) -> Iterator[Tensor]:
-        return (self[row] for row in range(len(self)))
-
-    def __format__(self, style: str) -> str:
-        is_number = not self.is_symbolic and (style or not self.shape)
-        return format(self.item() if is_number else repr(self), style)
-
-    def __repr__(self) -> str:
-        if self.is_symbolic:
-            return f"{self.name or 'tensor'}: {self.spec}, no data yet"
-        parts = [np.array2string(self._values(), separator=", ", prefix="tensor(", **print_options)]
-        if self._array.size == 0 and self.ndim > 1:
-            parts.append(f"shape={self.shape}")
-        if self.dtype not in dt.OF_SCALAR.values():
-            parts.append(f"dtype={self.dtype}")
-        if self._lod:
-            parts.append(f"lod={self.lod}")
-        if self.grad_fn is not None:
-            parts.append(f"grad_fn=<{self.grad_fn.op.name}>")
-        elif self.requires_grad:
-            parts.append("requires_grad=True")
-        return f"tensor({', '.join(parts)})"
-
-    def __getstate__(self) -> dict[str, Any]:
-        """What a copy keeps: the values and the gradient, but no history and no hooks."""
-        if not self.is_leaf and not self.is_symbolic:
-            raise GradientError("Only a leaf can be copied whole. Use .detach().clone().")
-        history = ("_node", "_leaf", "_hooks", "_origin")
-        return {name: value for name, value in vars(self).items() if name not in history}
-
-    def __setstate__(self, saved: dict[str, Any]) -> None:
-        vars(self).update(saved, _born=tick())
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = memo[id(self)] = object.__new__(type(self))
-        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
-        return twin
+        set_grad(self, value)
 
 
-def refresh(view: Tensor) -> None:
-    """Bring a view's history up to date, if its base has been edited since it was made."""
-    stale, tape = [], state.tape
-    while (origin := view._origin) and (version := view._version) and version.edited > view._born:
-        is_stale, why = version.rerouted > view._born, None
-        if origin.copied:
-            why = f"was made by {origin.op.name}, which had to copy"
-        elif is_stale and origin.base._replaced > view._born:
-            why = "is a view of a tensor whose .data has been replaced"
-        elif tape and tape.symbolic and view._born < tape.started < version.edited:
-            why = "is a view made before tracing began"
-        if why and version.site:
-            raise GradientError(
-                f"{functions['name_of'](view) or 'A tensor'} {why}, so it missed the later edit at "
-                f"{locate(version.site)}. Make it again after the edit, or .clone() it before, to "
-                "keep the old values."
-            )
-        if is_stale:
-            stale.append((view, origin))
-        view = origin.base
-    for view, origin in reversed(stale):
-        # A view from before the tape is not part of it, and must keep its data.
-        own_tape = tape if tape and view._born > tape.started else None
-        with using(grad_enabled=origin.grad_enabled, tape=own_tape):
-            again = origin.op(origin.base, **origin.attrs)
-        view._array, view._node, view._born = again._array, again._node, again._born
-        view._requires_grad = again._requires_grad
+def set_grad(x: Tensor, value: Tensor | None) -> None:
+    if state.undo is not None:  # a picture is being made, which must leave things as they were
+        state.undo.append(partial(setattr, x, "_grad", x._grad))
+    x._grad = value
+
+
+T = TypeVar("T", bound=Tensor)
+
+
+@overload
+def wrap(array: dt.Array | None, spec: Spec | None = None, lod: LoD = ()) -> Tensor: ...
+@overload
+def wrap(
+    array: dt.Array | None, spec: Spec | None = None, lod: LoD = (), *, kind: type[T]
+) -> T: ...
+def wrap(array: Any, spec: Spec | None = None, lod: LoD = (), kind: Any = Tensor) -> Any:
+    """A tensor around an array, which is neither copied nor checked. With None, a symbolic one."""
+    x = object.__new__(kind)
+    x._array, x._born = array, tick()
+    x.spec = spec or Spec(array.shape, array.dtype, len(lod))
+    if lod:
+        x._lod = lod
+    return x
+
+
+def alias(x: Tensor) -> Tensor:
+    """Another tensor on the same memory, with no history."""
+    other = wrap(x._array, x.spec, x._lod)
+    other._version = version_of(x)  # so that an edit of either is noticed in both
+    return other
+
+
+def snapshot(x: Tensor) -> Tensor:
+    """A copy of the values as they are now, with no history."""
+    return wrap(array_of(x).copy(order="K"), x.spec, x._lod)
+
+
+def attach(x: Tensor, node: Node) -> Tensor:
+    """Make x the result of `node`, and return it."""
+    source = node.tensor if isinstance(node, Leaf) else None
+    x._node, x._requires_grad = node, bool(node.wanted) if source is None else source.requires_grad
+    return x

@@ -14,11 +14,11 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from minidl import engine
 from minidl.core.errors import ArgumentError, did_you_mean
 from minidl.core.features.source import is_ours
-from minidl.core.tensor import Tensor
 from minidl.course import checks
-from minidl.graph.recording import leaving_no_trace
+from minidl.engine import Tensor
 
 F = TypeVar("F", bound=Callable[..., None])
 
@@ -96,7 +96,7 @@ def check(name: str, *answers: Any) -> Verdict:
     try:
         if any(answer is ... for answer in answers):
             raise NotImplementedError
-        with leaving_no_trace():
+        with engine.leaving_no_trace():
             _exercises[name](*answers)
     except NotImplementedError:
         return Verdict("not yet", "write your answer above, and run this cell again.")

@@ -2,13 +2,31 @@
 
 import inspect
 import os
+import pkgutil
 import re
 import textwrap
 from pathlib import Path
 from typing import Any
 
 from minidl.core.errors import ArgumentError
-from minidl.core.op import Op
+from minidl.engine import Op
+
+# Where the source is that the lessons show. A learner's copy of a lesson is never updated, so
+# lessons ask by these names, which stay when the code moves.
+SHOWN = {
+    "node": "minidl.core.node:Node.__init__",
+    "ancestors": "minidl.core.node:ancestors",
+    "walk": "minidl.core.backward:walk",
+    "sum_to": "minidl.core.backward:sum_to",
+    "saved value": "minidl.core.backward:_fetch",
+    "adam": "minidl.optim.adaptive:Adam._update",
+    "kaiming": "minidl.nn.init:_kaiming_std",
+    "standardise": "minidl.ops.layers.layer_norm:_standardised",
+    "recurrent step": "minidl.nn.cells:Rule.step",
+    "tanh step": "minidl.nn.cells:tanh_step",
+    "dead code": "minidl.compiler.passes.dead_code:dead_code",
+    "attend": "minidl.ops.layers.attention:attend",
+}
 
 
 class Listing:
@@ -35,9 +53,12 @@ class Listing:
 
 
 def source(*things: Any) -> Listing:
-    """The source of functions, classes or modules. An op gives its kernel and gradient rules."""
+    """The source of functions, classes or modules. An op gives its kernel and gradient rules.
+
+    A part of minidl that has no public name is asked for in words, as in `source("walk")`.
+    """
     parts: list[Any] = []
-    for thing in things:
+    for thing in map(_looked_up, things):
         is_op = isinstance(thing, Op)
         parts += [thing.kernel, *(rule.body for rule in thing.rules.values())] if is_op else [thing]
     blocks, last_file = [], None
@@ -47,6 +68,12 @@ def source(*things: Any) -> Listing:
         blocks.append(heading + textwrap.dedent(inspect.getsource(part)).rstrip())
         last_file = file
     return Listing("\n\n\n".join(blocks))
+
+
+def _looked_up(thing: Any) -> Any:
+    if isinstance(thing, str) and thing not in SHOWN:
+        raise ArgumentError(f"No source is called {thing!r}. The names are: {', '.join(SHOWN)}.")
+    return pkgutil.resolve_name(SHOWN[thing]) if isinstance(thing, str) else thing
 
 
 def _short_path(file: str) -> str:

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from minidl.core.features.dtypes import Array
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, wrap
 from minidl.utils.data import TensorDataset
 
 __all__ = ["LabelledImages", "constitution", "digits", "fashion", "words"]
@@ -32,8 +31,8 @@ class LabelledImages(TensorDataset):
     """
 
     def __init__(self, images: Array, labels: Array, classes: list[str], credit: str) -> None:
-        self.images = Tensor._of(images.astype(np.float32))
-        self.labels = Tensor._of(labels.astype(np.int64))
+        self.images = wrap(images.astype(np.float32))
+        self.labels = wrap(labels.astype(np.int64))
         self.classes, self.credit = classes, credit
         super().__init__(self.images, self.labels)
 

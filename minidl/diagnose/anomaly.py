@@ -1,50 +1,45 @@
 """detect_anomaly: stop at the op that makes the first NaN, not many steps later."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from minidl import engine
 from minidl.compiler.fusion.meta_op import fused, run_parts
 from minidl.core.errors import MinidlError
-from minidl.core.features.messages import name_of
+from minidl.core.features.names import name_of
 from minidl.core.features.source import here, locate
-from minidl.core.node import Node
-from minidl.core.op import Op
-from minidl.core.state import state, using
-from minidl.core.tensor import Tensor
 from minidl.diagnose.explain.nonfinite import cell_text, first_bad_cell, operands_text, safe_form
+from minidl.engine import Node, Op, Tensor, array_of, state, using
 
 
 class AnomalyError(MinidlError, FloatingPointError, RuntimeError):
     """An op gave NaN inside `detect_anomaly`."""
 
 
-@contextmanager
-def detect_anomaly() -> Iterator[None]:
+def detect_anomaly() -> using:
     """Inside, any op that gives NaN raises at once, forward or backward. Each op costs more."""
-    with using(observers=(*state.observers, _Lookout())):
-        yield
+    return engine.observing(_NanFinder())
 
 
-class _Lookout:
+class _NanFinder:
     def __init__(self) -> None:
         # An infinite slope is no NaN yet, but becomes one at the next 0 that it meets.
         self._steep: Node | None = None  # the latest node whose gradient rule made an infinity
 
     def __call__(self, op: Op, inputs: Sequence[Any], attrs: Any, out: Tensor, _: float) -> None:
-        if out.dtype.kind not in "fc" or np.isfinite(out._array).all():
+        if out.dtype.kind not in "fc" or np.isfinite(array_of(out)).all():
             return
         tensors = [x for x in inputs if isinstance(x, Tensor)]
-        if not np.isnan(out._array).any():
+        if not np.isnan(array_of(out)).any():
             if not _any_infinite(tensors):
                 self._steep = state.differentiating
             return
         if op is fused:  # one of its parts will raise, and can say more
             with using(grad_enabled=False):
                 run_parts(tensors, **attrs)
-        if spoiled := [x for x in tensors if np.isnan(x._array).any()]:
+        if spoiled := [x for x in tensors if np.isnan(array_of(x)).any()]:
             name = name_of(spoiled[0]) or "An input"
             what = f"{name} already held {_first_nan(spoiled[0])} when {op.name} read it"
             raise _error(op, what, "It came in with the data, or from an update.")
@@ -67,18 +62,18 @@ class _Lookout:
 def _in_forward(op: Op, inputs: Sequence[Any], out: Tensor) -> AnomalyError:
     what, advice = f"{op.name} made {_first_nan(out)}", safe_form(op)
     if op.family.is_elementwise:
-        what += f", from {operands_text(inputs, out._array, first_bad_cell(out._array))}"
+        what += f", from {operands_text(inputs, array_of(out), first_bad_cell(array_of(out)))}"
         if _any_infinite([x for x in inputs if isinstance(x, Tensor)]):
             advice = "An input was already infinite. md.explain(loss) finds where that began."
     return _error(op, what, advice)
 
 
 def _any_infinite(tensors: list[Tensor]) -> bool:
-    return any(np.isinf(x._array).any() for x in tensors)
+    return any(np.isinf(array_of(x)).any() for x in tensors)
 
 
 def _first_nan(x: Tensor) -> str:
-    return cell_text(x._array, first_bad_cell(x._array))
+    return cell_text(array_of(x), first_bad_cell(array_of(x)))
 
 
 def _error(op: Op, what: str, advice: str, node: Node | None = None) -> AnomalyError:

@@ -7,15 +7,13 @@ from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
+from minidl import engine
 from minidl.compiler.call import compiled_call
 from minidl.compiler.timing import Stopwatch
 from minidl.core.errors import ArgumentError
 from minidl.core.features.display import view
 from minidl.core.features.source import here
-from minidl.core.node import Leaf, Node
-from minidl.core.op import Op
-from minidl.core.state import state
-from minidl.core.tensor import Tensor
+from minidl.engine import Leaf, Node, Op, Tensor, array_of, state
 from minidl.graph.naming import paths_of
 
 
@@ -53,13 +51,13 @@ class profile(Stopwatch):
         self.elapsed_ms = 0.0
 
     def __enter__(self) -> profile:
-        self._before, self._started = state.observers, perf_counter()
-        state.observers = (*self._before, self)
+        self._block, self._started = engine.observing(self), perf_counter()
+        self._block.__enter__()
         return self
 
     def __exit__(self, *error: object) -> None:
         self.elapsed_ms += (perf_counter() - self._started) * 1e3
-        state.observers = self._before
+        self._block.__exit__()
 
     def count(self, op: Op, results: list[Tensor], seconds: float) -> None:
         if state.differentiating is not None:
@@ -72,8 +70,8 @@ class profile(Stopwatch):
             cost["calls"] += 1
         cost[f"{phase}_ms"] += seconds * 1e3
         for out in results:
-            if not op.view or out._array.base is None:
-                cost[f"{phase}_bytes"] += out._array.nbytes
+            if not op.view or array_of(out).base is None:
+                cost[f"{phase}_bytes"] += array_of(out).nbytes
 
     def _rows(self, name_of: Callable[[Place], str]) -> list[Row]:
         totals: defaultdict[str, Counter[str]] = defaultdict(Counter)

@@ -6,18 +6,16 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError, did_you_mean
-from minidl.core.features import dtypes as dt
 from minidl.core.features.convert import to_array
 from minidl.core.features.sizes import Unknown, evaluate
-from minidl.core.node import Node
-from minidl.core.tensor import Tensor
-from minidl.graph.interpreter import Run
+from minidl.engine import Node, Tensor, dt, wrap
+from minidl.graph.interpreter import Interpreter
 
 _MOST_LISTED = 20
 
 
 def bind_arguments(
-    inputs: Sequence[Node], args: Sequence[Any], keywords: dict[str, Any], run: Run
+    inputs: Sequence[Node], args: Sequence[Any], keywords: dict[str, Any], run: Interpreter
 ) -> list[Tensor]:
     """Give each Input its argument in `run`, and return the arguments in order."""
     names = [str(node.name) for node in inputs]
@@ -53,7 +51,7 @@ def _as_tensor(node: Node, value: Any) -> Tensor:
     array = to_array(value)
     adapts = array.dtype.kind == "f" or not isinstance(value, np.ndarray)
     fits = dt.category(array.dtype) <= dt.category(node.dtype)
-    return Tensor._of(to_array(value, node.dtype) if adapts and fits else array)
+    return wrap(to_array(value, node.dtype) if adapts and fits else array)
 
 
 def _check_kind(node: Node, x: Tensor) -> None:
@@ -71,7 +69,7 @@ def _check_kind(node: Node, x: Tensor) -> None:
         )
 
 
-def _check_sizes(node: Node, x: Tensor, run: Run, inputs: Sequence[Node]) -> None:
+def _check_sizes(node: Node, x: Tensor, run: Interpreter, inputs: Sequence[Node]) -> None:
     for size, actual in zip(node.shape, x.shape, strict=True):
         expected = evaluate(size, run.sizes)
         if expected == actual:

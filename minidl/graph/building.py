@@ -8,12 +8,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from minidl import engine
 from minidl.core.errors import ArgumentError
 from minidl.core.features.convert import refuse_pytorch
+from minidl.core.features.nested import map_leaves
 from minidl.core.features.runtime_attributes import Mode
 from minidl.core.features.sizes import Unknown
-from minidl.core.node import Leaf, Node, Update, ancestors
-from minidl.core.tensor import Tensor
+from minidl.engine import Leaf, Node, Tensor, Update, ancestors
 from minidl.graph.input import Input
 from minidl.graph.interpreter import unknown_names
 from minidl.graph.naming import Unique, name_nodes
@@ -47,6 +48,28 @@ def checked_inputs(inputs: Any) -> list[Input]:
     if len(set(map(id, listed))) < len(listed):
         raise ArgumentError("The same Input is listed twice. Make one for each argument.")
     return listed
+
+
+def flattened(result: Any) -> tuple[list[Tensor], Any]:
+    """A result's tensors, and its layout: `(y, (h, c))` has the layout `(0, (1, 2))`."""
+    tensors: list[Tensor] = []
+
+    def position(x: Any) -> int | None:
+        if x is None:
+            return None
+        if not isinstance(x, Tensor):
+            refuse_pytorch(x)
+            raise ArgumentError(f"A Graph's outputs must be tensors, not {type(x).__name__}.")
+        engine.refresh(x)
+        tensors.append(x)
+        return len(tensors) - 1
+
+    return tensors, map_leaves(position, result, lists_as_tuples=True)
+
+
+def pack(layout: Any, values: Sequence[Any]) -> Any:
+    """Undo `flattened`."""
+    return map_leaves(lambda position: None if position is None else values[position], layout)
 
 
 def gather(
@@ -83,7 +106,7 @@ def _distinct(updates: Iterable[Update]) -> list[Update]:
 
 
 def _sizes_read_by(node: Node) -> set[str]:
-    if not node.is_late and not node.assumes:
+    if not node.has_runtime_attrs and not node.assumes:
         return set()
     return unknown_names((*node.attrs.values(), *node.assumes))
 
@@ -135,7 +158,9 @@ def check_leaves(leaves: Iterable[Leaf], names: dict[Node, str]) -> None:
             )
 
 
-def copy_nodes(nodes: Iterable[Node], updates: list[Update]) -> dict[Node, Node]:
+def copy_nodes(
+    nodes: list[Node], updates: list[Update], names: dict[Node, str]
+) -> dict[Node, Node]:
     """The graph's own nodes: free of saved values, and named without touching another graph's.
 
     Buffers are only written when a run ends, so a read after an update takes the update's node.
@@ -143,6 +168,7 @@ def copy_nodes(nodes: Iterable[Node], updates: list[Update]) -> dict[Node, Node]
     written: dict[Node, list[int]] = defaultdict(list)
     for buffer, node in updates:
         written[node].append(id(buffer))
+    sizes = {size.name for node in nodes for size in node.shape if isinstance(size, Unknown)}
     copies: dict[Node, Node] = {}
     latest: dict[int, Node] = {}  # by id of the buffer
     seen_by: dict[Node | None, dict[int, Node]] = {}
@@ -155,21 +181,16 @@ def copy_nodes(nodes: Iterable[Node], updates: list[Update]) -> dict[Node, Node]
     for node in nodes:
         # A gradient rule reads a buffer as it was when the forward op read it.
         updated = seen_by[node] = seen_by.get(node.gradient_of, latest)
-        twin = copies[node] = node.twin(tuple(source(x, updated) for x in node.inputs))
-        if node.gradient_of in copies:
-            twin.gradient_of = copies[node.gradient_of]
+        copies[node] = node.copy(
+            [source(x, updated) for x in node.inputs],
+            name=names[node],
+            gradient_of=node.gradient_of and copies.get(node.gradient_of, node.gradient_of),
+            # A nested graph may compare a size with that of an argument which nothing here reads.
+            assumes=tuple(pair for pair in node.assumes if unknown_names(pair) <= sizes),
+        )
         if node in written:
-            latest = latest | dict.fromkeys(written[node], twin)
+            latest = latest | dict.fromkeys(written[node], copies[node])
     return copies
-
-
-def drop_idle_checks(nodes: list[Node]) -> None:
-    """A nested graph may compare a size with that of an argument which nothing here reads."""
-    sizes = {size for node in nodes for size in node.shape if isinstance(size, Unknown)}
-    given = {size.name for size in sizes}
-    for node in nodes:
-        if node.assumes:
-            node.assumes = tuple(pair for pair in node.assumes if unknown_names(pair) <= given)
 
 
 class Index(NamedTuple):
@@ -197,9 +218,10 @@ def index(
 
 def deep_copy(node: Node, memo: dict[int, Any]) -> Node:
     """A node for a copy of its graph. The nodes that it reads must have been copied already."""
-    twin = node.twin(tuple(memo[id(x)] if isinstance(x, Node) else x for x in node.inputs))
-    twin.attrs, twin.layer = copy.deepcopy((node.attrs, node.layer), memo)
-    twin.gradient_of = memo.get(id(node.gradient_of), node.gradient_of)
-    if isinstance(node, Leaf) and isinstance(twin, Leaf):
-        twin.hold(copy.deepcopy(node._held, memo))  # type: ignore[arg-type]
-    return twin
+    inputs = [memo[id(x)] if isinstance(x, Node) else x for x in node.inputs]
+    attrs, layer = copy.deepcopy((node.attrs, node.layer), memo)
+    served = memo.get(id(node.gradient_of), node.gradient_of)
+    new = node.copy(inputs, attrs=attrs, layer=layer, gradient_of=served)
+    if isinstance(new, Leaf) and new.tensor is not None:
+        new.hold(copy.deepcopy(new.tensor, memo))
+    return new

@@ -11,11 +11,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from minidl import engine
 from minidl.core.errors import ArgumentError
-from minidl.core.features import dtypes as dt
-from minidl.core.node import Leaf, Node, Scope, Update
-from minidl.core.registry import registry
-from minidl.core.tensor import Tensor
+from minidl.engine import Leaf, Node, Scope, Tensor, Update, dt, registry
 from minidl.graph.naming import Unique
 from minidl.nn.module import Module
 
@@ -141,19 +139,20 @@ def _cut(graph: Graph, edges: set[Edge], outputs: set[str]) -> None:
         if not is_cut or x.dtype not in dt.INEXACT or (x.inputs and x.op is detach):
             return x
         if x not in stops:
-            stop = stops[x] = Node(detach, (x,), {}, x.spec)
-            stop.name, stop.is_copy = unique(f"{x.name}_stopped"), True
-            stop.site, stop.layer = reader.site, reader.layer
-            nodes.append(stop)
+            place = {"site": reader.site, "layer": reader.layer, "is_copy": True}
+            stops[x] = engine.new_node(
+                detach, [x], {}, x.spec, name=unique(f"{x.name}_stopped"), **place
+            )
+            nodes.append(stops[x])
         return stops[x]
 
     for node in graph.nodes:
         cuts = [(node.name, position) in edges for position in range(len(node.inputs))]
         inputs = tuple(source(x, cut, node) for x, cut in zip(node.inputs, cuts, strict=True))
-        twin = copies[node] = node.twin(inputs)
-        twin.wanted = tuple(position for position in node.wanted if not cuts[position])
-        twin.gradient_of = copies.get(node.gradient_of, node.gradient_of)
-        nodes.append(twin)
+        wanted = tuple(position for position in node.wanted if not cuts[position])
+        served = copies.get(node.gradient_of, node.gradient_of)
+        copies[node] = node.copy(inputs, wanted=wanted, gradient_of=served)
+        nodes.append(copies[node])
     vars(graph).update(
         nodes=nodes,
         outputs=[source(node, node.name in outputs, node) for node in graph.outputs],

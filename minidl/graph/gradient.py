@@ -4,25 +4,52 @@ walk backward as `backward()` does, and keep the nodes that the gradient rules m
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from minidl.core.autodiff import Handoff, walk
+from minidl import engine
 from minidl.core.errors import ArgumentError, GradientError
-from minidl.core.features import dtypes as dt
-from minidl.core.node import Leaf, Node, Scope, ancestors
-from minidl.core.state import Tape, using
-from minidl.core.tensor import Tensor
+from minidl.engine import Handoff, Leaf, Node, Scope, Tensor, ancestors, dt, using, walk
 from minidl.graph.building import Traced
 from minidl.graph.input import Input
-from minidl.graph.interpreter import Run, unknown_names
+from minidl.graph.interpreter import Interpreter, unknown_names
 from minidl.graph.naming import Unique
-from minidl.ops.creation import full
-from minidl.ops.fit import match
 
 if TYPE_CHECKING:
     from minidl.graph.graph import Graph
+
+
+class Passes(NamedTuple):
+    """A graph's forward and backward pass, both run without data."""
+
+    values: dict[Node, Tensor]  # for each of the graph's nodes
+    forward: list[Node]  # the nodes that the forward pass made
+    nodes: list[Node]  # those that both made
+    seeds: list[tuple[Node, Tensor]]
+    handoffs: list[Handoff]
+    found: dict[Node, Tensor]  # the gradient for the node of each wanted tensor that gets one
+
+
+def both_passes(
+    graph: Graph,
+    given: Mapping[Node, Tensor],
+    ends: Sequence[Node],
+    seed: Callable[[Node, Tensor], Tensor],
+    wanted: Sequence[Tensor],
+) -> Passes:
+    """Run the graph on `given`, and walk back from `seed(end, its value)` at each of the ends."""
+    handoffs: list[Handoff] = []
+    switches: dict[str, Any] = {"grad_enabled": True, "repeating": None, "differentiating": None}
+    with engine.taping(layer=Scope(None, None), expanding=True, **switches) as tape:
+        values = Interpreter(given).run([*graph.leaves, *graph.nodes], symbolic=True).values
+        forward = list(tape.nodes)
+        # A tuned gradient kernel stays one node. Only the next derivative needs its definition.
+        with using(expanding=False, differentiating=values[ends[0]].node):
+            seeds = [(values[end].node, seed(end, values[end])) for end in ends]
+            targets = {x.node for x in wanted}
+            found = walk(seeds, targets, create_graph=True, watch=handoffs.append)
+    return Passes(values, forward, tape.nodes, seeds, handoffs, found)
 
 
 def backward_program(graph: Graph, wrt: Any) -> tuple[list[Input], list[Tensor], Traced]:
@@ -34,16 +61,18 @@ def backward_program(graph: Graph, wrt: Any) -> tuple[list[Input], list[Tensor],
     names |= {id(leaf.tensor): str(leaf.name) for leaf in graph.leaves}
     names |= {id(x): str(x.name) for x in inputs}
     chosen = _chosen(graph, wrt, inputs, names)
-    tape = Tape(symbolic=True)
-    switches = {"grad_enabled": True, "repeating": None, "differentiating": None}
-    with _wanting(chosen), using(tape=tape, layer=Scope(None, None), expanding=True, **switches):
-        run = _forward(graph, inputs)
-        forward = list(tape.nodes)
-        gradients = _backward(run.values[graph.outputs[0]], chosen, names)
-    _keep_size_checks(forward, gradients, inputs)
-    examples = [[x for ref in refs if (x := ref()) is not None] for refs in graph._examples]
+    with using() as block:
+        for x in chosen:  # what is asked for by name gets its gradient, even if it is frozen
+            block.afterwards.append(partial(engine.want_gradient, x, x.requires_grad))
+            engine.want_gradient(x)
+        given = dict(zip(graph.inputs, inputs, strict=True))
+        passes = both_passes(graph, given, graph.outputs, lambda _, loss: _filled(loss, 1), chosen)
+        _label(passes, names)
+        gradients = _named_gradients(passes, passes.values[graph.outputs[0]], chosen, names)
+    _keep_size_checks(passes.forward, gradients, inputs)
+    examples = [[kept for ref in refs if (kept := ref()) is not None] for refs in graph._examples]
     # No updates: asking for a gradient does not move a running statistic.
-    traced = Traced(graph, tape.nodes, [], dict(graph.pins), examples, names, graph._paths)
+    traced = Traced(graph, passes.nodes, [], dict(graph.pins), examples, names, graph._paths)
     return inputs, gradients, traced
 
 
@@ -95,63 +124,39 @@ def _chosen(graph: Graph, wrt: Any, inputs: list[Input], names: dict[int, str]) 
     return chosen
 
 
-@contextmanager
-def _wanting(tensors: Sequence[Tensor]) -> Iterator[None]:
-    """What is asked for by name gets its gradient, even if it is frozen."""
-    without = [x for x in tensors if not x._requires_grad]
-    for x in without:
-        x._requires_grad = True
-    try:
-        yield
-    finally:
-        for x in without:
-            x._requires_grad = False
+def _filled(x: Tensor, value: int) -> Tensor:
+    return engine.match_type(x.new_full(x.shape, value), x.node)
 
 
-def _forward(graph: Graph, inputs: list[Input]) -> Run:
-    run = Run()
-    for node, x in zip(graph.inputs, inputs, strict=True):
-        run.give(node, x)
-    run.values |= {leaf: leaf.tensor for leaf in graph.leaves if leaf.tensor is not None}
-    for node in graph.nodes:
-        run.repeat(node, symbolic=True)
-    return run
-
-
-def _backward(loss: Tensor, chosen: list[Tensor], names: dict[int, str]) -> list[Tensor]:
-    targets = [x.node for x in chosen]
-    handoffs: list[Handoff] = []
-    found: dict[Node, Tensor] = {}
-    # A tuned gradient kernel stays one node. Its definition is only needed by the next derivative.
-    with using(expanding=False, differentiating=loss.node):
-        if loss.requires_grad:
-            seed = match(full(loss.shape, 1, dtype=loss.dtype), loss.node)
-            found = walk(
-                [(loss.node, seed)], set(targets), create_graph=True, watch=handoffs.append
-            )
-            _label(loss.node, seed, handoffs, names)
-        gradients, unique = [], Unique()
-        for x, node in zip(chosen, targets, strict=True):
-            gradient = found.get(node)
-            if gradient is None:  # the output does not depend on x
-                gradient = match(full(x.shape, 0, dtype=x.dtype), node)
+def _named_gradients(
+    passes: Passes, loss: Tensor, chosen: list[Tensor], names: dict[int, str]
+) -> list[Tensor]:
+    gradients, unique = [], Unique()
+    with engine.taping(grad_enabled=True, repeating=None, differentiating=loss.node):
+        for x in chosen:
+            is_used = x.node in passes.found
+            gradient = passes.found[x.node] if is_used else _filled(x, 0)
             if gradient.node.name or not gradient.node.gradient_of:
                 gradient = gradient.clone()  # `a + b` hands one gradient to both: each needs a name
             gradients.append(gradient.named(unique(f"{names[id(x)]}@GRAD")))
     return gradients
 
 
-def _label(loss: Node, seed: Tensor, handoffs: list[Handoff], names: dict[int, str]) -> None:
+def _label(passes: Passes, names: dict[int, str]) -> None:
     """The gradient of h is h@GRAD. If h was used twice, that is h@GRAD@1 + h@GRAD@2."""
     received: dict[Node, list[Handoff]] = defaultdict(list)
-    for handoff in handoffs:
+    for handoff in passes.handoffs:
         received[handoff.node.inputs[handoff.position]].append(handoff)
 
     def label(gradient: Tensor, of: Node, suffix: str = "") -> None:
         name = names.get(id(of.tensor)) if isinstance(of, Leaf) else of.label
-        gradient.node.label = gradient.node.label or f"{name or of.op.name}@GRAD{suffix}"
+        engine.annotate(
+            gradient.node, label=gradient.node.label or f"{name or of.op.name}@GRAD{suffix}"
+        )
 
-    label(seed, loss)
+    for loss, seed in passes.seeds:
+        if loss.wanted:
+            label(seed, loss)
     for node in sorted(received, key=lambda node: -node.order):
         label(received[node][-1].total, node)
     for node, pieces in received.items():
@@ -166,4 +171,4 @@ def _keep_size_checks(forward: list[Node], gradients: list[Tensor], inputs: list
     dropped = (pair for node in forward if node not in running for pair in node.assumes)
     first = next(node for node in kept if not isinstance(node, Leaf))
     checks = (pair for pair in dropped if unknown_names(pair) <= given)
-    first.assumes = tuple(dict.fromkeys([*first.assumes, *checks]))
+    engine.require_equal(first, checks)

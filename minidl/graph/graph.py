@@ -6,24 +6,23 @@ import copy
 import operator
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 
+from minidl import engine
 from minidl.core.errors import ArgumentError, MinidlError, did_you_mean
 from minidl.core.features.random import default_generator
 from minidl.core.features.runtime_attributes import Mode
-from minidl.core.node import Leaf, Node, Update
-from minidl.core.state import Tape, state, using
-from minidl.core.tensor import Tensor
-from minidl.graph import building, freezing, layout, members
+from minidl.engine import Leaf, Node, Tensor, Update, state
+from minidl.graph import building, freezing, members
 from minidl.graph.arguments import bind_arguments
 from minidl.graph.building import Traced
 from minidl.graph.gradient import backward_program
-from minidl.graph.interpreter import Run
+from minidl.graph.interpreter import Interpreter
 from minidl.graph.naming import layer_paths
 from minidl.graph.printing import program
 from minidl.graph.summary import Summary, summarize
 from minidl.nn.module import Module
-from minidl.ops.inplace import update_state
 
 __all__ = ["Graph", "Traced"]
 
@@ -48,8 +47,7 @@ class Graph(Module):
     ) -> None:
         super().__init__()
         traced, declared = _traced or Traced(), building.checked_inputs(inputs)
-        results: list[Tensor] = []
-        self.layout = layout.flatten(outputs, results)
+        results, self.layout = building.flattened(outputs)
         if not results:
             raise ArgumentError("A Graph needs at least one output. Is a `return` missing?")
         arguments, ends = [x.node for x in declared], [x.node for x in results]
@@ -59,14 +57,9 @@ class Graph(Module):
         leaves = [node for node in originals[len(arguments) :] if isinstance(node, Leaf)]
         building.check_leaves(leaves, names)
 
-        copies = building.copy_nodes(originals, updates)
-        building.drop_idle_checks(list(copies.values()))
-        for node, twin in copies.items():
-            twin.name = names[node]
+        copies = building.copy_nodes(originals, updates, names)
         self.inputs: list[Node] = [copies[node] for node in arguments]
-        self.leaves: list[Leaf] = [
-            twin for leaf in leaves if isinstance(twin := copies[leaf], Leaf)
-        ]
+        self.leaves: list[Leaf] = [new for leaf in leaves if isinstance(new := copies[leaf], Leaf)]
         self.nodes: list[Node] = [node for node in copies.values() if not isinstance(node, Leaf)]
         self.outputs: list[Node] = [copies[node] for node in ends]
         latest = {id(buffer): Update(buffer, copies[node]) for buffer, node in updates}
@@ -109,49 +102,45 @@ class Graph(Module):
         self,
         args: Sequence[Any],
         keywords: dict[str, Any] | None = None,
-        visit: Callable[[Run, Node], object] | None = None,
+        visit: Callable[[Interpreter, Node], object] | None = None,
     ) -> Any:
         """Run the nodes in order. A `visit` stands in for each, and must `give` it a value."""
         self.check_ready()
-        run = Run()
+        run = Interpreter()
         given = bind_arguments(self.inputs, args, keywords or {}, run)
         if state.tape is None and any(x.is_symbolic for x in given):
             # Record everything, or a node that reads only buffers would become a constant.
-            with using(tape=Tape(symbolic=True)):
+            with engine.taping():
                 return self.run(given, None, visit)
-        symbolic = any(x.is_symbolic for x in given) or bool(state.tape and state.tape.symbolic)
+        symbolic = any(x.is_symbolic for x in given) or engine.is_tracing()
         unchecked = tuple(run.postponed)  # sizes of symbolic arguments that must prove to fit
         self._give_leaves(run, symbolic)
-        last_uses = {} if visit or symbolic else self._index.last_uses
-        for node in self.nodes:
-            if visit is not None:
-                visit(run, node)
-            elif symbolic:
-                self._nest(run, node)
-            else:
-                run.repeat(node)
-                for unneeded in last_uses.get(node, ()):
-                    del run.values[unneeded]
+        step = visit or (self._nest if symbolic else None)
+        run.run(
+            self.nodes,
+            step and partial(step, run),
+            last_uses=None if step else self._index.last_uses,
+        )
         return self.pack(self._finish(run, symbolic, unchecked))
 
-    def _give_leaves(self, run: Run, symbolic: bool) -> None:
+    def _give_leaves(self, run: Interpreter, symbolic: bool) -> None:
         changing = set() if symbolic else {id(update.buffer) for update in self.updates}
         for leaf in self.leaves:
             x = leaf.tensor
             assert x is not None  # a graph's leaf holds on to its tensor
             if id(x) in changing:  # backward must see the values that forward saw
-                x = x.clone() if x.requires_grad else Tensor._of(x._array.copy(), x.spec, x._lod)
+                x = x.clone() if x.requires_grad else engine.snapshot(x)
                 x.name = leaf.name
             run.values[leaf] = x
 
-    def _nest(self, run: Run, node: Node) -> None:
+    def _nest(self, run: Interpreter, node: Node) -> None:
         made = run.repeat(node, symbolic=True).node
         if made.op is node.op:
             freezing.copied_from[made] = self, str(node.name)
         if node.gradient_of in run.values:
-            made.gradient_of = run.values[node.gradient_of].node
+            engine.annotate(made, gradient_of=run.values[node.gradient_of].node)
 
-    def _finish(self, run: Run, symbolic: bool, unchecked: tuple[Any, ...]) -> list[Tensor]:
+    def _finish(self, run: Interpreter, symbolic: bool, unchecked: tuple[Any, ...]) -> list[Tensor]:
         """Store the state, and return the outputs' values."""
         changing = {id(buffer): node for buffer, node in self.updates}
         results = []
@@ -161,16 +150,16 @@ class Graph(Module):
             if isinstance(node, Leaf) and (changing or unchecked):
                 value = run.values[changing.get(id(node.tensor), node)].clone()
             if unchecked:
-                value.node.assumes = tuple(dict.fromkeys([*value.node.assumes, *unchecked]))
+                engine.require_equal(value.node, unchecked)
             results.append(value)
         for buffer, node in self.updates:
             for alongside in results if symbolic else results[:1]:
-                update_state(buffer, run.values[node], alongside)
+                engine.update_state(buffer, run.values[node], alongside)
         return results
 
     def pack(self, values: Sequence[Any]) -> Any:
         """The outputs' values in the form that they were declared in: alone, or in a tuple."""
-        return layout.pack(self.layout, values)
+        return building.pack(self.layout, values)
 
     def check_ready(self) -> None:
         """Raise if something that the nodes took for granted is no longer so."""
@@ -258,19 +247,19 @@ class Graph(Module):
         return program(self)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = memo[id(self)] = object.__new__(type(self))
+        new = memo[id(self)] = object.__new__(type(self))
         memo[id(default_generator)] = default_generator
         for node in (*self.inputs, *self.leaves, *self.nodes):  # alone, deepcopy would recurse
             if id(node) not in memo:
                 memo[id(node)] = building.deep_copy(node, memo)
-        vars(twin).update(copy.deepcopy(self._own_attributes(), memo))
-        twin._tell_nested_graphs()
-        return twin
+        vars(new).update(copy.deepcopy(self._own_attributes(), memo))
+        new._tell_nested_graphs()
+        return new
 
     def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(self._own_attributes(), _nested={}, _nested_in=weakref.WeakSet())
-        return twin
+        new = object.__new__(type(self))
+        vars(new).update(self._own_attributes(), _nested={}, _nested_in=weakref.WeakSet())
+        return new
 
     def _own_attributes(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k != "_nested_in"} | {"_indexed": None}

@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from minidl import engine
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.features import dtypes as dt
 from minidl.core.features.sizes import Size, Unknown
 from minidl.core.features.source import here, locate
-from minidl.core.spec import Spec
-from minidl.core.state import tick
-from minidl.core.tensor import Tensor
+from minidl.engine import Spec, Tensor, dt, wrap
 
 
 class Input(Tensor):
@@ -35,15 +33,15 @@ class Input(Tensor):
             raise ArgumentError(f"lod_level={lod_level!r} is no LoD depth for the shape {shape}.")
         if name is not None and not (isinstance(name, str) and name):
             raise ArgumentError(f"An Input's name is some text, not {name!r}.")
-        self._array, self._born = None, tick()
-        self.spec = Spec(tuple(map(_size, shape)), dt.as_dtype(dtype), lod_level)
+        spec = Spec(tuple(map(_size, shape)), dt.as_dtype(dtype), lod_level)
+        engine.start_on_memory_of(self, wrap(None, spec))
         self.name, self.requires_grad = name, requires_grad
         self.variable = locate(here()).target  # the name to fall back on: `x = md.Input(...)`
 
     @classmethod
     def like(cls, spec: Spec, name: str | None = None, requires_grad: bool = False) -> "Input":
         """An Input with exactly this spec."""
-        made = cls._of(None, spec)
+        made = wrap(None, spec, kind=cls)
         made.name, made.variable, made.requires_grad = name, None, requires_grad
         return made
 

@@ -1,31 +1,56 @@
-"""Running recorded nodes again, on other tensors. Graphs, replays and rewrites all use this.
+"""The one interpreter: it runs recorded nodes again, on other tensors.
 
 Each node goes back through `apply`, so the run is checked and differentiable like any eager code,
 and with symbolic tensors it builds a new graph.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from typing import Any, Self
 
-from minidl.core.apply import apply
+from minidl import engine
 from minidl.core.errors import ShapeError
-from minidl.core.features.runtime_attributes import late_parts, resolve
+from minidl.core.features.runtime_attributes import resolve, runtime_parts
 from minidl.core.features.sizes import Size, Unknown, evaluate
-from minidl.core.node import Node, Scope
-from minidl.core.spec import Shape
-from minidl.core.state import state
-from minidl.core.tensor import Tensor
+from minidl.engine import Leaf, Node, Scope, Shape, Tensor, apply, state
 
 
-class Run:
+class Interpreter:
     """One pass over some nodes: the tensor that each has produced, and the sizes seen so far."""
 
-    def __init__(self) -> None:
+    def __init__(self, given: Mapping[Node, Tensor] | None = None) -> None:
         self.values: dict[Node, Tensor] = {}
         self.sizes: dict[str, Size] = {}
         self.postponed: list[tuple[Size, Size]] = []  # equal sizes that are not both known yet
         self._outer = state.layer
         self._scopes: dict[Scope, Scope | None] = {}
+        for node, value in (given or {}).items():
+            self.give(node, value)
+
+    def run(
+        self,
+        nodes: Iterable[Node],
+        step: Callable[[Node], object] | None = None,
+        *,
+        symbolic: bool = False,
+        last_uses: Mapping[Node, list[Node]] | None = None,
+    ) -> Self:
+        """Give each node that has no value one: a leaf its tensor, and an op by `repeat` or `step`.
+
+        `last_uses` lists the values that can be dropped once a node has run.
+        """
+        for node in nodes:
+            if node in self.values:
+                continue
+            if isinstance(node, Leaf):
+                assert node.tensor is not None  # one that may have let go of it must be given
+                self.values[node] = node.tensor
+            elif step is None:
+                self.repeat(node, symbolic=symbolic)
+            else:
+                step(node)
+            for unneeded in last_uses.get(node, ()) if last_uses else ():
+                del self.values[unneeded]
+        return self
 
     def give(self, node: Node, value: Tensor) -> None:
         """Let `value` stand for `node`, and learn from its shape what the unknown sizes are."""
@@ -39,33 +64,41 @@ class Run:
                 self.sizes.setdefault(name, value)
 
     def inputs_of(self, node: Node) -> list[Any]:
-        return [self.values[x] if isinstance(x, Node) else x for x in node.inputs]
+        return node.inputs_in(self.values)
 
     def attrs_of(self, node: Node, symbolic: bool) -> dict[str, Any]:
-        if not node.is_late:
+        if not node.has_runtime_attrs:
             return node.attrs
         return {name: resolve(v, self.sizes, symbolic) for name, v in node.attrs.items()}
 
     def repeat(
-        self, node: Node, inputs: Sequence[Any] | None = None, symbolic: bool = False
+        self,
+        node: Node,
+        inputs: Sequence[Any] | None = None,
+        symbolic: bool = False,
+        changes: dict[str, Any] | None = None,
     ) -> Tensor:
-        """Run one node, as from its own line and layer. `symbolic` keeps modes open."""
+        """Run one node, as from its own line and layer.
+
+        `symbolic` keeps modes open, and `changes` replaces some of its attributes.
+        """
+        attrs = self.attrs_of(node, symbolic)
         inputs = self.inputs_of(node) if inputs is None else inputs
         before = state.repeating, state.layer, state.grad_enabled
         state.repeating, state.layer = node, self._scope(node.layer)
         state.grad_enabled = state.grad_enabled and node.differentiable
         try:
-            out = apply(node.op, inputs, self.attrs_of(node, symbolic))
+            out = apply(node.op, inputs, attrs | changes if changes else attrs)
         finally:
             state.repeating, state.layer, state.grad_enabled = before
         self.give(node, out)
-        if out._node is not None:
-            out._node.label = node.name or node.label
-            out._node.gradient_of = out._node.gradient_of or node.gradient_of
+        if made := engine.history_of(out):
+            served = made.gradient_of or node.gradient_of
+            engine.annotate(made, label=node.name or node.label, gradient_of=served)
         for pair in node.assumes:
             self._check(node, *pair)
         if self.postponed and out.is_symbolic:
-            out.node.assumes = tuple(dict.fromkeys([*out.node.assumes, *self.postponed]))
+            engine.require_equal(out.node, self.postponed)
             self.postponed.clear()
         return out
 
@@ -91,8 +124,18 @@ class Run:
         return result
 
 
+def between(given: Container[Node], ends: Iterable[Node]) -> list[Node]:
+    """The nodes that make the ends out of the given ones, in running order."""
+    found, stack = set(), list(ends)
+    while stack:
+        if (node := stack.pop()) not in found and node not in given:
+            found.add(node)
+            stack += node.parents
+    return sorted(found, key=lambda node: node.order)
+
+
 def unknown_names(value: Any) -> set[str]:
     """The names of the sizes that a shape or an attribute mentions."""
     return {
-        name for part in late_parts(value) if isinstance(part, Unknown) for name in part.names()
+        name for part in runtime_parts(value) if isinstance(part, Unknown) for name in part.names()
     }

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from minidl.core.node import Leaf, Node, Update
-from minidl.core.tensor import Tensor
+from minidl.engine import Leaf, Node, Tensor, Update
 from minidl.graph.naming import Unique, outermost_modules, variable_names
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 from minidl.core.features import source
 from minidl.core.features.runtime_attributes import Mode
-from minidl.core.node import Leaf, Node, Scope
-from minidl.core.tensor import Tensor
+from minidl.engine import Leaf, Node, Scope, Tensor
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
 

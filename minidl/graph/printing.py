@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from minidl.core.features.attributes import REQUIRED
-from minidl.core.node import Node
+from minidl.engine import Node
+from minidl.graph.text import call_text
 
 if TYPE_CHECKING:
     from minidl.graph.graph import Graph
@@ -24,7 +22,7 @@ def program(graph: Graph) -> str:
         if leaf.tensor is not None and id(leaf.tensor) in parameters:
             kind = "parameter" if leaf.tensor.requires_grad else "frozen parameter"
         lines.append((f"{leaf.name} = {kind}", leaf.spec))
-    lines += [(f"{node.name} = {call_text(node)}", node.spec) for node in graph.nodes]
+    lines += [(f"{node.name} = {_call(node)}", node.spec) for node in graph.nodes]
     width = min(max((len(code) for code, _ in lines), default=0), _WIDEST_ALIGNED)
     body = shortened([f"{code:{width}}  # {spec}" for code, spec in lines])
     names = {id(x): key for key, x in (*graph.named_parameters(), *graph.named_buffers())}
@@ -35,36 +33,15 @@ def program(graph: Graph) -> str:
     return "\n    ".join([f"Graph({arguments}):", *body])
 
 
+def _call(node: Node) -> str:
+    inputs = [
+        x.name if isinstance(x, Node) else None if x is None else repr(x) for x in node.inputs
+    ]
+    return call_text(node, inputs, exact=True)
+
+
 def shortened(lines: list[str], gap: str = "... {:,} more ...") -> list[str]:
     if len(lines) <= MOST_LINES:
         return lines
     half = MOST_LINES // 2
     return [*lines[:half], gap.format(len(lines) - 2 * half), *lines[-half:]]
-
-
-def call_text(node: Node) -> str:
-    """`concat([a, b], axis=1)`. What is left out or has its default value is not shown."""
-    inputs = list(node.op.grouped(node.inputs))
-    while inputs and inputs[-1] is None:
-        inputs.pop()
-    defaults = {name: a.default for name, a in node.op.attributes.items()}
-    settings = [
-        f"{name}={_text(value)}"
-        for name, value in node.attrs.items()
-        if defaults[name] is REQUIRED or repr(value) != repr(defaults[name])
-    ]
-    return f"{node.op.name}({', '.join([*map(_text, inputs), *settings])})"
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_text, value))}]"
-    if isinstance(value, tuple):
-        items = ", ".join(map(_text, value))
-        return f"({items},)" if len(value) == 1 else f"({items})"
-    if isinstance(value, slice):
-        bounds = [value.start, value.stop]
-        if value.step is not None:
-            bounds.append(value.step)
-        return ":".join("" if bound is None else repr(bound) for bound in bounds)
-    return str(value.name) if isinstance(value, Node | np.dtype) else repr(value)

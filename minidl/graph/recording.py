@@ -7,26 +7,21 @@ learner's gradients, buffers and random state as they were.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from minidl.core.autodiff import Handoff, walk
-from minidl.core.backward import seed
+from minidl import engine
 from minidl.core.errors import ArgumentError
-from minidl.core.features import dtypes as dt
 from minidl.core.features.convert import refuse_pytorch, to_array
-from minidl.core.node import Leaf, Node, ancestors
-from minidl.core.state import Tape, using
-from minidl.core.tensor import Tensor, refresh
+from minidl.engine import Handoff, Leaf, Node, Tensor, ancestors, array_of, dt, using, walk, wrap
 from minidl.graph.graph import Graph
 from minidl.graph.input import Input
-from minidl.graph.interpreter import Run
+from minidl.graph.interpreter import Interpreter
 from minidl.graph.naming import Name, layer_paths, name_nodes, variable_names
-from minidl.graph.trace import argument_names, trace
+from minidl.graph.trace import argument_names, tensors_in, trace
 from minidl.nn.parameter import Parameter
 
 
@@ -59,35 +54,27 @@ class Recording:
         self, changed: Mapping[Node, Tensor] | None = None, *, double: bool = False
     ) -> dict[Node, Tensor]:
         """All values again, with some nodes given other values, and in float64 if `double`."""
-        run, wide = Run(), {dt.float32: dt.float64, dt.complex64: dt.complex128} if double else {}
+        wide = {dt.float32: dt.float64, dt.complex64: dt.complex128} if double else {}
+
+        def widened(x: Tensor) -> Tensor:
+            return (
+                wrap(array_of(x).astype(wide[x.dtype]), lod=engine.lod_of(x))
+                if x.dtype in wide
+                else x
+            )
+
+        def step(node: Node) -> None:
+            dtypes = {k: wide.get(v, v) for k, v in node.attrs.items() if isinstance(v, np.dtype)}
+            run.values[node] = widened(node.op.apply(run.inputs_of(node), node.attrs | dtypes))
+
+        # Without inputs, a node is its own value: in float64, a seed draws other numbers.
+        given = {node: self.values[node] for node in self.nodes if not node.inputs} | {
+            **(changed or {})
+        }
+        run = Interpreter({node: widened(x) for node, x in given.items()})
         with using(grad_enabled=False, tape=None, observers=()):
-            for node in self.nodes:
-                x = (changed or {}).get(node)
-                # Without inputs, a node is its own value: in float64, a seed draws other numbers.
-                x = self.values[node] if x is None and not node.inputs else x
-                if x is None:
-                    attrs = {
-                        k: wide.get(v, v) if isinstance(v, np.dtype) else v
-                        for k, v in node.attrs.items()
-                    }
-                    x = node.op(*node.op.grouped(run.inputs_of(node)), **attrs)
-                if x.dtype in wide:
-                    x = Tensor._of(x._values().astype(wide[x.dtype]), lod=x._lod)
-                run.values[node] = x
+            run.run(self.nodes, step)
         return run.values
-
-
-@contextmanager
-def leaving_no_trace() -> Iterator[None]:
-    """Afterwards, put back every tensor edited, every `.grad` set and every random stream used."""
-    undo: list[Any] = []
-    try:
-        with using(undo=undo):
-            yield
-    finally:
-        with using(undo=None):
-            for revert in reversed(undo):
-                revert()
 
 
 def record(
@@ -102,7 +89,7 @@ def record(
     if isinstance(target, Tensor):
         if inputs:
             raise ArgumentError("A tensor has already been computed, so it takes no inputs.")
-        refresh(target)
+        engine.refresh(target)
         nodes, outputs = ancestors([target.node]), [target.node]
         if name := variable_names().get(id(target)):
             labels[target.node] = name
@@ -133,7 +120,7 @@ def _run_once(fn: Any, inputs: Sequence[Any]) -> tuple[list[Node], list[Node], d
         for x, name in zip(given, argument_names(fn, given), strict=True)
         if isinstance(x, Tensor) and not isinstance(x, Parameter)
     }
-    with leaving_no_trace(), using(tape=Tape(symbolic=False), grad_enabled=True):
+    with engine.leaving_no_trace(), engine.taping(False, grad_enabled=True):
         result = fn(*given)
         outputs = [x.node for x in tensors_in(result)]
     if not outputs:
@@ -143,20 +130,10 @@ def _run_once(fn: Any, inputs: Sequence[Any]) -> tuple[list[Node], list[Node], d
 
 def _argument(x: Any, for_graph: bool) -> Any:
     if isinstance(x, np.ndarray) and not for_graph:
-        return Tensor._of(to_array(x, dt.float32 if x.dtype.kind == "f" else None))
-    if isinstance(x, Tensor) and x._node is not None:
+        return wrap(to_array(x, dt.float32 if x.dtype.kind == "f" else None))
+    if isinstance(x, Tensor) and engine.history_of(x) is not None:
         return x.detach().requires_grad_(x.requires_grad)
     return x
-
-
-def tensors_in(result: Any) -> list[Tensor]:
-    """The tensors in whatever a function returned."""
-    if isinstance(result, Tensor):
-        refresh(result)
-        return [result]
-    items = result.values() if isinstance(result, dict) else result
-    is_nested = isinstance(result, dict | list | tuple)
-    return [x for item in items for x in tensors_in(item)] if is_nested else []
 
 
 def _replay(nodes: list[Node], outputs: list[Node], labels: dict[Node, str]) -> Recording:
@@ -165,25 +142,26 @@ def _replay(nodes: list[Node], outputs: list[Node], labels: dict[Node, str]) -> 
     leaves = {node: node.tensor for node in nodes if isinstance(node, Leaf)}
     has_data = all(x is not None and not x.is_symbolic for x in leaves.values())
     wanted = {node.inputs[position] for node in nodes for position in node.wanted}
-    settings = {"grad_enabled": True, "layer": None, "observers": (), "expanding": False}
-    with leaving_no_trace(), using(tape=Tape(symbolic=False), **settings):
-        run = Run()
-        for node in nodes:
-            if isinstance(node, Leaf):
-                run.give(node, _stand_in(node, node in wanted))
-            else:
-                run.repeat(node, symbolic=not has_data)
-    twins = {node: run.values[node].node for node in nodes}
+    settings: dict[str, Any] = {
+        "grad_enabled": True,
+        "layer": None,
+        "observers": (),
+        "expanding": False,
+    }
+    with engine.leaving_no_trace(), engine.taping(False, **settings):
+        run = Interpreter({leaf: _stand_in(leaf, leaf in wanted) for leaf in leaves})
+        run.run(nodes, symbolic=not has_data)
+    copies = {node: run.values[node].node for node in nodes}
     return Recording(
-        nodes=list(twins.values()),
-        outputs=[twins[node] for node in outputs],
-        names={twins[node]: name for node, name in names.items()},
+        nodes=list(copies.values()),
+        outputs=[copies[node] for node in outputs],
+        names={copies[node]: name for node, name in names.items()},
         paths=paths,
-        values={twins[node]: run.values[node] for node in nodes},
-        parameters={twins[node] for node, x in leaves.items() if isinstance(x, Parameter)},
-        originals={twins[node]: x for node, x in leaves.items() if x is not None},
+        values={copies[node]: run.values[node] for node in nodes},
+        parameters={copies[node] for node, x in leaves.items() if isinstance(x, Parameter)},
+        originals={copies[node]: x for node, x in leaves.items() if x is not None},
         notes=_notes(nodes, names),
-        steps=[Step("forward", twin) for twin in twins.values() if not isinstance(twin, Leaf)],
+        steps=[Step("forward", new) for new in copies.values() if not isinstance(new, Leaf)],
     )
 
 
@@ -191,7 +169,7 @@ def _stand_in(leaf: Leaf, was_wanted: bool) -> Tensor:
     x = leaf.tensor
     if x is None or x.is_symbolic or x.spec != leaf.spec:
         return Input.like(leaf.spec, requires_grad=was_wanted)
-    return Tensor._of(np.copy(x._values()), x.spec, x._lod).requires_grad_(x.requires_grad)
+    return engine.snapshot(x).requires_grad_(x.requires_grad)
 
 
 def _notes(nodes: list[Node], names: dict[Node, Name]) -> list[str]:
@@ -204,8 +182,7 @@ def _notes(nodes: list[Node], names: dict[Node, Name]) -> list[str]:
     gone = [x for x, _ in uses if x.tensor is None or x.tensor.spec != x.spec]
     # A layer in train mode has updated its own running statistics, and a replay does not use them.
     read = [(x, n) for x, n in uses if not _is_statistic(x, n)]
-    versions = ((x, n, x.tensor._version) for x, n in read if x.tensor is not None)
-    edited = [x for x, n, version in versions if version and version.edited > n.order]
+    edited = [x for x, n in read if x.tensor is not None and engine.edited_after(x.tensor, n.order)]
 
     def listed(leaves: list[Leaf]) -> str:
         texts = list(dict.fromkeys(names[leaf].text for leaf in leaves))
@@ -235,7 +212,7 @@ def _add_backward(recording: Recording) -> None:
     if loss.is_symbolic or not loss.requires_grad or loss.spec.numel != 1 or loss.dtype.kind != "f":
         return
     handoffs: list[Handoff] = []
-    with leaving_no_trace(), using(tape=None, observers=()):
-        found = walk([seed(loss)], set(recording.nodes), watch=handoffs.append)
+    with engine.leaving_no_trace(), using(tape=None, observers=()):
+        found = walk([engine.seed(loss)], set(recording.nodes), watch=handoffs.append)
     recording.grads = found
     recording.steps += [Step("backward", root), *(Step("backward", h.node, h) for h in handoffs)]

@@ -10,12 +10,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minidl.core.errors import ArgumentError, did_you_mean
-from minidl.core.features import dtypes as dt
 from minidl.core.features.runtime_attributes import resolve
 from minidl.core.features.sizes import Size, Unknown
-from minidl.core.node import Leaf, Node
-from minidl.core.op import Family
-from minidl.core.spec import Shape, Spec
+from minidl.engine import Family, Leaf, Node, Shape, Spec, dt
 from minidl.graph.interpreter import unknown_names
 from minidl.graph.printing import shortened
 

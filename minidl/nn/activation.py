@@ -1,31 +1,22 @@
 """Activations, as functions and as layers. Without one, a stack of layers is one linear map."""
 
+from minidl import engine
 from minidl.core.errors import ArgumentError
-from minidl.core.op import Op
-from minidl.core.tensor import Tensor
+from minidl.engine import Op, Tensor
 from minidl.nn.module import Module
 from minidl.ops.creation import as_tensor
-from minidl.ops.inplace import edit
 from minidl.ops.layers import activation
 from minidl.ops.layers.activation import gelu
 from minidl.ops.layers.softmax import log_softmax, softmax
 
 __all__ = [
-    "ELU",
-    "GELU",
-    "LeakyReLU",
-    "LogSoftmax",
-    "ReLU",
-    "SiLU",
-    "Sigmoid",
-    "Softmax",
-    "Softplus",
+    "ELU", "GELU", "LeakyReLU", "LogSoftmax", "ReLU", "SiLU", "Sigmoid", "Softmax", "Softplus",
     "Tanh",
-]
+]  # fmt: skip
 
 
 def _run(op: Op, x: Tensor, inplace: bool, *settings: float) -> Tensor:
-    return edit(as_tensor(x), op.name, *settings) if inplace else op(x, *settings)
+    return engine.edit(as_tensor(x), op, *settings) if inplace else op(x, *settings)
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:

@@ -3,9 +3,7 @@
 from typing import Any
 
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.features import rules
-from minidl.core.spec import Shape
-from minidl.core.tensor import Tensor
+from minidl.engine import Shape, Tensor, rules
 from minidl.nn import init
 from minidl.nn.linear import Linear
 from minidl.nn.module import Module

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from minidl.core.errors import ArgumentError, NoValueError
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor
 
 
 def watched_forward(

@@ -8,9 +8,9 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from minidl import engine
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.spec import Shape
-from minidl.core.tensor import Tensor
+from minidl.engine import Shape, Tensor
 from minidl.nn import init
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
@@ -33,8 +33,7 @@ def relu_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
 
 def _called(name: str, x: Tensor) -> Tensor:
     """Name x for the views, which read names from the learner's source, not from ours."""
-    if x._node is not None:
-        x._node.label = name
+    engine.annotate(engine.history_of(x), label=name)
     return x
 
 

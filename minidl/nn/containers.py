@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any, Self
 
 from minidl.core.errors import ArgumentError, BoundsError
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
 

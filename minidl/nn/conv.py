@@ -3,8 +3,7 @@
 from typing import Any
 
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.spec import Shape
-from minidl.core.tensor import Tensor
+from minidl.engine import Shape, Tensor
 from minidl.nn.linear import WeightedSum
 from minidl.ops.layers.conv import conv1d, conv2d, conv_transpose2d, covered, padding_on_each_side
 from minidl.ops.layers.window import Window, per_axis

@@ -6,10 +6,8 @@ The rest are scaled up to keep the average as it was. So in eval mode there is n
 from typing import Any
 
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
-from minidl.core.features import dtypes as dt
 from minidl.core.features.runtime_attributes import Mode
-from minidl.core.spec import Shape
-from minidl.core.tensor import Tensor
+from minidl.engine import Shape, Tensor, dt
 from minidl.nn.module import Module
 from minidl.ops.creation import as_tensor
 from minidl.ops.random import dropout_mask

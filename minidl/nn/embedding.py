@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from minidl.core.errors import BoundsError, ShapeError
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor
 from minidl.nn import init
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter

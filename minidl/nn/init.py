@@ -14,24 +14,13 @@ from minidl.core.errors import ArgumentError, DTypeError, ShapeError, did_you_me
 from minidl.core.features.convert import refuse_pytorch
 from minidl.core.features.dtypes import FLOATS
 from minidl.core.features.random import Generator, draw_seed
-from minidl.core.state import using
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor, using, wrap
 
 __all__ = [
-    "calculate_gain",
-    "constant_",
-    "eye_",
-    "kaiming_normal_",
-    "kaiming_uniform_",
-    "normal_",
-    "ones_",
-    "orthogonal_",
-    "trunc_normal_",
-    "uniform_",
-    "xavier_normal_",
-    "xavier_uniform_",
+    "calculate_gain", "constant_", "eye_", "kaiming_normal_", "kaiming_uniform_", "normal_",
+    "ones_", "orthogonal_", "trunc_normal_", "uniform_", "xavier_normal_", "xavier_uniform_",
     "zeros_",
-]
+]  # fmt: skip
 
 _LINEAR = ["linear", *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))]
 _GAINS = dict.fromkeys([*_LINEAR, "sigmoid"], 1.0) | {"tanh": 5 / 3, "relu": 2**0.5, "selu": 3 / 4}
@@ -59,7 +48,7 @@ def _checked(tensor: Any) -> Tensor:
 def _fill(tensor: Tensor, values: Any) -> Tensor:
     dtype = _checked(tensor).dtype
     if isinstance(values, np.ndarray):  # cast first, or a large table is copied again in float64
-        values = Tensor._of(values.astype(dtype, copy=False))
+        values = wrap(values.astype(dtype, copy=False))
     return tensor.copy_(values)
 
 

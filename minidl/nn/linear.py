@@ -3,8 +3,7 @@
 import math
 from typing import Any
 
-from minidl.core.spec import Shape
-from minidl.core.tensor import Tensor
+from minidl.engine import Shape, Tensor
 from minidl.nn import init
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter

@@ -1,6 +1,6 @@
 """The losses as layers. Each only remembers its settings for the function of the same name."""
 
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor
 from minidl.nn.module import Module
 from minidl.ops.losses.binary import binary_cross_entropy, binary_cross_entropy_with_logits
 from minidl.ops.losses.cross_entropy import Averaging, cross_entropy, kl_div, nll_loss
@@ -13,15 +13,9 @@ from minidl.ops.losses.regression import (
 )
 
 __all__ = [
-    "BCELoss",
-    "BCEWithLogitsLoss",
-    "CrossEntropyLoss",
-    "KLDivLoss",
-    "L1Loss",
-    "MSELoss",
-    "NLLLoss",
+    "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "KLDivLoss", "L1Loss", "MSELoss", "NLLLoss",
     "SmoothL1Loss",
-]
+]  # fmt: skip
 
 
 class _Loss(Module):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from minidl.core.errors import ArgumentError, DTypeError, NoValueError
 from minidl.core.features.convert import refuse_pytorch
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor
 from minidl.nn.parameter import Parameter
 
 if TYPE_CHECKING:

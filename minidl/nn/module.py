@@ -8,14 +8,12 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from minidl import engine
 from minidl.core.errors import ArgumentError, DTypeError
-from minidl.core.features import dtypes as dt
 from minidl.core.features.display import Displayable
 from minidl.core.features.hooks import Handle
 from minidl.core.features.runtime_attributes import Mode
-from minidl.core.node import Scope
-from minidl.core.state import state
-from minidl.core.tensor import Tensor
+from minidl.engine import Scope, Tensor, dt, state, wrap
 from minidl.nn.backward_hooks import watched_forward
 from minidl.nn.members import Members
 from minidl.nn.state_dict import IncompatibleKeys, load, saved_tensors
@@ -144,7 +142,7 @@ class Module(Members, Displayable):
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> OrderedDict[str, Tensor]:
         """Parameters and buffers by path. They share the model's memory: deepcopy to keep them."""
         return OrderedDict(
-            (prefix + key, tensor if keep_vars else tensor._alias())
+            (prefix + key, tensor if keep_vars else engine.alias(tensor))
             for key, tensor in saved_tensors(self).items()
         )
 
@@ -156,7 +154,7 @@ class Module(Members, Displayable):
 
     def to(self, *args: Any, **keywords: Any) -> Self:
         """Convert the floating-point state in place. It takes what `Tensor.to` takes."""
-        single, double = (Tensor._of(np.zeros(0, d)).to(*args, **keywords) for d in dt.FLOATS)
+        single, double = (wrap(np.zeros(0, d)).to(*args, **keywords) for d in dt.FLOATS)
         if single.dtype != double.dtype:  # each kept its own, so only a device was named
             return self
         if single.dtype not in dt.INEXACT:

@@ -2,14 +2,13 @@
 
 from typing import Any
 
+from minidl import engine
 from minidl.core.errors import ShapeError
-from minidl.core.spec import Shape
-from minidl.core.tensor import Tensor
+from minidl.engine import Shape, Tensor
 from minidl.nn import init
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
 from minidl.ops.creation import ones, tensor, zeros
-from minidl.ops.inplace import update_state
 from minidl.ops.layers.batch_norm import batch_norm, is_training
 from minidl.ops.layers.layer_norm import as_last_axes, layer_norm
 from minidl.ops.layers.weights import as_data
@@ -115,7 +114,7 @@ class _BatchNorm(_Norm):
         # With no momentum, the running statistics are the plain average over all batches.
         momentum = 1 / seen.to(x.dtype) if self.momentum is None else self.momentum
         out = batch_norm(x, *running, *affine, training, momentum, self.eps)
-        update_state(self.num_batches_tracked, seen, out)
+        engine.update_state(self.num_batches_tracked, seen, out)
         return out
 
     def _advice(self, x: Tensor) -> str:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from minidl import engine
 from minidl.core.errors import DTypeError, NoValueError
 from minidl.core.features.convert import refuse_pytorch
-from minidl.core.state import tick
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor, array_of, wrap
 
 __all__ = ["Parameter"]
 
@@ -18,7 +18,7 @@ class Parameter(Tensor):
     _from_parameters = True
 
     def __init__(self, data: Any = None, requires_grad: bool = True) -> None:
-        data = Tensor._of(np.zeros(0, np.float32)) if data is None else data
+        data = wrap(np.zeros(0, np.float32)) if data is None else data
         if not isinstance(data, Tensor):
             refuse_pytorch(data)
             raise DTypeError(
@@ -26,11 +26,10 @@ class Parameter(Tensor):
             )
         if data.is_symbolic:
             raise NoValueError("A Parameter needs real numbers. Create layers before tracing.")
-        self._array, self.spec, self._lod, self._born = data._values(), data.spec, data._lod, tick()
-        if self._array.flags.writeable:
-            self._version = data._shared_version()
-        else:
-            self._array = self._array.copy()
+        array = array_of(data)
+        engine.start_on_memory_of(
+            self, data if array.flags.writeable else wrap(array.copy(), lod=engine.lod_of(data))
+        )
         self.requires_grad = requires_grad
 
     def __repr__(self) -> str:

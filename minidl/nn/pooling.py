@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor
 from minidl.nn.module import Module
 from minidl.ops.layers.pool import adaptive_avg_pool2d, avg_pool2d, max_pool1d, max_pool2d
 

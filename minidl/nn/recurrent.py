@@ -7,7 +7,7 @@ walks it like any other.
 from typing import Any
 
 from minidl.core.errors import ArgumentError, NoValueError, ShapeError
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor
 from minidl.nn.cells import GRU_RULE, LSTM_RULE, Recurrent, Rule, State, plain_rule
 from minidl.nn.dropout import checked_probability, dropout
 from minidl.nn.module import Module

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from minidl.core.features.convert import refuse_pytorch
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor
 from minidl.nn.module import Module
 from minidl.ops.creation import as_tensor
 

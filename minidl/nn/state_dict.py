@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minidl import engine
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
 from minidl.core.features.convert import refuse_pytorch, to_array
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor, array_of
 from minidl.nn.members import Members, join
 
 _MOST_LISTED = 12
@@ -67,7 +68,7 @@ def load(model: Members, given: Mapping[str, Any], strict: bool) -> Incompatible
         ]
         raise (ShapeError if misshapen else ArgumentError)("\n".join(lines))
     for key, array in arrays.items():
-        np.copyto(own[key]._edit(), array)
+        np.copyto(engine.writable(own[key]), array)
     return IncompatibleKeys(missing, unexpected)
 
 
@@ -75,7 +76,7 @@ def _copy_for(tensor: Tensor, key: str, value: Any) -> np.ndarray[Any, Any]:
     refuse_pytorch(value)
     if not isinstance(value, Tensor | np.ndarray | np.generic):
         raise DTypeError(f"The entry {key!r} is a {type(value).__name__}, not a tensor.")
-    if not tensor._values().flags.writeable:
+    if not array_of(tensor).flags.writeable:
         raise ArgumentError(f"The model's {key} is a read-only view. Register a .clone() of it.")
     try:
         return to_array(value, tensor.dtype)

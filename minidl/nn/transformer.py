@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from minidl.core.errors import ArgumentError
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor
 from minidl.nn.activation import relu
 from minidl.nn.attention import MultiheadAttention
 from minidl.nn.containers import ModuleList

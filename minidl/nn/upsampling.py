@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor
 from minidl.nn.module import Module
 from minidl.ops.creation import as_tensor
 

@@ -3,8 +3,7 @@
 A name in a file's `__all__` is public, as `md.<name>`. The layers in `nn` import the rest.
 """
 
-from minidl.core.features.memory import keep_freed_memory
-from minidl.ops import fit, inplace
+from minidl.ops import inplace
 from minidl.ops.arithmetic import *
 from minidl.ops.arrange import *
 from minidl.ops.casts import *
@@ -29,5 +28,3 @@ from minidl.ops.reduce.sums import *
 from minidl.ops.sequence import *
 from minidl.ops.shape import *
 from minidl.ops.trigonometry import *
-
-keep_freed_memory()

@@ -4,42 +4,25 @@ The rules here ignore broadcasting: the engine sums each gradient back to its in
 call `conj`, which does nothing to real numbers, so that complex gradients are PyTorch's too.
 """
 
-import re
-from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 
-from minidl.core.apply import as_operands
+from minidl import engine
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
-from minidl.core.features.messages import name_of
-from minidl.core.features.source import here, locate
-from minidl.core.features.warnings import warn
-from minidl.core.op import Family, op
-from minidl.core.registry import by_name, function, functions
-from minidl.core.spec import Spec
-from minidl.core.tensor import Tensor
+from minidl.core.features.warnings import column_against_row
+from minidl.engine import Array, Family, Spec, Tensor, dt, function, op, rules
+from minidl.ops.creation import zeros_like
 
 __all__ = [
-    "add",
-    "addcdiv",
-    "addcmul",
-    "conj",
-    "div",
-    "divide",
-    "mul",
-    "multiply",
-    "neg",
-    "rowwise_add",
-    "sub",
-    "subtract",
-]
+    "add", "addcdiv", "addcmul", "conj", "div", "divide", "floor_divide", "mul", "multiply", "neg",
+    "remainder", "rowwise_add", "sub", "subtract",
+]  # fmt: skip
+
+_BY_ZERO = "This divides by zero. Add a little to the divisor, as in a / (b + 1e-8)."
 
 
-@op(infer=rules.broadcast, family=Family.PAIRWISE, promote="common")
+@op(infer=rules.broadcast, family=Family.PAIRWISE, promote="common", symbol="+", commutes=True)
 def add(a: Array, b: Array, /) -> Any:
     """Add matching elements.
 
@@ -56,7 +39,14 @@ def _(grad: Tensor) -> Tensor:
     return grad
 
 
-@op(infer=rules.broadcast, family=Family.PAIRWISE, promote="common", dtypes=dt.NUMBERS)
+@op(
+    infer=rules.broadcast,
+    family=Family.PAIRWISE,
+    promote="common",
+    dtypes=dt.NUMBERS,
+    symbol="-",
+    check_for=column_against_row,
+)
 def sub(a: Array, b: Array, /) -> Any:
     """Subtract matching elements.
 
@@ -78,7 +68,7 @@ def _(grad: Tensor) -> Tensor:
     return -grad
 
 
-@op(infer=rules.broadcast, family=Family.PAIRWISE, promote="common")
+@op(infer=rules.broadcast, family=Family.PAIRWISE, promote="common", symbol="*", commutes=True)
 def mul(a: Array, b: Array, /) -> Any:
     """Multiply matching elements.
 
@@ -100,7 +90,7 @@ def _(grad: Tensor, a: Tensor) -> Tensor:
     return grad * conj(a)
 
 
-@op(infer=rules.broadcast, family=Family.PAIRWISE, promote="float")
+@op(infer=rules.broadcast, family=Family.PAIRWISE, promote="float", symbol="/", advice=_BY_ZERO)
 def div(a: Array, b: Array, /) -> Any:
     """Divide matching elements. Integers become floats.
 
@@ -122,7 +112,7 @@ def _(grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return -grad * conj(a / b / b)
 
 
-@op(infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=dt.NUMBERS)
+@op(infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=dt.NUMBERS, symbol="-")
 def neg(x: Array, /) -> Any:
     """Flip the sign of each element.
 
@@ -154,7 +144,6 @@ def _(grad: Tensor) -> Tensor:
     return conj(grad)
 
 
-@by_name  # nearly every rule calls it, so it skips the handling of keywords
 def conj(x: Tensor) -> Tensor:
     """Flip the sign of the imaginary part. A real tensor is returned as it is."""
     if isinstance(x, Tensor):
@@ -170,7 +159,7 @@ def _rowwise_spec(X: Spec, b: Spec) -> Spec:
     return X._replace(shape=(X.shape[0], width))
 
 
-@op(infer=_rowwise_spec, family=Family.BROADCAST, promote="common")
+@op(infer=_rowwise_spec, family=Family.BROADCAST, promote="common", symbol="+", commutes=True)
 def rowwise_add(X: Array, b: Array, /) -> Any:
     """Add the vector b to every row of the matrix X.
 
@@ -196,15 +185,9 @@ def _(grad: Tensor) -> Tensor:
 subtract, multiply, divide = sub, mul, div
 
 
-@function
-def positive(x: Tensor) -> Tensor:
-    """What `+x` does."""
-    return x
-
-
 def _scaled(x: Any, factor: Any, *others: Any) -> Any:
     """x * factor, in the dtype that x will share with the others. In its own it might overflow."""
-    x, *rest = as_operands([x, *others])
+    x, *rest = engine.as_operands([x, *others])
     if isinstance(x, Tensor):
         tensors = [y for y in (x, *rest) if isinstance(y, Tensor)]
         if any(y.dtype != x.dtype for y in tensors):
@@ -213,19 +196,16 @@ def _scaled(x: Any, factor: Any, *others: Any) -> Any:
     return x * factor
 
 
-@function
 def add_scaled(x: Tensor, other: Any, *, alpha: Any = None) -> Tensor:
     """What `x.add(other, alpha=...)` does: x + alpha * other."""
     return add(x, other if alpha is None else _scaled(other, alpha, x))
 
 
-@function
 def sub_scaled(x: Tensor, other: Any, *, alpha: Any = None) -> Tensor:
     """What `x.sub(other, alpha=...)` does: x - alpha * other."""
     return sub(x, other if alpha is None else _scaled(other, alpha, x))
 
 
-@function
 def div_rounded(
     x: Tensor, other: Any, *, rounding_mode: Literal["floor", "trunc"] | None = None
 ) -> Tensor:
@@ -236,7 +216,7 @@ def div_rounded(
         raise ArgumentError(
             f"rounding_mode must be 'floor', 'trunc' or None, not {rounding_mode!r}."
         )
-    down: Tensor = functions["floor_divide"](x, other)
+    down = floor_divide(x, other)
     if rounding_mode == "floor":
         return down
     if down.dtype in dt.FLOATS:
@@ -244,8 +224,8 @@ def div_rounded(
     return add(down, (down < 0) & (down * other != x))  # negative quotients went one too far
 
 
-add.extras["alpha"], sub.extras["alpha"] = add_scaled, sub_scaled
-div.extras["rounding_mode"] = div_rounded
+add.variants, sub.variants = {"alpha": function(add_scaled)}, {"alpha": function(sub_scaled)}
+div.variants = {"rounding_mode": function(div_rounded)}
 
 
 @function
@@ -260,31 +240,56 @@ def addcdiv(x: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1) -> T
     return add(x, div(_scaled(tensor1, value, x, tensor2), tensor2))
 
 
-@sub.suspicion
-def _(a: Spec, b: Spec) -> Callable[[Tensor, Tensor], None] | None:
-    flat, column = sorted((a.shape, b.shape), key=len)
-    is_suspect = len(flat) == 1 and flat != (1,) and column == (*flat, 1)
-    return _column_against_row if is_suspect else None
+whole = op(
+    infer=rules.broadcast,
+    family=Family.PAIRWISE,
+    promote="common",
+    dtypes=dt.INTEGERS + dt.FLOATS,
+    advice=_BY_ZERO,
+)
 
 
-def _column_against_row(a: Tensor, b: Tensor) -> None:
-    flat, column = sorted((a, b), key=lambda x: x.ndim)
-    if _is_deliberate(column, flat):
-        return
-    n, column_name, flat_name = flat.shape[0], name_of(column), name_of(flat)
-    cure = f"{column_name}.squeeze(1)" if column_name else ".squeeze(1) on the column"
-    warn(
-        f"{column_name or 'One side'} is {column.shape} and {flat_name or 'the other'} is "
-        f"{flat.shape}, so they broadcast to ({n}, {n}): every element minus every other. "
-        f"For one difference a row, give both one shape, with {cure}."
-    )
+def _divisor(a: Array, b: Array) -> Array:
+    # Floats have inf and NaN to answer with. For integers, NumPy would quietly say 0.
+    if np.result_type(a, b).kind != "f" and np.size(a) and not np.all(b):
+        raise ArgumentError("An integer cannot be divided by zero.")
+    return b
 
 
-def _is_deliberate(column: Tensor, flat: Tensor) -> bool:
-    """Whoever writes `x[:, None] - y` has made the column for this very purpose."""
-    text = locate(here()).text
-    if column._origin is None or column._origin.base.ndim != 1:
-        return bool(re.search(r"keepdims?=True", text))
-    # A target that was reshaped long ago, against a flat prediction, is the mistake again.
-    is_target = flat.requires_grad and not column.requires_grad
-    return not is_target or bool(re.search(r"None|newaxis|unsqueeze|reshape|view", text))
+@whole
+def floor_divide(a: Array, b: Array, /) -> Any:
+    """Divide, and round down.
+
+    >>> md.tensor([7, -7]) // 2
+    tensor([ 3, -4])
+    """
+    return np.floor_divide(a, _divisor(a, b))
+
+
+@floor_divide.gradient("a")
+@floor_divide.gradient("b")
+def _(grad: Tensor) -> Tensor:
+    """The result moves in jumps and is flat between them, so the gradient is 0."""
+    return zeros_like(grad)
+
+
+@whole
+def remainder(a: Array, b: Array, /) -> Any:
+    """What is left after floor division. It has the sign of the divisor.
+
+    >>> md.tensor([7, -7]) % 3
+    tensor([1, 2])
+    """
+    return np.remainder(a, _divisor(a, b))
+
+
+@remainder.gradient("a")
+def _(grad: Tensor) -> Tensor:
+    """Between its jumps, the remainder moves one for one with the number divided."""
+    return grad
+
+
+@remainder.gradient("b")
+def _(grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """The divisor was taken away once for each time that it fits."""
+    return -grad * floor_divide(a, b)

@@ -6,32 +6,19 @@ from typing import Any, Literal
 import numpy as np
 
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
 from minidl.core.features.sizes import Unknown, derive
-from minidl.core.op import op
-from minidl.core.registry import function
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Shape, Spec, Tensor, function, op, rules
 from minidl.ops.compare import keep_where
 from minidl.ops.creation import arange, as_shape, as_tensor
 from minidl.ops.gather import index_select
-from minidl.ops.index import take_slice, unindex
+from minidl.ops.index import put, take_slice, unindex
 from minidl.ops.reduce.counting import repeated_indices
 from minidl.ops.shape import copy_in_order
 
 __all__ = [
-    "broadcast_tensors",
-    "diag",
-    "diagonal",
-    "flip",
-    "meshgrid",
-    "repeat_interleave",
-    "roll",
-    "tile",
-    "tril",
-    "triu",
-]
+    "broadcast_tensors", "diag", "diagonal", "flip", "meshgrid", "repeat_interleave", "roll",
+    "tile", "tril", "triu",
+]  # fmt: skip
 
 
 @function
@@ -124,7 +111,13 @@ def _diagonal_spec(x: Spec, offset: int, first: int, second: int) -> Spec:
     return Spec((*rest, derive("max", length, 0) if offset else length), x.dtype)
 
 
-@op(name="diagonal", infer=_diagonal_spec, view=True)
+def _with_diagonal(x: Tensor, new: Tensor, offset: int, first: int, second: int) -> Tensor:
+    axes, last_two = (first, second), (x.ndim - 2, x.ndim - 1)
+    places = diagonal_indices(new.shape[-1], offset)
+    return put(x.movedim(axes, last_two), new, places, (), last_two).movedim(last_two, axes)
+
+
+@op(name="diagonal", infer=_diagonal_spec, view=True, write_back=_with_diagonal)
 def _diagonal(x: Array, /, offset: int, first: int, second: int) -> Array:
     """One diagonal of the matrices that two axes form.
 

@@ -10,33 +10,34 @@ from typing import Any
 
 import numpy as np
 
+from minidl import engine
 from minidl.core.errors import ArgumentError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
 from minidl.core.features.convert import from_sizes_or_data, refuse_pytorch
-from minidl.core.features.dtypes import Array, DType
 from minidl.core.features.gradient_cuts import note_cut
-from minidl.core.features.lod import LoD, checked
-from minidl.core.op import Family, op
-from minidl.core.registry import function
-from minidl.core.spec import Spec
-from minidl.core.state import state
-from minidl.core.tensor import Tensor
+from minidl.core.features.lod import checked
+from minidl.engine import (
+    Array,
+    DType,
+    Family,
+    LoD,
+    Node,
+    Spec,
+    Tensor,
+    dt,
+    function,
+    op,
+    rules,
+    state,
+    wrap,
+)
 
 __all__ = [
-    "BoolTensor",
-    "ByteTensor",
-    "DoubleTensor",
-    "FloatTensor",
-    "IntTensor",
-    "LongTensor",
-    "clone",
-    "detach",
-    "device",
-]
+    "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor", "clone",
+    "detach", "device",
+]  # fmt: skip
 
 
-@op(infer=rules.same_as_input, family=Family.TRANSFORM)
+@op(infer=rules.same_as_input, family=Family.TRANSFORM, keeps_values=True)
 def clone(x: Array, /) -> Array:
     """A copy with memory of its own.
 
@@ -52,8 +53,14 @@ def _(grad: Tensor) -> Tensor:
     return grad
 
 
-@op(name="detach", infer=rules.same_as_input, view=True, constant=["x"])
-def _detach(x: Array, /) -> Array:
+@op(
+    name="detach",
+    infer=rules.same_as_input,
+    view=True,
+    constant=["x"],
+    write_back=lambda x, new: new,
+)
+def detach_op(x: Array, /) -> Array:
     """The same values, through which no gradient passes.
 
     >>> md.tensor([1.0], requires_grad=True).detach().requires_grad
@@ -66,24 +73,14 @@ def _detach(x: Array, /) -> Array:
 def detach(x: Tensor) -> Tensor:
     """The same memory, through which no gradient passes."""
     if not x.is_symbolic and state.tape is None:
-        x._values()
-        if x._node is not None and x._requires_grad:
+        engine.refresh(x)
+        if engine.history_of(x) is not None and x.requires_grad:
             note_cut("detach", [x])
-        return x._alias()  # with no link back to x, so that x's history can be freed
-    return _detach(x)
+        return engine.alias(x)  # with no link back to x, so that x's history can be freed
+    return detach_op(x)
 
 
-@function
-def shallow_copy(x: Tensor) -> Tensor:
-    """What `copy.copy(x)` does, as matplotlib calls it: another handle on the same memory."""
-    if not x.is_leaf or x.is_symbolic:
-        return x[...]
-    twin = type(x)._of(x._values(), x.spec, x._lod)
-    twin._version, twin._requires_grad = x._shared_version(), x.requires_grad
-    return twin
-
-
-@op(infer=lambda x, dtype: x._replace(dtype=dtype), family=Family.TRANSFORM)
+@op(infer=lambda x, dtype: x._replace(dtype=dtype), family=Family.TRANSFORM, keeps_values=True)
 def cast(x: Array, /, dtype: DType) -> Array:
     """Convert to another dtype. Complex to real drops the imaginary part.
 
@@ -130,6 +127,14 @@ def lod_like(x: Array, like: Array, /) -> Array:
     return x
 
 
+def with_lod_of(x: Tensor, node: Node) -> Tensor:
+    """x, with its rows divided into sequences as those of the node's result are."""
+    if node.spec.lod_level and not node.lod:  # symbolic: the offsets come with the data
+        return lod_like(x, engine.tensor_for(node))
+    is_same = x.spec.lod_level == node.spec.lod_level and engine.lod_of(x) == node.lod
+    return x if is_same else with_lod(x, node.lod)
+
+
 @with_lod.gradient("x")
 @lod_like.gradient("x")
 def _(grad: Tensor) -> Any:
@@ -164,12 +169,6 @@ def require_cpu(place: object) -> None:
         raise ArgumentError(f"minidl runs on the CPU only, so device={place!r} cannot work.")
 
 
-@function
-def device_of(x: Tensor) -> device:
-    """What `x.device` does."""
-    return CPU
-
-
 def _is_device(target: object) -> bool:
     is_name = isinstance(target, str) and target not in np.sctypeDict
     return is_name or isinstance(target, device | int)
@@ -197,18 +196,6 @@ def to(
     return clone(x) if copy else x
 
 
-@function
-def cpu(x: Tensor) -> Tensor:
-    """x itself, which is on the CPU already."""
-    return x
-
-
-@function
-def cuda(x: Tensor, *where: Any, **options: Any) -> Tensor:
-    """Raises, and says why."""
-    return to(x, "cuda")
-
-
 @dataclass(frozen=True)
 class TensorType:
     """PyTorch's older way to name a dtype: `LongTensor([1, 2])` and `x.type(LongTensor)`."""
@@ -217,7 +204,7 @@ class TensorType:
     dtype: dt.DType
 
     def __call__(self, *data: Any) -> Tensor:
-        return Tensor._of(from_sizes_or_data(data, self.dtype))
+        return wrap(from_sizes_or_data(data, self.dtype))
 
     def __instancecheck__(self, value: object) -> bool:
         return isinstance(value, Tensor) and value.dtype == self.dtype
@@ -228,7 +215,6 @@ _TYPES = [TensorType(f"{name}Tensor", dtype) for name, dtype in zip(_NAMES, dt.A
 BoolTensor, ByteTensor, IntTensor, LongTensor, FloatTensor, DoubleTensor = _TYPES[:6]
 
 
-@function
 def type_or_cast(x: Tensor, dtype: Any = None) -> Tensor | str:
     """What `x.type()` does: name the tensor's type, or cast it to the one that is given."""
     if dtype is None:

@@ -5,12 +5,7 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import DTypeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
-from minidl.core.op import Family, op
-from minidl.core.spec import Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Family, Spec, Tensor, dt, op, rules
 
 __all__ = ["eq", "ge", "gt", "le", "lt", "ne"]
 
@@ -18,7 +13,7 @@ comparison = op(infer=rules.comparison, family=Family.PAIRWISE, promote="common"
 ordering = op(infer=rules.comparison, family=Family.PAIRWISE, promote="common", dtypes=dt.REALS)
 
 
-@comparison
+@comparison(symbol="==", commutes=True)
 def eq(a: Array, b: Array, /) -> Any:
     """True where the elements are equal.
 
@@ -28,7 +23,7 @@ def eq(a: Array, b: Array, /) -> Any:
     return np.equal(a, b)
 
 
-@comparison
+@comparison(symbol="!=", commutes=True)
 def ne(a: Array, b: Array, /) -> Any:
     """True where the elements differ.
 
@@ -38,7 +33,7 @@ def ne(a: Array, b: Array, /) -> Any:
     return np.not_equal(a, b)
 
 
-@ordering
+@ordering(symbol="<")
 def lt(a: Array, b: Array, /) -> Any:
     """True where a is less than b.
 
@@ -48,7 +43,7 @@ def lt(a: Array, b: Array, /) -> Any:
     return np.less(a, b)
 
 
-@ordering
+@ordering(symbol="<=")
 def le(a: Array, b: Array, /) -> Any:
     """True where a is at most b.
 
@@ -58,7 +53,7 @@ def le(a: Array, b: Array, /) -> Any:
     return np.less_equal(a, b)
 
 
-@ordering
+@ordering(symbol=">")
 def gt(a: Array, b: Array, /) -> Any:
     """True where a is greater than b.
 
@@ -68,7 +63,7 @@ def gt(a: Array, b: Array, /) -> Any:
     return np.greater(a, b)
 
 
-@ordering
+@ordering(symbol=">=")
 def ge(a: Array, b: Array, /) -> Any:
     """True where a is at least b.
 
@@ -88,7 +83,13 @@ def _where_spec(condition: Spec, a: Spec, b: Spec) -> Spec:
     return rules.broadcast(condition, a, b)
 
 
-@op(infer=_where_spec, family=Family.PAIRWISE, promote="common", selectors=["condition"])
+@op(
+    infer=_where_spec,
+    family=Family.PAIRWISE,
+    promote="common",
+    selectors=["condition"],
+    chooses=True,
+)
 def where(condition: Array, a: Array, b: Array, /) -> Array:
     """Take a where the condition holds, and b elsewhere.
 

@@ -6,36 +6,19 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from minidl import engine
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
-from minidl.core.features import dtypes as dt
 from minidl.core.features.attributes import at_least
 from minidl.core.features.convert import refuse_pytorch, to_array
-from minidl.core.features.dtypes import Array, DType
 from minidl.core.features.lod import checked
 from minidl.core.features.sizes import Unknown
-from minidl.core.op import op
-from minidl.core.registry import function
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, DType, Shape, Spec, Tensor, dt, function, op, wrap
 from minidl.ops.casts import lod_like, require_cpu, to
 
 __all__ = [
-    "arange",
-    "as_tensor",
-    "empty",
-    "empty_like",
-    "eye",
-    "from_numpy",
-    "full",
-    "full_like",
-    "linspace",
-    "logspace",
-    "ones",
-    "ones_like",
-    "tensor",
-    "zeros",
-    "zeros_like",
-]
+    "arange", "as_tensor", "empty", "empty_like", "eye", "from_numpy", "full", "full_like",
+    "linspace", "logspace", "ones", "ones_like", "tensor", "zeros", "zeros_like",
+]  # fmt: skip
 
 
 def as_shape(sizes: tuple[Any, ...], size: Shape | None = None) -> Shape:
@@ -67,10 +50,10 @@ def tensor(data: Any, dtype: Any = None, *, lod: Any = None, **options: Any) -> 
         return finished(to(data.detach(), dtype=dtype, copy=True), **options)
     array = to_array(data, dtype)
     if lod is None:
-        levels = data._lod if isinstance(data, Tensor) else ()
+        levels = engine.lod_of(data) if isinstance(data, Tensor) else ()
     else:
         levels = checked(lod, array.shape)
-    return finished(Tensor._of(array, lod=levels), **options)
+    return finished(wrap(array, lod=levels), **options)
 
 
 def as_tensor(data: Any, dtype: Any = None, device: object = None) -> Tensor:
@@ -94,7 +77,7 @@ def new_spec(shape: Shape, dtype: DType, **others: Any) -> Spec:
     return Spec(shape, dtype)
 
 
-@op(name="full", infer=new_spec)
+@op(name="full", infer=new_spec, advice="It is written in the code. Fill with a finite number.")
 def _full(*, shape: tuple[int, ...], value: Any, dtype: DType) -> Array:
     """A tensor with the same value everywhere.
 
@@ -156,38 +139,13 @@ def ones_like(x: Tensor, **options: Any) -> Tensor:
 empty, empty_like = zeros, zeros_like  # leftover memory would make runs unrepeatable
 
 
-@function
-def new_tensor(x: Tensor, data: Any, **options: Any) -> Tensor:
-    """A copy of `data`, with the dtype of x."""
-    return tensor(data, **like(x, options))
-
-
-@function
-def new_full(x: Tensor, size: Shape, fill_value: Any, **options: Any) -> Tensor:
-    """One value everywhere, with the dtype of x."""
-    return full(size, fill_value, **like(x, options))
-
-
-@function
-def new_zeros(x: Tensor, *sizes: Any, **options: Any) -> Tensor:
-    """Zeros with the dtype of x."""
-    return zeros(*sizes, **like(x, options))
-
-
-@function
 def new(x: Tensor, *data: Any) -> Tensor:
     """How old courses write `x.new_zeros(2, 3)` and `x.new_tensor([1, 2])`."""
     if len(data) == 1 and type(data[0]) is tuple:  # x.shape is one, and so is data
         raise ShapeError("new cannot tell sizes from data here. Use new_zeros or new_tensor.")
     if len(data) == 1 and isinstance(data[0], list | range | np.ndarray | Tensor):
-        return new_tensor(x, data[0])
-    return new_zeros(x, *(data or [0]))
-
-
-@function
-def new_ones(x: Tensor, *sizes: Any, **options: Any) -> Tensor:
-    """Ones with the dtype of x."""
-    return ones(*sizes, **like(x, options))
+        return x.new_tensor(data[0])
+    return x.new_zeros(*(data or [0]))
 
 
 def _count(start: Any, end: Any, step: Any) -> int:

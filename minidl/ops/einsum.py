@@ -10,10 +10,9 @@ import re
 from collections import Counter
 from typing import Any, NamedTuple
 
-from minidl.core.apply import as_operands
+from minidl import engine
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.registry import function
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor, function
 from minidl.ops.creation import arange
 from minidl.ops.linalg import mmul
 from minidl.ops.reduce.sums import as_tensor_of
@@ -53,7 +52,7 @@ def einsum(equation: str, *operands: Any) -> Tensor:
     """
     if len(operands) == 1 and isinstance(operands[0], list | tuple):
         operands = tuple(operands[0])
-    terms, output = _parse(equation, [as_tensor_of(x) for x in as_operands(operands)])
+    terms, output = _parse(equation, [as_tensor_of(x) for x in engine.as_operands(operands)])
     sizes = _sizes(terms)
     terms = [_fitted(_diagonal(term), sizes) for term in terms]
     while len(terms) > 1:

@@ -7,20 +7,31 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
-from minidl.core.op import Family, op
-from minidl.core.registry import function
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Family, Tensor, dt, function, op, rules
 from minidl.ops.arithmetic import conj, div
 
 __all__ = ["erf", "exp", "expm1", "log", "log1p", "log2", "log10", "reciprocal", "rsqrt", "sqrt"]
 
+_LOG_OF_ZERO = (
+    "The logarithm of 0 is -inf, and of a negative number NaN. For probabilities, use log_softmax "
+    "or a loss that takes logits. Otherwise keep its input above 0, as in (x + 1e-8).log() or "
+    "x.clamp(min=1e-8).log()."
+)
+
+ROOT_OF_NEGATIVE = (
+    "A root is NaN below 0, and infinitely steep at 0. Keep its input above 0, as in "
+    "(x + 1e-8).sqrt() or x.clamp(min=1e-8).sqrt()."
+)
+
+_OVERFLOWS = (
+    "exp overflows above 88 in float32. Subtract the largest value first, as in "
+    "(x - x.max()).exp(), or use softmax, logsumexp, sigmoid or softplus, which do."
+)
+
 smooth = op(infer=rules.same_as_input, family=Family.TRANSFORM, promote="float")
 
 
-@smooth
+@smooth(advice=_OVERFLOWS)
 def exp(x: Array, /) -> Any:
     """Raise e to the power of each element.
 
@@ -52,7 +63,7 @@ def _(grad: Tensor, out: Tensor) -> Tensor:
     return grad * conj(out + 1)
 
 
-@smooth
+@smooth(advice=_LOG_OF_ZERO)
 def log(x: Array, /) -> Any:
     """The natural logarithm of each element.
 
@@ -68,7 +79,7 @@ def _(grad: Tensor, x: Tensor) -> Tensor:
     return grad / conj(x)
 
 
-@smooth
+@smooth(advice=_LOG_OF_ZERO)
 def log1p(x: Array, /) -> Any:
     """log(1 + x), without the rounding error that adding makes near zero.
 
@@ -84,7 +95,7 @@ def _(grad: Tensor, x: Tensor) -> Tensor:
     return grad / conj(x + 1)
 
 
-@smooth
+@smooth(advice=_LOG_OF_ZERO)
 def log2(x: Array, /) -> Any:
     """The logarithm to base 2. Unlike log(x) / log(2), it is exact at the powers of 2.
 
@@ -100,7 +111,7 @@ def _(grad: Tensor, x: Tensor) -> Tensor:
     return grad / conj(x * math.log(2))
 
 
-@smooth
+@smooth(advice=_LOG_OF_ZERO)
 def log10(x: Array, /) -> Any:
     """The logarithm to base 10.
 
@@ -116,7 +127,7 @@ def _(grad: Tensor, x: Tensor) -> Tensor:
     return grad / conj(x * math.log(10))
 
 
-@smooth
+@smooth(advice=ROOT_OF_NEGATIVE)
 def sqrt(x: Array, /) -> Any:
     """The square root of each element.
 
@@ -132,7 +143,7 @@ def _(grad: Tensor, out: Tensor) -> Tensor:
     return grad / (2 * conj(out))
 
 
-@smooth
+@smooth(advice=ROOT_OF_NEGATIVE)
 def rsqrt(x: Array, /) -> Any:
     """1 over the square root of each element.
 

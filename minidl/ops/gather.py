@@ -5,31 +5,17 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ArgumentError, BoundsError, DTypeError, ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
 from minidl.core.features.sizes import Unknown
-from minidl.core.op import op
-from minidl.core.registry import function
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Shape, Spec, Tensor, dt, function, op, rules
 from minidl.ops import index as indexing
 from minidl.ops.creation import as_tensor, full, zeros
 from minidl.ops.index import along, getitem
 from minidl.ops.join import unbind
 
 __all__ = [
-    "argwhere",
-    "gather",
-    "index_add",
-    "index_select",
-    "masked_select",
-    "narrow",
-    "nonzero",
-    "scatter",
-    "scatter_add",
-    "select",
-]
+    "argwhere", "gather", "index_add", "index_select", "masked_select", "narrow", "nonzero",
+    "scatter", "scatter_add", "select",
+]  # fmt: skip
 
 
 def _require_within(index: Shape, shape: Shape, but: int | None = None) -> None:

@@ -9,17 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minidl import engine
 from minidl.core.errors import BoundsError, DTypeError, ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
 from minidl.core.features.convert import to_array
-from minidl.core.features.dtypes import Array
 from minidl.core.features.sizes import Size, Unknown, derive, never_negative
-from minidl.core.op import op
-from minidl.core.registry import function
-from minidl.core.spec import Shape, Spec
-from minidl.core.state import state
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Shape, Spec, Tensor, dt, op, rules, state, wrap
 
 __all__: list[str] = []
 
@@ -73,7 +67,23 @@ def slice_spec(x: Spec, key: Key) -> Spec:
     return Spec((*shape, *x.shape[axis:]), x.dtype, x.lod_level if keeps_rows else 0)
 
 
-@op(name="slice", infer=slice_spec, view=True)
+def _with_slice(x: Tensor, new: Tensor, key: Key) -> Tensor:
+    return put(x, new, [], key)
+
+
+@np.errstate(all="ignore")
+def _add_to_slice(whole: Array, part: Array, key: Key) -> None:
+    whole[key] += part
+
+
+@op(
+    name="slice",
+    infer=slice_spec,
+    view=True,
+    picture="part",
+    add_back=_add_to_slice,
+    write_back=_with_slice,
+)
 def take_slice(x: Array, /, key: Key) -> Array:
     """A part of x, chosen with integers and slices.
 
@@ -87,14 +97,6 @@ def take_slice(x: Array, /, key: Key) -> Array:
 def _(grad: Tensor, x_shape: Shape, key: Key) -> Tensor:
     """The gradient goes back to the part that was taken. The rest gets 0."""
     return unslice(grad, shape=x_shape, key=key)
-
-
-@np.errstate(all="ignore")
-def _add_to_slice(whole: Array, part: Array, key: Key) -> None:
-    whole[key] += part
-
-
-take_slice.add_back = _add_to_slice
 
 
 @op(infer=lambda part, shape, key: Spec(shape, part.dtype))
@@ -147,7 +149,7 @@ def _index_lod(x_lod: Any, indices_lod: list[Any], axes: tuple[int, ...]) -> Any
     return x_lod if keeps_rows else max(indices_lod, key=len)
 
 
-@op(infer=index_spec, selectors=["indices"], lod=_index_lod)
+@op(infer=index_spec, selectors=["indices"], lod=_index_lod, keeps_values=True)
 def index(x: Array, indices: list[Array], /, axes: tuple[int, ...]) -> Any:
     """Pick elements, with one array of indices for each of `axes`.
 
@@ -232,12 +234,16 @@ def _key_part(part: Any) -> Any:
     if not isinstance(part, Tensor):
         array = to_array(part)
         is_index = array.dtype == dt.uint8 or (not array.size and array.dtype != dt.bool_)
-        part = Tensor._of(array.astype(np.int64) if is_index else array)
+        part = wrap(array.astype(np.int64) if is_index else array)
     elif part.dtype == dt.uint8 and part.ndim:
         raise DTypeError(
             "A uint8 tensor could be a mask or indices. Call .bool() or .long() on it."
         )
-    if part.ndim == 0 and part.dtype in dt.INTEGERS and not (part._node or part.is_symbolic):
+    if (
+        part.ndim == 0
+        and part.dtype in dt.INTEGERS
+        and not (engine.history_of(part) or part.is_symbolic)
+    ):
         return part if state.tape else int(part)
     return part
 
@@ -278,10 +284,56 @@ def select(shape: Shape, key: Any) -> Selection:
     return Selection(tuple(view), list(picks.values()), tuple(picks))
 
 
-@function
 def getitem(x: Tensor, key: Any) -> Tensor:
     """What `x[key]` does."""
     view, indices, axes = select(x.shape, key)
     if view or not indices:
         x = take_slice(x, key=view)
     return index(x, indices, axes=axes) if indices else x
+
+
+def require_fit(value: Shape, place: Shape) -> None:
+    problem = f"A value of shape {value} does not fit in a place of shape {place}."
+    if len(value) > len(place):
+        raise ShapeError(problem)
+    for size, room in zip(reversed(value), reversed(place), strict=False):
+        if size != 1:
+            rules.same_size(size, room, problem)
+
+
+def put_spec(x: Spec, value: Spec, indices: list[Spec], key: Key, axes: tuple[int, ...]) -> Spec:
+    place = slice_spec(x, key)
+    require_fit(value.shape, (index_spec(place, indices, axes) if indices else place).shape)
+    return x
+
+
+def write_part(x: Array, value: Any, indices: list[Array], key: Key, axes: tuple[int, ...]) -> None:
+    view = x[(*key, ...)]
+    view[numpy_key(indices, axes, view.shape)] = value
+
+
+@op(infer=put_spec, selectors=["indices"], lod=lambda x_lod: x_lod)
+def put(
+    x: Array, value: Array, indices: list[Array], /, key: Key = (), axes: tuple[int, ...] = ()
+) -> Array:
+    """A copy of x with one part replaced by `value`.
+
+    >>> md.registry["put"](md.zeros(3), 5.0, [], key=(1,))
+    tensor([0., 5., 0.])
+    """
+    result = np.copy(x)
+    write_part(result, value, indices, key, axes)
+    return result
+
+
+@put.gradient("x")
+def _(grad: Tensor, indices: list[Tensor], key: Key, axes: tuple[int, ...]) -> Tensor:
+    """What was overwritten had no effect on the result, so its gradient is 0."""
+    return put(grad, 0, indices, key, axes)
+
+
+@put.gradient("value")
+def _(grad: Tensor, indices: list[Tensor], key: Key, axes: tuple[int, ...]) -> Tensor:
+    """The value gets the gradient of the place that it was written to."""
+    part = take_slice(grad, key)
+    return index(part, indices, axes) if indices else part

@@ -5,32 +5,19 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from minidl import engine
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.features import lod as lods
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
-from minidl.core.features.lod import LoD
 from minidl.core.features.sizes import Unknown
-from minidl.core.op import op
-from minidl.core.registry import function
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, LoD, Shape, Spec, Tensor, function, op, rules
 from minidl.ops.creation import as_tensor
 from minidl.ops.index import along, getitem, take_slice
 from minidl.ops.shape import unsqueeze
 
 __all__ = [
-    "cat",
-    "chunk",
-    "column_stack",
-    "concat",
-    "concatenate",
-    "hstack",
-    "split",
-    "stack",
-    "unbind",
+    "cat", "chunk", "column_stack", "concat", "concatenate", "hstack", "split", "stack", "unbind",
     "vstack",
-]
+]  # fmt: skip
 
 
 def _counted(shapes: list[Shape]) -> list[int]:
@@ -74,7 +61,7 @@ def _concat_lod(xs: list[Array], xs_lod: list[LoD], axis: int) -> LoD:
     return tuple((0, *accumulate(n for piece in level for n in piece)) for level in levels)
 
 
-@op(infer=_concat_spec, promote="common", lod=_concat_lod)
+@op(infer=_concat_spec, promote="common", lod=_concat_lod, picture="pieces")
 def concat(xs: list[Array], /, axis: int = 0) -> Array:
     """Join tensors end to end along one axis.
 
@@ -154,12 +141,11 @@ def split(
     problem = f"split: axis {axis} of {x.shape} cannot be cut into the sizes {list(sizes)}."
     if any(not isinstance(size, Unknown) and size < 0 for size in sizes):
         raise ShapeError(problem)
-    with rules.assumptions() as assumed:
-        rules.same_size(total, edges[-1], problem)
+    _, assumed = rules.with_assumptions(lambda: rules.same_size(total, edges[-1], problem))
     pieces = tuple(getitem(x, along(axis, slice(start, stop))) for start, stop in pairwise(edges))
     if assumed:
         for piece in pieces:
-            piece.node.assumes += tuple(assumed)  # checked when data arrives
+            engine.require_equal(piece.node, assumed)
     return pieces
 
 

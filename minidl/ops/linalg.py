@@ -8,15 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.apply import as_operands
+from minidl import engine
 from minidl.core.errors import DTypeError, ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
-from minidl.core.op import op
-from minidl.core.registry import function, functions
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Shape, Spec, Tensor, dt, function, op, rules
 from minidl.ops.arithmetic import conj
 from minidl.ops.reduce.accumulation import Accumulation
 from minidl.ops.reduce.summation import add_up
@@ -52,7 +46,15 @@ def _mmul_flops(out: Spec, a: Spec, b: Spec, transpose_a: bool, transpose_b: boo
     return 2 * out.numel * a.shape[-2 if transpose_a and a.ndim > 1 else -1]
 
 
-@op(infer=_mmul_spec, dtypes=dt.NUMBERS, lod=lambda a_lod: a_lod, flops=_mmul_flops, fresh=True)
+@op(
+    infer=_mmul_spec,
+    dtypes=dt.NUMBERS,
+    lod=lambda a_lod: a_lod,
+    flops=_mmul_flops,
+    fresh=True,
+    symbol="@",
+    picture="product",
+)
 def mmul(a: Array, b: Array, /, transpose_a: bool = False, transpose_b: bool = False) -> Any:
     """The matrix product: each result is a row of the left times a column of the right, summed.
 
@@ -103,11 +105,11 @@ def _(grad: Tensor, a: Tensor, b_shape: Shape, transpose_a: bool, transpose_b: b
     return mmul(a, grad, transpose_a=not transpose_a)
 
 
-matmul = functions["matmul"] = mmul
+matmul = mmul
 
 
 def _with_axes(name: str, ranks: tuple[int, int], a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    a, b = map(as_tensor_of, as_operands([a, b]))
+    a, b = map(as_tensor_of, engine.as_operands([a, b]))
     if (a.ndim, b.ndim) != ranks:
         raise ShapeError(
             f"{name} takes a {ranks[0]}-d and a {ranks[1]}-d tensor, not {a.shape} and {b.shape}. "

@@ -6,13 +6,8 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
 from minidl.core.features.convert import to_array
-from minidl.core.features.dtypes import Array
-from minidl.core.op import Family, op
-from minidl.core.registry import function
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Family, Tensor, dt, function, op, rules
 from minidl.ops import compare
 from minidl.ops.arithmetic import sub
 from minidl.ops.compare import eq, ne
@@ -21,25 +16,10 @@ from minidl.ops.gather import nonzero
 from minidl.ops.piecewise import abs
 
 __all__ = [
-    "allclose",
-    "bitwise_and",
-    "bitwise_not",
-    "bitwise_or",
-    "bitwise_xor",
-    "equal",
-    "isclose",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "lerp",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "masked_fill",
-    "nan_to_num",
-    "where",
-]
+    "allclose", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "equal", "isclose",
+    "isfinite", "isinf", "isnan", "lerp", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "masked_fill", "nan_to_num", "where",
+]  # fmt: skip
 
 BITS = (dt.bool_, *dt.INTEGERS)
 bitwise = op(infer=rules.broadcast, family=Family.PAIRWISE, promote="common", dtypes=BITS)
@@ -176,12 +156,6 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
     if input is None and other is None:
         return nonzero(as_tensor(condition), as_tuple=True)
     return compare.where(condition, input, other)
-
-
-@function
-def where_else(x: Tensor, condition: Tensor, other: Any) -> Tensor:
-    """What `x.where(condition, other)` does."""
-    return compare.where(condition, x, other)
 
 
 @function

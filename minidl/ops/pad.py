@@ -9,12 +9,8 @@ from typing import Any, Literal
 import numpy as np
 
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.features import dtypes as dt
 from minidl.core.features.convert import to_array
-from minidl.core.features.dtypes import Array
-from minidl.core.op import op
-from minidl.core.spec import Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Spec, Tensor, dt, op
 from minidl.ops.creation import as_tensor
 from minidl.ops.index import along
 

@@ -9,35 +9,24 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ArgumentError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
-from minidl.core.op import Family, op
-from minidl.core.registry import function
-from minidl.core.spec import Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Family, Spec, Tensor, dt, function, op, rules
 from minidl.ops.compare import ge, gt, keep_where, lt, where
 from minidl.ops.creation import zeros_like
 
 __all__ = [
-    "abs",
-    "ceil",
-    "clamp",
-    "clamp_max",
-    "clamp_min",
-    "clip",
-    "floor",
-    "imag",
-    "maximum",
-    "minimum",
-    "real",
-    "round",
-    "sign",
-    "trunc",
-]
+    "abs", "ceil", "clamp", "clamp_max", "clamp_min", "clip", "floor", "imag", "maximum", "minimum",
+    "real", "round", "sign", "trunc",
+]  # fmt: skip
 
-stepped = op(infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=dt.INTEGERS + dt.FLOATS)
-choosing = op(infer=rules.broadcast, family=Family.PAIRWISE, promote="common", dtypes=dt.REALS)
+stepped = op(
+    infer=rules.same_as_input,
+    family=Family.TRANSFORM,
+    dtypes=dt.INTEGERS + dt.FLOATS,
+    staircase=True,
+)
+choosing = op(
+    infer=rules.broadcast, family=Family.PAIRWISE, promote="common", dtypes=dt.REALS, commutes=True
+)
 
 
 def real_spec(x: Spec) -> Spec:
@@ -62,7 +51,7 @@ def _(grad: Tensor, x: Tensor) -> Tensor:
     return grad * sign(x)
 
 
-@op(infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=dt.REALS)
+@op(infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=dt.REALS, staircase=True)
 def sign(x: Array, /) -> Any:
     """1 for a positive element, -1 for a negative one, and 0 for zero and NaN.
 

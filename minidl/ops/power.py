@@ -7,18 +7,13 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ArgumentError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
-from minidl.core.op import Family, op
-from minidl.core.registry import function
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Family, Tensor, dt, function, op, rules
 from minidl.ops.arithmetic import conj
 from minidl.ops.compare import keep_where, where
 from minidl.ops.creation import zeros_like
-from minidl.ops.elementwise import log
+from minidl.ops.elementwise import ROOT_OF_NEGATIVE, log
 
-__all__ = ["floor_divide", "pow", "remainder", "square"]
+__all__ = ["pow", "square"]
 
 # The common powers, many times faster than by the general method.
 _SHORTCUTS: dict[float, Callable[[Array], Any]] = {
@@ -29,7 +24,14 @@ _SHORTCUTS: dict[float, Callable[[Array], Any]] = {
 }
 
 
-@op(infer=rules.broadcast, family=Family.PAIRWISE, promote="common", dtypes=dt.NUMBERS)
+@op(
+    infer=rules.broadcast,
+    family=Family.PAIRWISE,
+    promote="common",
+    dtypes=dt.NUMBERS,
+    symbol="**",
+    advice=f"A fractional or negative power is a root or a division. {ROOT_OF_NEGATIVE}",
+)
 def pow(base: Array, exponent: Array, /) -> Any:
     """Raise each element to a power.
 
@@ -70,54 +72,3 @@ def _(grad: Tensor, base: Any, exponent: Tensor, out: Tensor) -> Tensor:
 def square(x: Tensor) -> Tensor:
     """Each element times itself."""
     return pow(x, 2)
-
-
-whole = op(
-    infer=rules.broadcast, family=Family.PAIRWISE, promote="common", dtypes=dt.INTEGERS + dt.FLOATS
-)
-
-
-def _divisor(a: Array, b: Array) -> Array:
-    # Floats have inf and NaN to answer with. For integers, NumPy would quietly say 0.
-    if np.result_type(a, b).kind != "f" and np.size(a) and not np.all(b):
-        raise ArgumentError("An integer cannot be divided by zero.")
-    return b
-
-
-@whole
-def floor_divide(a: Array, b: Array, /) -> Any:
-    """Divide, and round down.
-
-    >>> md.tensor([7, -7]) // 2
-    tensor([ 3, -4])
-    """
-    return np.floor_divide(a, _divisor(a, b))
-
-
-@floor_divide.gradient("a")
-@floor_divide.gradient("b")
-def _(grad: Tensor) -> Tensor:
-    """The result moves in jumps and is flat between them, so the gradient is 0."""
-    return zeros_like(grad)
-
-
-@whole
-def remainder(a: Array, b: Array, /) -> Any:
-    """What is left after floor division. It has the sign of the divisor.
-
-    >>> md.tensor([7, -7]) % 3
-    tensor([1, 2])
-    """
-    return np.remainder(a, _divisor(a, b))
-
-
-@remainder.gradient("a")
-def _(grad: Tensor) -> Tensor:
-    """Between its jumps, the remainder moves one for one with the number divided."""
-    return grad
-
-
-@remainder.gradient("b")
-def _(grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    """The divisor was taken away once for each time that it fits."""
-    return -grad * floor_divide(a, b)

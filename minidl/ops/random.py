@@ -6,29 +6,15 @@ from typing import Annotated, Any
 import numpy as np
 
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
 from minidl.core.features.attributes import at_least, between
-from minidl.core.features.dtypes import Array, DType
 from minidl.core.features.random import Generator
-from minidl.core.op import op
-from minidl.core.registry import function
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, DType, Shape, Spec, Tensor, array_of, dt, function, op, rules
 from minidl.ops.creation import as_shape, finished, full, like, new_spec
 
 __all__ = [
-    "bernoulli",
-    "multinomial",
-    "normal",
-    "rand",
-    "rand_like",
-    "randint",
-    "randint_like",
-    "randn",
-    "randn_like",
-    "randperm",
-]
+    "bernoulli", "multinomial", "normal", "rand", "rand_like", "randint", "randint_like", "randn",
+    "randn_like", "randperm",
+]  # fmt: skip
 
 Seed = int | Generator | None
 
@@ -162,7 +148,7 @@ def normal(
 ) -> Tensor:
     """Normal draws. The mean and the standard deviation are numbers, or tensors of them."""
     tensors = [x for x in (mean, std) if isinstance(x, Tensor)]
-    spread = std._array if isinstance(std, Tensor) else std  # None while symbolic
+    spread = (None if std.is_symbolic else array_of(std)) if isinstance(std, Tensor) else std
     if spread is not None and not np.all(spread >= 0):
         raise ArgumentError("normal: the standard deviation must be at least 0.")
     if size is None:
@@ -248,13 +234,11 @@ def multinomial(
     return _multinomial(x, count=num_samples, replacement=replacement, seed=generator)
 
 
-@function
 def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Seed = None) -> Tensor:
     """Fill x with normal draws."""
     return x.copy_(normal(mean, std, x.shape, dtype=x.dtype, generator=generator))
 
 
-@function
 def uniform_(x: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Seed = None) -> Tensor:
     """Fill x with uniform draws from a to b."""
     if not a <= b:
@@ -262,20 +246,19 @@ def uniform_(x: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Seed = Non
     return x.copy_(rand_like(x, generator=generator) * (b - a) + a)
 
 
-@function
 def bernoulli_(x: Tensor, p: Any = 0.5, *, generator: Seed = None) -> Tensor:
     """Fill x with 1s, each with probability p, and 0s."""
     chances = p.expand(x.shape) if isinstance(p, Tensor) else full(x.shape, float(p))
     return x.copy_(_bernoulli(chances, seed=generator))
 
 
-@function
 def random_(x: Tensor, low: int, to: int | None = None, *, generator: Seed = None) -> Tensor:
     """Fill x with whole numbers: random_(high) or random_(low, high), with `high` left out."""
     return x.copy_(randint_like(x, low, to, generator=generator))
 
 
-@op(infer=new_spec, random=True)
+# Always recorded, so that a replay draws it from its seed and need not keep it.
+@op(infer=new_spec, random=True, always_recorded=True)
 def dropout_mask(
     *,
     shape: tuple[int, ...],
@@ -293,6 +276,3 @@ def dropout_mask(
         return np.full(shape, not training, dtype)
     kept = _stream(seed).random(shape, np.float32) >= p
     return np.asarray(kept * dtype.type(1 / (1 - p)))
-
-
-dropout_mask.always_recorded = True  # so that a replay draws it from its seed, and need not keep it

@@ -9,19 +9,13 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
+from minidl import engine
 from minidl.core.errors import ArgumentError, BoundsError, DTypeError, ShapeError
-from minidl.core.features import dtypes as dt
 from minidl.core.features import lod as lods
-from minidl.core.features import rules
 from minidl.core.features.attributes import at_least
 from minidl.core.features.convert import refuse_pytorch
-from minidl.core.features.dtypes import Array
-from minidl.core.features.lod import LoD
 from minidl.core.features.sizes import Unknown
-from minidl.core.op import op
-from minidl.core.registry import function
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, LoD, Shape, Spec, Tensor, dt, function, op, rules
 from minidl.ops.casts import cast, with_lod
 from minidl.ops.compare import keep_where
 from minidl.ops.creation import finished, tensor
@@ -30,13 +24,9 @@ from minidl.ops.join import concat, stack
 from minidl.ops.reduce.sums import as_tensor_of, total_dtype
 
 __all__ = [
-    "ragged",
-    "sequence_expand",
-    "sequence_pad",
-    "sequence_pool",
-    "sequence_softmax",
+    "ragged", "sequence_expand", "sequence_pad", "sequence_pool", "sequence_softmax",
     "sequence_unpad",
-]
+]  # fmt: skip
 
 Kind = Literal["sum", "mean", "sqrt", "max", "first", "last"]
 
@@ -234,7 +224,7 @@ def _is_rectangular(rows: list[Any]) -> bool:
 def _joined(pieces: list[Tensor], levels: list[tuple[int, ...]], dtype: Any) -> Tensor:
     # A bare `md.tensor([])` says nothing of the shape or the dtype of the rows.
     rows = concat([piece for piece in pieces if piece.shape != (0,) or piece.lod] or pieces)
-    return with_lod(as_tensor_of(rows, dtype), (*levels, *rows._lod))
+    return with_lod(as_tensor_of(rows, dtype), (*levels, *engine.lod_of(rows)))
 
 
 def _expand_spec(x: Spec, y: Spec, ref_level: int, rows: bool) -> Spec:

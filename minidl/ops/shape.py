@@ -8,50 +8,33 @@ from typing import Any
 
 import numpy as np
 
+from minidl import engine
 from minidl.core.errors import ShapeError
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
-from minidl.core.op import op
-from minidl.core.registry import function
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Origin, Tensor
+from minidl.engine import Array, Origin, Shape, Spec, Tensor, array_of, function, op, rules
 from minidl.ops.creation import as_shape
 
 __all__ = [
-    "broadcast_to",
-    "flatten",
-    "moveaxis",
-    "movedim",
-    "permute",
-    "ravel",
-    "reshape",
-    "squeeze",
-    "swapaxes",
-    "t",
-    "transpose",
-    "unflatten",
-    "unsqueeze",
-]
+    "broadcast_to", "flatten", "moveaxis", "movedim", "permute", "ravel", "reshape", "squeeze",
+    "swapaxes", "t", "transpose", "unflatten", "unsqueeze",
+]  # fmt: skip
 
 
-@function
 def stride(x: Tensor, axis: int | None = None) -> Any:
     """For each axis, or for one, how many elements apart in memory its neighbours are."""
-    steps = tuple(step // x.dtype.itemsize for step in x._values().strides)
+    steps = tuple(step // x.dtype.itemsize for step in array_of(x).strides)
     return steps if axis is None else steps[rules.axis(axis, x.ndim)]
 
 
-@function
 def is_contiguous(x: Tensor) -> bool:
     """Whether the elements lie in memory in reading order, with no gaps.
 
     A symbolic tensor has no memory, so the answer comes from the views that made it.
     """
-    while x.is_symbolic and x._origin is not None and not x._origin.copied:
-        if not _keeps_order(x, x._origin):
+    while x.is_symbolic and (origin := engine.origin_of(x)) and not origin.copied:
+        if not _keeps_order(x, origin):
             return False
-        x = x._origin.base
-    return x.is_symbolic or x._array.flags.c_contiguous
+        x = origin.base
+    return x.is_symbolic or array_of(x).flags.c_contiguous
 
 
 def _keeps_order(view: Tensor, origin: Origin) -> bool:
@@ -65,7 +48,7 @@ def _keeps_order(view: Tensor, origin: Origin) -> bool:
     return bool(view.spec.numel == origin.base.spec.numel)
 
 
-@op(name="contiguous", infer=rules.same_as_input)
+@op(name="contiguous", infer=rules.same_as_input, keeps_values=True)
 def copy_in_order(x: Array, /) -> Array:
     """A copy whose elements lie in memory in reading order.
 
@@ -81,7 +64,6 @@ def _(grad: Tensor) -> Tensor:
     return grad
 
 
-@function
 def contiguous(x: Tensor) -> Tensor:
     """x itself if it lies in memory in reading order, and otherwise a copy that does."""
     return x if is_contiguous(x) else copy_in_order(x)
@@ -100,8 +82,13 @@ def _reshape_spec(x: Spec, shape: Shape) -> Spec:
     return Spec(shape, x.dtype, x.lod_level if shape[:1] == x.shape[:1] else 0)
 
 
-@op(name="reshape", infer=_reshape_spec, view=True)
-def _reshape(x: Array, /, shape: tuple[int, ...]) -> Array:
+@op(
+    name="reshape",
+    infer=_reshape_spec,
+    view=True,
+    write_back=lambda x, new, shape: new.reshape(x.shape),
+)
+def reshaping(x: Array, /, shape: tuple[int, ...]) -> Array:
     """Read the elements in order, and lay them out in a new shape. One size may be -1.
 
     >>> md.arange(4).reshape(2, -1).tolist()
@@ -110,48 +97,37 @@ def _reshape(x: Array, /, shape: tuple[int, ...]) -> Array:
     return x.reshape(shape)
 
 
-@_reshape.gradient("x")
+@reshaping.gradient("x")
 def _(grad: Tensor, x_shape: Shape) -> Tensor:
     """No element changed, so the gradient is only laid out in the old shape again."""
-    return _reshape(grad, shape=x_shape)
+    return reshaping(grad, shape=x_shape)
 
 
 @function
 def reshape(x: Tensor, *sizes: Any, shape: Shape | None = None) -> Tensor:
     """Read the elements in order, and lay them out in a new shape. One size may be -1."""
     out = view(x, *sizes, size=shape)
-    if out._array is not None and out._origin is not None and out._origin.copied:
-        owner = x
-        while owner._origin is not None:
-            owner = owner._origin.base
-        # The user's own views forced the copy, so PyTorch makes one too: it is a free tensor.
-        if owner._array.flags.c_contiguous:
-            out._origin = out._version = None
-            out._array.flags.writeable = True
+    origin = engine.origin_of(out)
+    # If the user's own views forced a copy, PyTorch makes one too: it is a free tensor.
+    if (
+        origin
+        and origin.copied
+        and not out.is_symbolic
+        and is_contiguous(engine.views_up_from(x)[-1])
+    ):
+        engine.unlink(out)
     return out
 
 
-@function
 def view(x: Tensor, *sizes: Any, size: Shape | None = None) -> Tensor:
     """As `reshape`, for code that counts on shared memory. If it has to copy, edits are refused."""
-    out = _reshape(x, shape=as_shape(sizes, size))
-    if out._array is None and out._origin and not is_contiguous(x):
+    out = reshaping(x, shape=as_shape(sizes, size))
+    if out.is_symbolic and not is_contiguous(x):
         # With no memory to look at, only a reshape that splits axes is sure to be a view.
         old, new = (set(accumulate(y.shape, operator.mul, initial=1)) for y in (x, out))
-        out._origin = out._origin._replace(copied=not old <= new)
+        if not old <= new:
+            engine.mark_as_copy(out)
     return out
-
-
-@function
-def view_as(x: Tensor, other: Tensor) -> Tensor:
-    """A view in the shape of `other`."""
-    return view(x, other.shape)
-
-
-@function
-def reshape_as(x: Tensor, other: Tensor) -> Tensor:
-    """Lay the elements out in the shape of `other`."""
-    return reshape(x, other.shape)
 
 
 @function
@@ -183,14 +159,14 @@ def squeeze(x: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
     """Drop the axes of size 1, or those of them that are named. An unknown size stays."""
     listed = range(x.ndim) if axis is None else as_shape((axis,))
     named = rules.axes(listed, x.ndim) if listed else ()
-    return _reshape(x, shape=[n for i, n in enumerate(x.shape) if n != 1 or i not in named])
+    return reshaping(x, shape=[n for i, n in enumerate(x.shape) if n != 1 or i not in named])
 
 
 @function
 def unsqueeze(x: Tensor, axis: int) -> Tensor:
     """Add an axis of size 1."""
     axis = rules.axis(axis, x.ndim + 1)
-    return _reshape(x, shape=(*x.shape[:axis], 1, *x.shape[axis:]))
+    return reshaping(x, shape=(*x.shape[:axis], 1, *x.shape[axis:]))
 
 
 def _permute_spec(x: Spec, axes: tuple[int, ...]) -> Spec:
@@ -201,8 +177,13 @@ def _permute_spec(x: Spec, axes: tuple[int, ...]) -> Spec:
     return Spec(tuple(x.shape[axis] for axis in order), x.dtype, depth)
 
 
-@op(name="transpose", infer=_permute_spec, view=True)
-def _transpose(x: Array, /, axes: tuple[int, ...]) -> Array:
+@op(
+    name="transpose",
+    infer=_permute_spec,
+    view=True,
+    write_back=lambda x, new, axes: new.permute(inverse_order(axes)),
+)
+def permutation(x: Array, /, axes: tuple[int, ...]) -> Array:
     """Put the axes in a new order.
 
     >>> md.zeros(2, 3, 4).permute(2, 0, 1).shape
@@ -211,7 +192,7 @@ def _transpose(x: Array, /, axes: tuple[int, ...]) -> Array:
     return x.transpose(axes)
 
 
-@_transpose.gradient("x")
+@permutation.gradient("x")
 def _(grad: Tensor, axes: tuple[int, ...]) -> Tensor:
     """The gradient's axes go back in their old order."""
     return grad.permute(inverse_order(axes))
@@ -224,7 +205,7 @@ def inverse_order(axes: tuple[int, ...]) -> tuple[int, ...]:
 @function
 def permute(x: Tensor, *order: Any, axes: tuple[int, ...] | None = None) -> Tensor:
     """Put the axes in a new order."""
-    return _transpose(x, axes=as_shape(order) if axes is None else axes)
+    return permutation(x, axes=as_shape(order) if axes is None else axes)
 
 
 @function
@@ -234,16 +215,14 @@ def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
     a, b = (rules.axis(axis, x.ndim or 1) for axis in (dim0, dim1))
     if order:
         order[a], order[b] = b, a
-    return _transpose(x, axes=order)
+    return permutation(x, axes=order)
 
 
-@function
 def reverse_axes(x: Tensor) -> Tensor:
     """What `x.T` does."""
-    return _transpose(x, axes=tuple(reversed(range(x.ndim))))
+    return permutation(x, axes=tuple(reversed(range(x.ndim))))
 
 
-@function
 def matrix_transpose(x: Tensor) -> Tensor:
     """What `x.mT` does: transpose each matrix of a batch."""
     return transpose(x, -2, -1)
@@ -271,7 +250,7 @@ def movedim(x: Tensor, source: int | Sequence[int], destination: int | Sequence[
     order = [axis for axis in range(x.ndim) if axis not in moved]
     for place, axis in sorted(zip(places, moved, strict=True)):
         order.insert(place, axis)
-    return _transpose(x, axes=order[: x.ndim])
+    return permutation(x, axes=order[: x.ndim])
 
 
 def _expand_spec(x: Spec, shape: Shape) -> Spec:
@@ -285,8 +264,12 @@ def _expand_spec(x: Spec, shape: Shape) -> Spec:
     return Spec(shape, x.dtype, x.lod_level if not added and shape[:1] == x.shape[:1] else 0)
 
 
-@op(name="expand", infer=_expand_spec, view=True)
-def _expand(x: Array, /, shape: tuple[int, ...]) -> Array:
+def _unexpanded(x: Tensor, new: Tensor, shape: Shape) -> Tensor | None:
+    return new.reshape(x.shape) if new.numel() == x.numel() else None
+
+
+@op(name="expand", infer=_expand_spec, view=True, picture="copies", write_back=_unexpanded)
+def expansion(x: Array, /, shape: tuple[int, ...]) -> Array:
     """Broadcast to a larger shape. Nothing is copied: each repeat is the same memory.
 
     >>> md.tensor([1, 2]).expand(2, 2).tolist()
@@ -295,7 +278,7 @@ def _expand(x: Array, /, shape: tuple[int, ...]) -> Array:
     return x.reshape(shape) if x.size == math.prod(shape) else np.broadcast_to(x, shape)
 
 
-@_expand.gradient("x")
+@expansion.gradient("x")
 def _(grad: Tensor) -> Tensor:
     """Each element was used many times, so the gradients of its copies are summed."""
     return grad
@@ -306,13 +289,7 @@ def expand(x: Tensor, *sizes: Any) -> Tensor:
     """Broadcast to a larger shape without copying. A size of -1 stays as it is."""
     shape = as_shape(sizes)
     old = (-1,) * (len(shape) - x.ndim) + x.shape
-    return _expand(x, shape=tuple(o if n == -1 else n for n, o in zip(shape, old, strict=False)))
-
-
-@function
-def expand_as(x: Tensor, other: Tensor) -> Tensor:
-    """Broadcast to the shape of `other`, without copying."""
-    return expand(x, other.shape)
+    return expansion(x, shape=tuple(o if n == -1 else n for n, o in zip(shape, old, strict=False)))
 
 
 broadcast_to, moveaxis, swapaxes = expand, movedim, transpose

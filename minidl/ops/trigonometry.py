@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
-from minidl.core.op import Family, op
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Family, Tensor, dt, op, rules
 from minidl.ops.arithmetic import conj
 from minidl.ops.compare import where
 from minidl.ops.elementwise import rsqrt, smooth
 
 __all__ = ["acos", "asin", "atan", "atan2", "cos", "cosh", "sin", "sinh", "tan"]
+
+_OUT_OF_RANGE = (
+    "It is NaN outside -1 to 1, and infinitely steep at both ends. Keep its input inside, as in "
+    "x.clamp(-1 + 1e-6, 1 - 1e-6)."
+)
 
 
 @smooth
@@ -64,7 +65,7 @@ def _(grad: Tensor, out: Tensor) -> Tensor:
     return grad * conj(1 + out * out)
 
 
-@smooth
+@smooth(advice=_OUT_OF_RANGE, safe_input=0.0)
 def asin(x: Array, /) -> Any:
     """The angle whose sine is each element.
 
@@ -80,7 +81,7 @@ def _(grad: Tensor, x: Tensor) -> Tensor:
     return grad * conj(rsqrt(1 - x * x))
 
 
-@smooth
+@smooth(advice=_OUT_OF_RANGE, safe_input=0.0)
 def acos(x: Array, /) -> Any:
     """The angle whose cosine is each element.
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ArgumentError
-from minidl.core.features.dtypes import Array
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, wrap
 from minidl.optim.optimizer import Group, Memory, Optimizer, remembered
 
 __all__ = ["Adadelta", "Adagrad", "Adam", "AdamW", "RMSprop"]
@@ -28,7 +27,7 @@ def _fade(memory: Memory, name: str, like: Array, keep: float, new: Array) -> Ar
 
 def _count_step(memory: Memory) -> float:
     count = float(memory.get("step", 0)) + 1
-    memory["step"] = Tensor._of(np.array(count, np.float32))
+    memory["step"] = wrap(np.array(count, np.float32))
     return count
 
 

@@ -9,14 +9,9 @@ from minidl.core.features.convert import refuse_pytorch
 from minidl.optim.optimizer import Optimizer
 
 __all__ = [
-    "CosineAnnealingLR",
-    "ExponentialLR",
-    "LRScheduler",
-    "LambdaLR",
-    "MultiStepLR",
-    "ReduceLROnPlateau",
-    "StepLR",
-]
+    "CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR", "MultiStepLR",
+    "ReduceLROnPlateau", "StepLR",
+]  # fmt: skip
 
 
 class LRScheduler:

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from minidl import engine
 from minidl.core.errors import ArgumentError, ShapeError, did_you_mean
 from minidl.core.features.convert import refuse_pytorch
-from minidl.core.features.dtypes import Array
 from minidl.core.features.grad_mode import enable_grad
 from minidl.core.features.source import Site, here
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Tensor, array_of, wrap
 
 __all__ = ["Optimizer"]
 
@@ -87,7 +87,7 @@ class Optimizer:
         for group in self.param_groups:
             for p in group["params"]:
                 if set_to_none:
-                    p._set_grad(None)
+                    p.grad = None
                 elif p.grad is not None:
                     p.grad = p.grad.detach().zero_()
 
@@ -102,8 +102,8 @@ class Optimizer:
         for group in self.param_groups:
             for p in group["params"]:
                 if (found := p.grad) is not None:
-                    grad = -found._array if group.get("maximize") else found._array
-                    self._update(p._edit(site), grad, self.state[p], group)
+                    grad = -array_of(found) if group.get("maximize") else array_of(found)
+                    self._update(engine.writable(p, site), grad, self.state[p], group)
 
     def _update(self, value: Array, grad: Array, memory: Memory, group: Group) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define step().")
@@ -170,12 +170,11 @@ def _fitted(name: str, value: Any, parameter: Tensor, number: int) -> Any:
             f"The saved {name} of parameter {number} is {value.shape}, "
             f"but the parameter is {parameter.shape}."
         )
-    return Tensor._of(value.numpy().astype(parameter.dtype))
+    return wrap(value.numpy().astype(parameter.dtype))
 
 
 def remembered(memory: Memory, name: str, like: Array) -> Array:
     """One of a parameter's running averages, which starts at zero."""
     if memory.get(name) is None:
-        memory[name] = Tensor._of(np.zeros_like(like))
-    array: Array = memory[name]._array
-    return array
+        memory[name] = wrap(np.zeros_like(like))
+    return array_of(memory[name])

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from minidl.core.errors import ArgumentError
-from minidl.core.features.dtypes import Array
+from minidl.engine import Array
 from minidl.optim.optimizer import Group, Memory, Optimizer, remembered
 
 __all__ = ["SGD"]

@@ -9,11 +9,9 @@ import zlib
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from minidl.core.errors import MinidlError
-from minidl.core.features.dtypes import Array
+from minidl.engine import Array
 
 FORMAT_VERSION = 1
 VERSION, CONTENT, CHECKSUM = "minidl.version", "minidl.content", "minidl.crc32"
@@ -56,6 +54,8 @@ def to_bytes(arrays: dict[str, Array], text: str) -> bytes:
             f"Apart from its tensors this takes over {MOST_HEADER_BYTES:,} bytes, which is more "
             "than a file's header holds. Keep long lists of numbers as tensors."
         )
+    import safetensors.numpy  # here, so that `import minidl` does not wait for it
+
     return safetensors.numpy.save(arrays, metadata)
 
 
@@ -88,6 +88,8 @@ def read(file: IO[bytes], name: str) -> Contents:
             f"{name} is truncated: it has {len(data):,} of its {size:,} bytes. "
             "Was a copy or a download cut short?"
         )
+    import safetensors
+
     try:
         entries = safetensors.deserialize(data)  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError as error:

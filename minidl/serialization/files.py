@@ -9,8 +9,7 @@ import shutil
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-from minidl.core.errors import ArgumentError, MinidlError
-from minidl.core.registry import UnknownOpError
+from minidl.core.errors import ArgumentError, MinidlError, UnknownOpError
 from minidl.serialization import container
 from minidl.serialization.container import FileError
 from minidl.serialization.tensors import widened

@@ -8,20 +8,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from minidl.core.errors import ArgumentError
-from minidl.core.features import dtypes as dt
+from minidl import engine
+from minidl.core.errors import ArgumentError, UnknownOpError
 from minidl.core.features.sizes import Unknown, evaluate
-from minidl.core.node import Leaf, Node, Scope, Update
-from minidl.core.op import Op
-from minidl.core.registry import UnknownOpError, registry
-from minidl.core.spec import Spec
-from minidl.core.state import Tape, using
-from minidl.core.tensor import Tensor
-from minidl.graph import layout
-from minidl.graph.building import Traced
+from minidl.engine import Leaf, Node, Op, Scope, Spec, Tensor, Update, dt, registry
+from minidl.graph.building import Traced, pack
 from minidl.graph.graph import Graph
 from minidl.graph.input import Input
-from minidl.graph.interpreter import Run, unknown_names
+from minidl.graph.interpreter import Interpreter, unknown_names
 from minidl.nn.members import join
 from minidl.nn.module import Module
 from minidl.nn.state_dict import saved_tensors
@@ -140,7 +134,7 @@ class GraphReader:
         self.nodes: dict[str, Node] = {}  # as the file has them. The run makes the graph's.
 
     def read(self) -> Graph:
-        saved, read, tape = self.saved, self.values.read, Tape(symbolic=True)
+        saved, read = self.saved, self.values.read
         for layer in saved["layers"]:
             self.layers.append(self._layer(layer))
         for layer, outer in saved["calls"]:
@@ -148,9 +142,13 @@ class GraphReader:
                 Scope(self.layers[layer], None if outer is None else self.calls[outer])
             )
         leaves = {name: self._tensor(key) for name, key in saved["leaves"].items()}
-        switches = {"grad_enabled": True, "expanding": False, "differentiating": None}
-        with using(tape=tape, layer=None, **switches):
-            run = Run()
+        switches: dict[str, Any] = {
+            "grad_enabled": True,
+            "expanding": False,
+            "differentiating": None,
+        }
+        with engine.taping(layer=None, **switches) as tape:
+            run = Interpreter()
             inputs = self._inputs(run)
             for name, x in leaves.items():
                 run.values[self._add(name, x.node)] = x
@@ -166,7 +164,7 @@ class GraphReader:
             paths={self.layers[layer]: path for layer, path in saved["paths"]},
             keeps_unused=True,
         )
-        return Graph(inputs, layout.pack(read(saved["layout"]), outputs), _traced=traced)
+        return Graph(inputs, pack(read(saved["layout"]), outputs), _traced=traced)
 
     def _tensor(self, key: str) -> Tensor:
         x = self.values.tensors.get(key)
@@ -193,7 +191,7 @@ class GraphReader:
         shape = tuple(self.values.read(saved["shape"]))
         return Spec(shape, dt.as_dtype(saved["dtype"]), saved.get("lod_level", 0))
 
-    def _inputs(self, run: Run) -> list[Input]:
+    def _inputs(self, run: Interpreter) -> list[Input]:
         specs = [self._spec(saved) for saved in self.saved["inputs"]]
         for name in sorted(unknown_names([spec.shape for spec in specs])):
             # This process hands out names such as ?1 too, and the file's must not clash with them.
@@ -217,7 +215,7 @@ class GraphReader:
             raise ValueError(f"the node {name!r} is read before anything has made it")
         return self.nodes[name]
 
-    def _repeat(self, saved: dict[str, Any], run: Run) -> None:
+    def _repeat(self, saved: dict[str, Any], run: Interpreter) -> None:
         name, op, read = saved["name"], _op(saved), self.values.read
         inputs = tuple(self._node(x) if isinstance(x, str) else read(x) for x in saved["inputs"])
         # The op may have gained optional inputs since the file was saved.
@@ -225,17 +223,21 @@ class GraphReader:
         if len(inputs) != len(op.inputs) and not op.takes_list:
             raise ValueError(f"{op.signature} cannot take the {len(inputs)} inputs of {name!r}")
         attrs = {key: read(value) for key, value in saved.get("attributes", {}).items()}
-        node = self._add(name, Node(op, inputs, attrs, self._spec(saved)))
-        node.name, node.is_late, node.differentiable = name, True, not saved.get("no_grad")
-        node.assumes = tuple((a, b) for a, b in read(saved.get("assumes", [])))
-        node.layer = self.calls[saved["call"]] if "call" in saved else None
-        if "gradient_of" in saved:
-            node.gradient_of = run.values[self._node(saved["gradient_of"])].node
+        served = run.values[self._node(saved["gradient_of"])] if "gradient_of" in saved else None
+        fields = {
+            "name": name,
+            "has_runtime_attrs": True,
+            "differentiable": not saved.get("no_grad"),
+            "assumes": tuple((a, b) for a, b in read(saved.get("assumes", []))),
+            "layer": self.calls[saved["call"]] if "call" in saved else None,
+            "gradient_of": None if served is None else served.node,
+        }
+        node = self._add(name, engine.new_node(op, inputs, attrs, self._spec(saved), **fields))
         made = run.repeat(node, symbolic=True)
         if not _may_be_equal(made.spec, node.spec):
             raise ValueError(f"{name!r} was saved as {node.spec}, but {op.name} gives {made.spec}")
 
-    def _update(self, key: str, name: str, run: Run) -> Update:
+    def _update(self, key: str, name: str, run: Interpreter) -> Update:
         buffer, value = self._tensor(key), run.values[self._node(name)]
         if not _may_be_equal(buffer.spec, value.spec._replace(dtype=buffer.dtype)):
             raise ValueError(f"{name!r} is {value.shape}, and does not fit the buffer {key!r}")

@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.features import dtypes as dt
 from minidl.core.features import lod as lods
 from minidl.core.features.convert import to_array
-from minidl.core.features.dtypes import Array
-from minidl.core.tensor import Tensor
+from minidl.core.features.lod import with_offsets
+from minidl.engine import Array, Tensor, array_of, dt, wrap
 from minidl.graph.naming import Unique
 from minidl.nn.parameter import Parameter
 from minidl.serialization.container import DTYPES
@@ -29,7 +28,7 @@ class TensorWriter:
 
     def add(self, x: Tensor | Array, wish: str) -> str:
         """Store x, and return its key. A tied weight is stored each time, as PyTorch expects."""
-        key, array = self._unique(wish or "tensor"), x._values() if isinstance(x, Tensor) else x
+        key, array = self._unique(wish or "tensor"), array_of(x) if isinstance(x, Tensor) else x
         note: dict[str, Any] = {"numpy": not isinstance(x, Tensor)}
         if isinstance(x, Tensor):
             note |= {"lod": x.lod, "requires_grad": x.requires_grad}
@@ -63,13 +62,12 @@ def read_tensors(arrays: dict[str, Array], notes: dict[str, Any]) -> dict[str, A
             found[key] = array
             continue
         x = found[note["shares"]] if "shares" in note else widened(array)
-        kind = Parameter if note.get("parameter") else Tensor
-        found[key] = kind._of(x._array, lod=lods.checked(note.get("lod", ()), x.shape))
-        found[key]._version = x._shared_version()
+        x = with_offsets(x, lods.checked(note.get("lod", ()), x.shape))
+        found[key] = Parameter(x, requires_grad=False) if note.get("parameter") else x
         found[key].requires_grad = note.get("requires_grad", False)
     return found
 
 
 def widened(array: Array) -> Tensor:
     """Half precision and small integers become the next dtype of ours, which holds them exactly."""
-    return Tensor._of(array if array.dtype in dt.ALL else to_array(array))
+    return wrap(array if array.dtype in dt.ALL else to_array(array))

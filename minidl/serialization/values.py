@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ArgumentError
-from minidl.core.features import dtypes as dt
 from minidl.core.features.convert import refuse_pytorch
 from minidl.core.features.random import Generator, default_generator
 from minidl.core.features.runtime_attributes import Mode
 from minidl.core.features.sizes import Derived, Size, Unknown, derive
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor, dt
 from minidl.graph.graph import Graph
 from minidl.nn.members import join
 from minidl.nn.module import Module

@@ -11,13 +11,10 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from minidl.core.apply import apply
+from minidl import engine
 from minidl.core.errors import ArgumentError, GradientError
 from minidl.core.features.source import locate
-from minidl.core.node import Leaf, Node
-from minidl.core.op import Op
-from minidl.core.state import Tape, state, using
-from minidl.core.tensor import Tensor
+from minidl.engine import Leaf, Node, Op, Tensor, apply, state, using
 
 __all__ = ["checkpoint"]
 
@@ -41,9 +38,7 @@ def checkpoint(
     if state.tape is not None or not state.grad_enabled:  # a graph is being built, or none at all
         return function(*args, **keywords)
 
-    tape = Tape(symbolic=False)  # it records even dropout's masks, so those can be dropped too
     outside: dict[tuple[int, int], Tensor] = {}  # by (step, position among its inputs)
-    was_kept: dict[Leaf, bool] = {}
     computed: set[int] = set()
 
     def note_inputs(op: Op, inputs: Sequence[Any], *_: Any) -> None:
@@ -52,16 +47,14 @@ def checkpoint(
             if isinstance(x, Tensor) and (isinstance(x.node, Leaf) or x.node.order < tape.started):
                 # Running statistics are vectors, and are about to change. A copy costs little.
                 may_change = x.ndim <= 1 and not x.requires_grad
-                held = Tensor._of(x._array.copy(), x.spec, x._lod) if may_change else x
-                outside[step, position] = held
-                if isinstance(leaf := x.node, Leaf):
-                    was_kept.setdefault(leaf, leaf.kept)
+                outside[step, position] = engine.snapshot(x) if may_change else x
 
-    with using(tape=tape, observers=(*state.observers, note_inputs)):
+    # A tape records even dropout's masks, so those can be dropped too.
+    with engine.taping(
+        False, keeps_leaves=False, observers=(*state.observers, note_inputs)
+    ) as tape:
         result = function(*args, **keywords)
     if computed.issuperset(range(len(tape.nodes))):  # or else it was given Inputs, with no data
-        for leaf, kept in was_kept.items():  # a tape holds on to every batch, and we need not
-            leaf.kept = kept
         _drop_saved_values(tape.nodes, outside)
     return result
 
@@ -89,7 +82,8 @@ def _drop_saved_values(nodes: list[Node], outside: dict[tuple[int, int], Tensor]
         ]
         recipe.steps.append(_Step(node.op, inputs, node.attrs, node.order))
         if node.saved:
-            recipe.waiting[step] = node.saved = _Dropped(recipe, node)
+            dropped = recipe.waiting[step] = _Dropped(recipe, node)
+            engine.replace_saved(node, dropped)
 
 
 class _Recipe:
@@ -121,10 +115,9 @@ class _Recipe:
 
 def _require_unchanged(step: _Step) -> None:
     for x in step.inputs:
-        version = x._version if isinstance(x, Tensor) else None
-        if version and version.site and version.edited > step.order:
+        if isinstance(x, Tensor) and (site := engine.edited_after(x, step.order)):
             raise GradientError(
-                f"{x.name or 'A tensor'} was edited in place at {locate(version.site)}, but "
+                f"{x.name or 'A tensor'} was edited in place at {locate(site)}, but "
                 f"checkpoint needs its old value to run {step.op.name} again."
             )
 
@@ -149,11 +142,10 @@ class _Dropped(list[Any]):
     def fill(self, step: _Step, inputs: list[Any], out: Tensor) -> None:
         for place in self._places:
             if place == len(inputs):
-                self[place] = out._alias()
+                self[place] = engine.alias(out)
             elif isinstance(step.inputs[place], _Earlier):
                 # With its old node, so that a second derivative can pass through it.
-                x = self[place] = inputs[place]._alias()
-                x._node, x._requires_grad = self._sources[place], bool(self._sources[place].wanted)
+                self[place] = engine.attach(engine.alias(inputs[place]), self._sources[place])
             else:
                 self[place] = inputs[place]
         self._recipe = None

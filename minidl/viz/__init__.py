@@ -7,28 +7,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from minidl.viz.blocks import accumulation
-    from minidl.viz.drawing import draw
-    from minidl.viz.shape_view import shapes
-    from minidl.viz.stepper import step
-    from minidl.viz.tensor_view import show
-    from minidl.viz.training.distributions import histograms
-    from minidl.viz.training.layers import gradient_flow, update_ratios
-    from minidl.viz.training.live import monitor
-    from minidl.viz.training.widget import playground
-
-__all__ = [
-    "accumulation",
-    "draw",
-    "gradient_flow",
-    "histograms",
-    "monitor",
-    "playground",
-    "shapes",
-    "show",
-    "step",
-    "update_ratios",
-]
+    from minidl.viz.blocks import accumulation as accumulation
+    from minidl.viz.drawing import draw as draw
+    from minidl.viz.shape_view import shapes as shapes
+    from minidl.viz.stepper import step as step
+    from minidl.viz.tensor_view import show as show
+    from minidl.viz.training.distributions import histograms as histograms
+    from minidl.viz.training.layers import gradient_flow as gradient_flow
+    from minidl.viz.training.layers import update_ratios as update_ratios
+    from minidl.viz.training.live import monitor as monitor
+    from minidl.viz.training.widget import playground as playground
 
 _HOMES = {
     "draw": "drawing",
@@ -42,6 +30,7 @@ _HOMES = {
     "histograms": "training.distributions",
     "playground": "training.widget",
 }
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ArgumentError
+from minidl.core.features.attributes import checked_attributes
 from minidl.core.features.convert import to_array
-from minidl.core.features.dtypes import Array
-from minidl.core.node import Node
-from minidl.core.op import Op
-from minidl.core.registry import registry
-from minidl.diagnose.why.arithmetic import number
 from minidl.diagnose.why.cells import Why
+from minidl.engine import Array, Node, Op, registry
+from minidl.graph.text import number
 from minidl.ops.reduce.accumulation import Accumulation, Blockwise
 from minidl.viz import heatmap
 from minidl.viz.grid import Grid
@@ -55,7 +53,7 @@ def accumulation(what: Any, *xs: Any, block: int | None = None, **attributes: An
     if isinstance(block, int) and 0 < block < count / MOST_BLOCKS:
         least = math.ceil(count / MOST_BLOCKS)
         raise ArgumentError(f"At most {MOST_BLOCKS} blocks fit. Use block={least} or more.")
-    settings = found.checked_attributes(attributes) if isinstance(found, Op) else attributes
+    settings = checked_attributes(found, attributes) if isinstance(found, Op) else attributes
     run = steps.watch(*arrays, block=block, **settings)
     return picture_of(run, f"{name}, {block:,} elements at a time")
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from minidl.core.spec import Spec
+from minidl.engine import Spec
 from minidl.viz.links import Place
 from minidl.viz.picture import Drawing, box, label, line, text_width
 

@@ -12,9 +12,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from minidl.core.features.dtypes import Array
-from minidl.diagnose.why.arithmetic import number
 from minidl.diagnose.why.probe import Index
+from minidl.engine import Array
+from minidl.graph.text import number
 from minidl.viz import heatmap, theme
 from minidl.viz.overlays import INK, Band, fences, outline, rings, scale_bar
 from minidl.viz.picture import Drawing, beside, box, caption, colour, label, stacked, text_width

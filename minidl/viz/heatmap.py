@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from minidl.core.features.dtypes import Array
+from minidl.engine import Array
 
 
 def real(values: Array) -> Array:

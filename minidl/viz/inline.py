@@ -8,9 +8,8 @@ from itertools import groupby
 from typing import Any
 
 from minidl.core.features.describe import describe
-from minidl.core.op import Op
-from minidl.core.tensor import Tensor
 from minidl.diagnose.why.cells import Why
+from minidl.engine import Op, Tensor
 from minidl.graph.graph import Graph
 from minidl.nn.module import Module
 from minidl.ops.reduce.accumulation import Blockwise

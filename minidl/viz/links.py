@@ -8,11 +8,10 @@ that are both 4 only by chance are never linked.
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+from minidl import engine
 from minidl.core.features.sizes import Unknown
-from minidl.core.spec import Spec
-from minidl.core.state import Tape
-from minidl.core.tensor import Tensor
 from minidl.diagnose.why.probe import Function, aside
+from minidl.engine import Spec, wrap
 
 Place: TypeAlias = tuple[int, int]  # (operand, axis). The result comes after the last operand.
 
@@ -29,12 +28,10 @@ def matching_sizes(f: Function, specs: Sequence[Spec]) -> list[list[Place]]:
             for k, spec in enumerate(specs)
         ]
         operands = [
-            Tensor._of(None, s._replace(shape=shape))
-            for s, shape in zip(specs, shapes, strict=True)
+            wrap(None, s._replace(shape=shape)) for s, shape in zip(specs, shapes, strict=True)
         ]
-        tape = Tape(symbolic=True)
         try:
-            with aside(tape=tape, grad_enabled=False):
+            with aside(grad_enabled=False), engine.taping() as tape:
                 shapes.append(f(operands).shape)
         except Exception:  # also a missing shape rule, or a learner's that counts with its sizes
             continue

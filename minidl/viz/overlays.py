@@ -6,10 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minidl.core.features.dtypes import Array
-from minidl.core.features.lod import LoD
-from minidl.core.spec import Shape
-from minidl.diagnose.why.arithmetic import number
+from minidl.engine import Array, LoD, Shape
+from minidl.graph.text import number
 from minidl.viz import theme
 from minidl.viz.picture import Drawing, label, line, text_width
 

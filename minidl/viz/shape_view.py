@@ -6,17 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.apply import apply, as_operands
+from minidl import engine
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.features.convert import refuse_pytorch
 from minidl.core.features.source import is_ours
-from minidl.core.node import Leaf, Node, ancestors
-from minidl.core.op import Op
-from minidl.core.spec import Spec
-from minidl.core.state import Tape
-from minidl.core.tensor import Tensor
-from minidl.diagnose.why.arithmetic import INFIX
 from minidl.diagnose.why.probe import aside
+from minidl.engine import Leaf, Node, Op, Spec, Tensor, ancestors, apply, registry
 from minidl.graph.input import Input
 from minidl.graph.naming import name_nodes, variable_names
 from minidl.graph.trace import argument_names
@@ -115,7 +110,7 @@ def _of_call(f: Any, arguments: Sequence[Any], attributes: dict[str, Any]) -> Pi
             raise ArgumentError(f"The function must return a tensor, not {type(result).__name__}.")
         return result
 
-    with aside(tape=Tape(symbolic=all(x.is_symbolic for x in given)), grad_enabled=False):
+    with aside(grad_enabled=False), engine.taping(all(x.is_symbolic for x in given)):
         spec = run(given).spec
     title = f.name if isinstance(f, Op) else getattr(f, "__name__", type(f).__name__)
     return _with_result(title, boxes, Box("result", spec), run)
@@ -126,7 +121,7 @@ def _as_tensor(x: Any) -> Any:
         return Input.like(x)
     if isinstance(x, tuple):
         return Input(tuple(x))
-    return x if isinstance(x, Tensor) else as_operands([x])[0]
+    return x if isinstance(x, Tensor) else engine.as_operands([x])[0]
 
 
 def _parameters(f: Any, arguments: Sequence[Any]) -> list[tuple[str, bool]]:
@@ -147,8 +142,8 @@ def _role(x: Any) -> str:
 
 
 def _signed(boxes: list[Box], op_name: str) -> list[Box]:
-    sign = INFIX[op_name][0] if op_name in INFIX else ","
-    return [b._replace(sign=sign if k else "") for k, b in enumerate(boxes)]
+    sign = registry[op_name].symbol if op_name in registry else None
+    return [b._replace(sign=(sign or ",") if k else "") for k, b in enumerate(boxes)]
 
 
 def _with_result(title: str, boxes: list[Box], result: Box, run: Any) -> Picture:

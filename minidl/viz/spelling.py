@@ -4,15 +4,17 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from minidl.core.node import Leaf, Node
-from minidl.core.spec import Shape
-from minidl.diagnose.why.arithmetic import INFIX, number
+from minidl.engine import Leaf, Node, Shape
 from minidl.graph.recording import Recording
+from minidl.graph.text import call_text, infix, key_text, number
+from minidl.ops.casts import clone
+from minidl.ops.index import index, take_slice
+from minidl.ops.linalg import mmul
+from minidl.ops.shape import expansion, permutation, reshaping
 
-NEGATION, GRADIENT, ATOM = 4, 6, 7  # how tightly they bind, on the scale of INFIX
+NEGATION, GRADIENT, ATOM = 4, 6, 7  # how tightly they bind, on the scale of `infix`
 _LONGEST_NAME = 20  # characters
 _MOST_LISTED = 4
-_PLUMBING = ("seed", "seeds", "wiring", "program")  # attributes that mean nothing to a reader
 
 
 class Text(NamedTuple):
@@ -25,46 +27,30 @@ class Text(NamedTuple):
 
 def spell(node: Node, inputs: Sequence[Text | None]) -> Text:
     """One op as Python would write it, given how its inputs are written."""
-    name, attrs, given = node.op.name, node.attrs, [x for x in inputs if x]
-    if name == "mmul":
+    op, attrs, given = node.op, node.attrs, [x for x in inputs if x]
+    if op is mmul:
         flips = attrs["transpose_a"], attrs["transpose_b"]
         sides = zip(given, flips, node.inputs, strict=True)
         given = [_transposed(text, len(x.shape)) if flip else text for text, flip, x in sides]
-    if name in INFIX and len(given) == 2:
-        sign, binding = INFIX[name]
-        left = given[0].within(binding + 1 if name in ("pow", "mmul") else binding)
+    if (between := infix(op)) and len(given) == 2:
+        sign, binding = between
+        left = given[0].within(binding + 1 if sign in ("**", "@") else binding)
         right = given[1].within(binding + 1)
         return Text(f"{left} {sign} {right}", binding)
-    if name == "neg":
-        return Text(f"-{given[0].within(NEGATION + 1)}", NEGATION)
-    if name == "slice":
+    if op.symbol and len(given) == 1:
+        return Text(f"{op.symbol}{given[0].within(NEGATION + 1)}", NEGATION)
+    if op is take_slice:
         binding = GRADIENT if given[0].binding == GRADIENT else ATOM
-        return Text(f"{given[0].within(GRADIENT)}[{_key(attrs['key'])}]", binding)
-    if name == "index" and attrs["axes"] == tuple(range(len(given) - 1)):
+        return Text(f"{given[0].within(GRADIENT)}[{key_text(attrs['key'])}]", binding)
+    if op is index and attrs["axes"] == tuple(range(len(given) - 1)):
         return Text(f"{given[0].within(ATOM)}[{', '.join(x.words for x in given[1:])}]")
-    if name == "transpose" and tuple(attrs["axes"]) == _last_two_swapped(len(node.shape)):
+    if op is permutation and tuple(attrs["axes"]) == _last_two_swapped(len(node.shape)):
         return _transposed(given[0], len(node.shape))
-    if name in ("expand", "clone") and node.gradient_of and node.shape == node.inputs[0].shape:
+    if op in (expansion, clone) and node.gradient_of and node.shape == node.inputs[0].shape:
         return given[0]  # a rule's, that changes no number
-    if name in ("reshape", "expand") and attrs["shape"]:
-        return Text(f"{given[0].within(ATOM)}.{name}({', '.join(map(str, attrs['shape']))})")
-    return Text(f"{name}({', '.join(_arguments(node, inputs))})")
-
-
-def _arguments(node: Node, inputs: Sequence[Text | None]) -> list[str]:
-    """The inputs, and the attributes that are not at their defaults."""
-    arguments: list[Any] = list(node.op.grouped([x.words if x else "None" for x in inputs]))
-    if node.op.takes_list:
-        many = arguments[-1]
-        listed = many if len(many) <= _MOST_LISTED else [*many[:2], "…", many[-1]]
-        arguments[-1] = f"[{', '.join(listed)}]"
-    while arguments and arguments[-1] == "None":
-        arguments.pop()
-    for key, value in node.attrs.items():
-        is_unset = value is None or repr(value) == repr(node.op.attributes[key].default)
-        if key not in _PLUMBING and not is_unset:
-            arguments.append(f"{key}={_attribute(key, value)}")
-    return arguments
+    if op in (reshaping, expansion) and attrs["shape"]:
+        return Text(f"{given[0].within(ATOM)}.{op.name}({', '.join(map(str, attrs['shape']))})")
+    return Text(call_text(node, [x and x.words for x in inputs]))
 
 
 def _last_two_swapped(rank: int) -> tuple[int, ...]:
@@ -73,27 +59,6 @@ def _last_two_swapped(rank: int) -> tuple[int, ...]:
 
 def _transposed(x: Text, rank: int) -> Text:
     return x if rank < 2 else Text(x.within(ATOM) + (".T" if rank == 2 else ".mT"))
-
-
-def _key(key: tuple[Any, ...]) -> str:
-    def part(p: Any) -> str:
-        if not isinstance(p, slice):
-            return str(p)
-        bounds = (p.start, p.stop) if p.step is None else (p.start, p.stop, p.step)
-        return ":".join("" if bound is None else str(bound) for bound in bounds)
-
-    return ", ".join(map(part, key)) or "..."
-
-
-def _attribute(key: str, value: Any) -> str:
-    if isinstance(value, tuple) and any(isinstance(part, slice) for part in value):
-        return f"[{_key(value)}]"
-    if isinstance(value, tuple) and len(value) == 1 and key == "axis":
-        return str(value[0])
-    if isinstance(value, str):
-        return f'"{value}"'
-    text = number(value, 4) if isinstance(value, float) else str(value)
-    return text if len(text) <= 40 else text[:39] + "…"
 
 
 def constant(value: Any) -> Text | None:

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from minidl import engine
 from minidl.core.features.convert import refuse_pytorch, to_array
 from minidl.core.features.lod import lengths
-from minidl.core.tensor import Tensor
-from minidl.diagnose.why.arithmetic import number
+from minidl.engine import Tensor, array_of, wrap
 from minidl.graph.naming import variable_names
+from minidl.graph.text import number
 from minidl.nn.parameter import Parameter
 from minidl.viz.boxes import Box, draw_boxes
 from minidl.viz.grid import Grid
@@ -22,7 +23,7 @@ def show(x: Any, name: str | None = None) -> Picture:
     """Draw a tensor or an array. A notebook does this for a tensor on a cell's last line."""
     refuse_pytorch(x)
     name = name or getattr(x, "name", None) or variable_names().get(id(x))
-    tensor = x if isinstance(x, Tensor) else Tensor._of(to_array(x))
+    tensor = x if isinstance(x, Tensor) else wrap(to_array(x))
     role = "parameter" if isinstance(x, Parameter) else "input" if tensor.is_leaf else "forward"
     facts = [f"{tensor.shape} {tensor.dtype}"]
     if tensor.grad_fn is not None:
@@ -40,7 +41,7 @@ def show(x: Any, name: str | None = None) -> Picture:
 
 
 def _numbers(tensor: Tensor, role: str) -> list[Drawing]:
-    grid = Grid(tensor._values(), role, bands=sequence_bands(tensor._lod))
+    grid = Grid(array_of(tensor), role, bands=sequence_bands(engine.lod_of(tensor)))
     grid.room, grid.style = (_ROOM, "full") if tensor.ndim < 3 else (_ROOM_FOR_SLICES, "digits")
     parts = [grid.draw()]
     if (legend := grid.legend()).width:
@@ -63,6 +64,6 @@ def _notes(tensor: Tensor, grid: Grid) -> Iterator[str]:
     shown, total = len(grid.slices()), math.prod(grid.values.shape[:-2])
     if shown < total:
         yield f"{shown} of {total:,} slices; index the tensor to see others"
-    for level in lengths(tensor._lod):
+    for level in lengths(engine.lod_of(tensor)):
         more = f", … {len(level) - 12:,} more" if len(level) > 12 else ""
         yield f"sequence lengths {', '.join(map(str, level[:12]))}{more}"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.features.dtypes import Array
+from minidl.engine import Array
 
 FONT = "system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif"
 MONO = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace"
@@ -94,14 +94,6 @@ def scale(values: Array, limit: float | None = None) -> Array:
 
 def hex_of(colour: Any) -> str:
     return "#{:02x}{:02x}{:02x}".format(*colour)
-
-
-def colormap() -> Any:
-    """The scale for matplotlib. Give it limits that are symmetric about zero."""
-    from matplotlib.colors import ListedColormap
-
-    colours = ListedColormap(scale(np.linspace(-1, 1, 255)) / 255, "minidl")
-    return colours.with_extremes(bad=hex_of(NAN))
 
 
 # For `matplotlib.rc_context`. A figure keeps its white page, so that it reads on dark too.

@@ -13,6 +13,7 @@ import pytest
 import minidl as md
 from minidl import nn
 from minidl.compiler.compiled import MOST_PROGRAMS
+from minidl.core.features.random import default_generator
 from minidl.graph.recording import record
 from tests.compiler.helpers import assert_close, assert_like_eager, leaf, ops
 
@@ -404,7 +405,7 @@ def test_a_replay_is_right_and_changes_nothing(outputs):
     f = md.compile(lambda x: [(y := model(x)).sum(), y.exp().sum()][:outputs])
     loss = sum(f(md.randn(5, 3)))
     loss.backward()
-    before, stream = copy.deepcopy(model.state_dict()), md.core.random.default_generator.get_state()
+    before, stream = copy.deepcopy(model.state_dict()), default_generator.get_state()
     recording = record(loss)
     assert_close(recording.values[recording.outputs[0]], loss)
     grads = {id(x): recording.grads.get(node) for node, x in recording.originals.items()}
@@ -412,7 +413,7 @@ def test_a_replay_is_right_and_changes_nothing(outputs):
         assert_close(grads[id(parameter)], parameter.grad)
     for key, value in model.state_dict().items():
         assert value.tolist() == before[key].tolist()
-    assert md.core.random.default_generator.get_state() == stream
+    assert default_generator.get_state() == stream
 
 
 def test_the_source_is_straight_line_numpy_with_no_text_of_the_learners_as_code():

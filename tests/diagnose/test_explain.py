@@ -237,3 +237,14 @@ def test_a_notebook_gets_the_report_as_escaped_text():
     x = leaf(4.0, 0.0)
     page = md.explain(md.where(x < 9, x.log(), x).sum())._repr_html_()
     assert "md.where(x &lt; 9" in page
+
+
+def test_a_learners_op_can_declare_what_the_diagnoses_ask():
+    @md.op(infer=md.rules.same_as_input, activation=True, dead_at_zero=True)
+    def my_relu(x, /):
+        return x.clip(0)
+
+    my_relu.gradient("x")(lambda grad, out: grad * (out > 0))
+    layer, head = md.nn.Linear(4, 16), md.nn.Linear(16, 1)
+    md.nn.init.constant_(layer.bias, -50.0)
+    assert "dead" in str(md.explain(head(my_relu(layer(md.randn(32, 4)))).sum())).lower()

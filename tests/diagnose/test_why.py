@@ -6,7 +6,7 @@ import pytest
 import minidl as md
 import minidl.nn.functional as F
 from minidl import nn
-from minidl.diagnose.why.arithmetic import number
+from minidl.graph.text import number
 
 
 def leaf(values):

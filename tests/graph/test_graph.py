@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import gc
 import pickle
 import weakref
@@ -329,3 +330,19 @@ def test_nothing_recurses_over_a_long_graph():
     assert "... 1,000 more ..." in repr(graph) and graph.summary().flops == 3000
     del graph, y
     gc.collect()
+
+
+def test_a_function_that_returns_a_dataclass_traces_compiles_and_differentiates():
+    @dataclasses.dataclass
+    class Pair:
+        double: md.Tensor
+        square: md.Tensor
+
+    def both(x):
+        return Pair(x * 2, x * x)
+
+    x = md.tensor([3.0])
+    for run in (md.trace(both, x), md.compile(both)):
+        assert (run(x).double.item(), run(x).square.item()) == (6, 9)
+    _, pull_back = md.func.vjp(both, x)
+    assert pull_back(Pair(md.ones(1), md.ones(1)))[0].item() == 8

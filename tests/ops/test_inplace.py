@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import minidl as md
-from minidl.core.state import Tape, using
+from minidl.core.features.tracing import Tape
+from minidl.core.state import using
 from tests.peers import agree
 
 X, W = np.random.default_rng(0).normal(size=(2, 3, 3))

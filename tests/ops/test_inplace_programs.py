@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 import minidl as md
-from minidl.core.state import Tape, using
+from minidl.core.features.tracing import Tape
+from minidl.core.state import using
 from tests.peers import assert_alike, outcome
 
 VIEWS = [

@@ -16,10 +16,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array, DType
-from minidl.core.node import Node
-from minidl.core.op import Family, Op
+from minidl.engine import Array, DType, Family, Node, Op, rules
 
 BLOCK = 1 << 16  # elements, at most
 LARGE = 1 << 18  # up to this many elements, whole arrays stay in the cache anyway

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from minidl import engine
 from minidl.compiler.codegen import blocks, kernels
 from minidl.compiler.fusion.grouping import is_reduction
 from minidl.compiler.fusion.meta_op import fused, run_parts
@@ -25,7 +26,7 @@ from minidl.compiler.graphs import (
 from minidl.compiler.passes.buffer_reuse import buffer_reuse, last_readers
 from minidl.core.features.runtime_attributes import resolve
 from minidl.core.features.sizes import evaluate
-from minidl.core.node import Node
+from minidl.engine import Node, array_of
 from minidl.graph.graph import Graph
 from minidl.graph.input import Input
 from minidl.graph.trace import trace
@@ -99,7 +100,7 @@ class _Function:
         self.names = {node: f"x{i}" for i, node in enumerate(arguments(graph), 1)}
         for leaf in filter(is_constant, graph.leaves):
             x: Any = leaf.tensor
-            self.names[leaf] = writer.refer("constant", x if x._lod else x._array)
+            self.names[leaf] = writer.refer("constant", x if engine.lod_of(x) else array_of(x))
         self.names |= {node: f"v{i}" for i, node in enumerate(graph.nodes, 1)}
         random = [node for node in graph.nodes if node.op.random]
         self.seeds = {node: f"seed{i}" for i, node in enumerate(random, 1)}
@@ -172,7 +173,7 @@ class _Function:
     def _operand(self, x: Any) -> str:
         return self.names[x] if isinstance(x, Node) else self.writer.literal(x)
 
-    def _array(self, x: Any) -> str:
+    def _as_array(self, x: Any) -> str:
         """NumPy gives a 0-d result as a scalar, and a kernel is promised an array."""
         is_scalar = isinstance(x, Node) and not x.shape
         return f"np.asarray({self.names[x]})" if is_scalar else self._operand(x)
@@ -211,10 +212,10 @@ class _Function:
         else:
             is_safe = op.fresh and node.shape != ()  # for a single number, NumPy returns no array
             name = writer.refer(word, op.kernel if is_safe else kernels.owning(op), (op, is_safe))
-        inputs = op.grouped([self._array(x) for x in node.inputs])
+        inputs = op.grouped([self._as_array(x) for x in node.inputs])
         words = [f"[{', '.join(x)}]" if isinstance(x, list) else x for x in inputs]
         attrs = {k: v for k, v in node.attrs.items() if not (op.random and k == "seed")}
-        if node.is_late:
+        if node.has_runtime_attrs:
             pairs = writer.refer("settings", tuple(attrs.items()))
             words.append(f"**dict(resolve({pairs}, {'sizes' if self.tells else '{}'}))")
         elif op.builtin and op is not fused:
@@ -241,7 +242,7 @@ class _Function:
         name = writer.refer("block", None)
         writer.function(name, body, "block to reduce" if reduces else "block to store")
         shape = last.inputs[0].shape if reduces else last.shape
-        words = [name, f"[{', '.join(map(self._array, node.inputs))}]", writer.literal(shape)]
+        words = [name, f"[{', '.join(map(self._as_array, node.inputs))}]", writer.literal(shape)]
         words += [writer.literal(node.dtype), f"block={_block_size(body, node)}"]
         if not reduces:
             return f"map_blocks({', '.join(words + self._out(node))})"
@@ -256,7 +257,7 @@ def _is_ragged(node: Node) -> bool:
 
 
 def _inlined(node: Node) -> kernels.UfuncCall | None:
-    return None if _is_ragged(node) or node.is_late else kernels.ufunc_call(node.op)
+    return None if _is_ragged(node) or node.has_runtime_attrs else kernels.ufunc_call(node.op)
 
 
 def _block_size(body: Graph, group: Node) -> int:

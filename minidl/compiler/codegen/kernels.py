@@ -9,15 +9,14 @@ import functools
 import inspect
 import textwrap
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from minidl.core.apply import run_ragged
 from minidl.core.errors import ShapeError
-from minidl.core.op import Op
-from minidl.core.spec import Spec
-from minidl.core.tensor import Tensor
+from minidl.core.features.lod import run_ragged
+from minidl.engine import Op, Spec, Tensor, array_of, wrap
 
 
 class UfuncCall(NamedTuple):
@@ -80,14 +79,14 @@ def on_sequences(op: Op, depth: int) -> Callable[..., Any]:
 
     def call(*grouped: Any, **attrs: Any) -> Any:
         inputs = (*grouped[:-1], *grouped[-1]) if op.takes_list else grouped
-        arrays = [x._array if isinstance(x, Tensor) else x for x in inputs]
-        lods = [x._lod if isinstance(x, Tensor) else () for x in inputs]
-        result, lod = run_ragged(op, arrays, lods, attrs, depth)
+        arrays = [array_of(x) if isinstance(x, Tensor) else x for x in inputs]
+        kernel = partial(op.kernel, *op.grouped(arrays))
+        result, lod = run_ragged(op, lambda given: kernel(**given), inputs, attrs, depth)
         result = np.asarray(result)
         is_shared = any(np.may_share_memory(result, x) for x in arrays)
         if not op.view and (is_shared or not result.flags.writeable):
             result = result.copy()
-        return Tensor._of(result, lod=lod) if depth else result
+        return wrap(result, lod=lod) if depth else result
 
     return call
 

@@ -4,21 +4,16 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from minidl import engine
 from minidl.compiler.codegen import blocks
 from minidl.compiler.codegen.emit import Writer
 from minidl.compiler.fusion.grouping import is_reduction
 from minidl.compiler.fusion.meta_op import as_meta_op, fused, run_parts
-from minidl.compiler.graphs import altered, handle, memory_of
+from minidl.compiler.graphs import altered, memory_of
 from minidl.compiler.passes.buffer_reuse import buffer_reuse
 from minidl.compiler.rewriting import New, rewrite
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
-from minidl.core.node import Leaf, Node
-from minidl.core.plan import attribute_key
-from minidl.core.registry import registry
-from minidl.core.spec import Spec
-from minidl.core.state import Tape, state, using
-from minidl.core.tensor import Tensor
+from minidl.core.features.attributes import attribute_key
+from minidl.engine import Array, Leaf, Node, Spec, Tensor, registry, rules, state
 from minidl.graph.graph import Graph
 from minidl.graph.input import Input
 from minidl.graph.naming import Unique
@@ -49,11 +44,15 @@ def _open(node: Node, new: New) -> Tensor | None:
             first.update(part.parents)
     head, tail = [p for p in parts if p in first], [p for p in parts if p not in first]
     if head and _is_worth_blocks(head):
-        reduced = as_meta_op(head, handle)
+        reduced = as_meta_op(head, engine.tensor_for)
         if not tail:
             return reduced
-        return _again(tail, lambda x: reduced if x is head[-1] else handle(x))
-    return as_meta_op(tail, handle) if tail and _is_worth_blocks(tail) else handle(parts[-1])
+        return _again(tail, lambda x: reduced if x is head[-1] else engine.tensor_for(x))
+    return (
+        as_meta_op(tail, engine.tensor_for)
+        if tail and _is_worth_blocks(tail)
+        else engine.tensor_for(parts[-1])
+    )
 
 
 def _again(parts: Sequence[Node], value_of: Callable[[Node], Tensor]) -> Tensor:
@@ -61,7 +60,7 @@ def _again(parts: Sequence[Node], value_of: Callable[[Node], Tensor]) -> Tensor:
     result = as_meta_op(parts, value_of)
     if _is_worth_blocks(parts):
         return result
-    return run_parts([handle(x) for x in result.node.inputs], **result.node.attrs)
+    return run_parts([engine.tensor_for(x) for x in result.node.inputs], **result.node.attrs)
 
 
 def _is_worth_blocks(parts: Sequence[Node]) -> bool:
@@ -88,16 +87,18 @@ def own_outputs(graph: Graph) -> Graph:
     """Copy each output that would share memory with an argument, a constant or another output."""
     owner, taken, outputs = memory_of(graph), set(), []
     unique = Unique(str(node.name) for node in (*graph.inputs, *graph.leaves, *graph.nodes))
-    tape = Tape(symbolic=True)
+    copies: list[Node] = []
     for node in graph.outputs:
         if isinstance(owner[node], Leaf) or owner[node] in taken:
-            with using(tape=tape, repeating=node, layer=node.layer, grad_enabled=True):
-                outputs.append(clone(handle(node)).node)
-            outputs[-1].name = unique(f"{node.name}_copy")
+            with engine.taping(repeating=node, layer=node.layer, grad_enabled=True):
+                copies.append(
+                    clone(engine.tensor_for(node)).named(unique(f"{node.name}_copy")).node
+                )
+            outputs.append(copies[-1])
         else:
             taken.add(owner[node])
             outputs.append(node)
-    return altered(graph, [*graph.nodes, *tape.nodes], outputs)
+    return altered(graph, [*graph.nodes, *copies], outputs)
 
 
 def kernel_for(xs: Sequence[Array], form: Any, parts: Any, wiring: Any) -> Callable[..., Any]:

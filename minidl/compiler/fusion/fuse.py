@@ -10,9 +10,7 @@ from minidl.compiler.fusion.meta_op import as_meta_op
 from minidl.compiler.passes.dead_code import dead_code
 from minidl.compiler.passes.fusion import opened
 from minidl.core.errors import ArgumentError, MinidlError
-from minidl.core.node import Node
-from minidl.core.op import Op
-from minidl.core.tensor import Tensor
+from minidl.engine import Node, Op, Tensor
 from minidl.graph.graph import Graph
 from minidl.graph.input import Input
 

@@ -11,9 +11,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from minidl.compiler.graphs import readers
-from minidl.core.node import Leaf, Node
-from minidl.core.op import Family, Op
-from minidl.core.registry import registry
+from minidl.engine import Family, Leaf, Node, Op, registry
 
 if TYPE_CHECKING:
     from minidl.graph.graph import Graph

@@ -10,18 +10,11 @@ parts after them. An operand is such a number, a literal in a tuple of its own, 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
+from minidl import engine
 from minidl.compiler.fusion.grouping import form_of
 from minidl.compiler.fusion.recompute import pull_back
-from minidl.core.apply import apply
 from minidl.core.errors import ArgumentError
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
-from minidl.core.node import Node
-from minidl.core.op import Op, op
-from minidl.core.registry import registry
-from minidl.core.spec import Spec
-from minidl.core.state import Tape, using
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Node, Op, Spec, Tensor, apply, op, registry, rules
 from minidl.graph.input import Input
 from minidl.graph.summary import flops_of
 
@@ -52,8 +45,7 @@ def _operand(wired: int | tuple[Any] | None, values: list[Tensor]) -> Any:
 
 def _rehearse(xs: list[Spec], attrs: dict[str, Any]) -> tuple[Spec, list[Node]]:
     """Run the parts without data. Their mistakes were warned of when they were first traced."""
-    tape, quiet = Tape(symbolic=True), Input.like(Spec(())).node
-    with using(tape=tape, grad_enabled=False, repeating=quiet):
+    with engine.taping(grad_enabled=False, repeating=Input.like(Spec(())).node) as tape:
         return run_parts([Input.like(x) for x in xs], **attrs).spec, tape.nodes
 
 

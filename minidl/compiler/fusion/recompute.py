@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from minidl.core.autodiff import walk
-from minidl.core.state import state, using
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor, state, using, walk
 
 
 def pull_back(

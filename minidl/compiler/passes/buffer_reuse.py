@@ -9,7 +9,7 @@ from minidl.compiler.codegen.kernels import ufunc_call
 from minidl.compiler.fusion.grouping import is_reduction
 from minidl.compiler.fusion.meta_op import fused, ops_of
 from minidl.compiler.graphs import altered, memory_of, results
-from minidl.core.node import Leaf, Node
+from minidl.engine import Leaf, Node
 from minidl.graph.graph import Graph
 
 

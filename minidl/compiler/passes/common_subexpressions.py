@@ -3,9 +3,8 @@
 from typing import Any
 
 from minidl.compiler.rewriting import New, rewrite
-from minidl.core.node import Node
-from minidl.core.plan import attribute_key
-from minidl.core.tensor import Tensor
+from minidl.core.features.attributes import attribute_key
+from minidl.engine import Node, Tensor
 from minidl.graph.graph import Graph
 
 

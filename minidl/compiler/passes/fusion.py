@@ -3,8 +3,7 @@
 from minidl.compiler.fusion.grouping import find_groups
 from minidl.compiler.fusion.meta_op import as_meta_op, fused, run_parts
 from minidl.compiler.rewriting import New, rewrite
-from minidl.core.node import Node
-from minidl.core.tensor import Tensor
+from minidl.engine import Node, Tensor
 from minidl.graph.graph import Graph
 
 

@@ -3,13 +3,11 @@
 The gradient of every sum and mean starts with such an expand.
 """
 
+from minidl import engine
 from minidl.compiler.codegen.kernels import ufunc_call
-from minidl.compiler.graphs import handle, readers, runs
+from minidl.compiler.graphs import readers, runs
 from minidl.compiler.rewriting import New, rewrite
-from minidl.core.apply import apply
-from minidl.core.features import rules
-from minidl.core.node import Node
-from minidl.core.tensor import Tensor
+from minidl.engine import Node, Tensor, apply, rules
 from minidl.graph.graph import Graph
 
 
@@ -22,7 +20,10 @@ def late_broadcast(graph: Graph) -> Graph:
         expands = [x for x in node.parents if runs(new(x).node, "expand")]
         if not expands or any(x.differentiable != node.differentiable for x in expands):
             return None
-        inputs = [handle(new(x).node.inputs[0]) if x in expands else new(x) for x in node.inputs]
+        inputs = [
+            engine.tensor_for(new(x).node.inputs[0]) if x in expands else new(x)
+            for x in node.inputs
+        ]
         small = apply(node.op, inputs, node.attrs)
         if small.spec == node.spec:
             return small

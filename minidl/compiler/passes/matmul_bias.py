@@ -4,8 +4,7 @@ from typing import Any
 
 from minidl.compiler.graphs import readers, runs
 from minidl.compiler.rewriting import New, rewrite
-from minidl.core.node import Node
-from minidl.core.tensor import Tensor
+from minidl.engine import Node, Tensor
 from minidl.graph.graph import Graph
 from minidl.ops.layers.linear import linear
 

@@ -5,8 +5,7 @@ A view costs almost no time, but it stands between ops that could otherwise fuse
 
 from minidl.compiler.graphs import readers, runs
 from minidl.compiler.rewriting import New, rewrite
-from minidl.core.node import Node
-from minidl.core.tensor import Tensor
+from minidl.engine import Node, Tensor
 from minidl.graph.graph import Graph
 from minidl.ops.linalg import mmul
 

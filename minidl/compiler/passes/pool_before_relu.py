@@ -5,8 +5,7 @@ ReLU never changes which of two numbers is larger. Where it makes a tie, at 0, n
 
 from minidl.compiler.graphs import readers, runs
 from minidl.compiler.rewriting import New, rewrite
-from minidl.core.node import Node
-from minidl.core.tensor import Tensor
+from minidl.engine import Node, Tensor
 from minidl.graph.graph import Graph
 
 

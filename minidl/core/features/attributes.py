@@ -4,16 +4,21 @@ The kernel's signature declares them. An annotation is the type, `Literal` lists
 `Annotated[float, between(0, 1)]` adds a check.
 """
 
+from __future__ import annotations
+
 import inspect
 import types
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 import numpy as np
 
-from minidl.core.errors import ArgumentError
-from minidl.core.features.runtime_attributes import Mode, late_parts
+from minidl.core.errors import ArgumentError, did_you_mean
+from minidl.core.features.runtime_attributes import Mode, runtime_parts
 from minidl.core.features.sizes import Unknown
+
+if TYPE_CHECKING:
+    from minidl.core.op import Op
 
 REQUIRED = inspect.Parameter.empty
 
@@ -42,7 +47,7 @@ class Attribute(NamedTuple):
     checks: tuple[Check, ...]
 
     @staticmethod
-    def of(parameter: inspect.Parameter) -> "Attribute":
+    def of(parameter: inspect.Parameter) -> Attribute:
         kind, checks = parameter.annotation, []
         if get_origin(kind) is Annotated:
             kind, *checks = get_args(kind)
@@ -59,7 +64,7 @@ class Attribute(NamedTuple):
         value = _plain(value)
         if not _fits(value, self.kind):
             raise ArgumentError(f"{self.name} must be {self.kind_text}, not {value!r}.")
-        if value is not None and not list(late_parts(value)):
+        if value is not None and not list(runtime_parts(value)):
             for test, wanted in self.checks:
                 if not test(value):
                     raise ArgumentError(f"{self.name} must be {wanted}, not {value!r}.")
@@ -92,3 +97,29 @@ def _fits(value: Any, kind: Any) -> bool:
         return isinstance(value, int | float)
     kind = origin or kind
     return kind in (REQUIRED, Any) or not isinstance(kind, type) or isinstance(value, kind)
+
+
+def checked_attributes(op: Op, given: dict[str, Any]) -> dict[str, Any]:
+    """Every attribute, in the kernel's order, with defaults filled in."""
+    if unknown := given.keys() - op.attributes.keys():
+        name = min(unknown)
+        hint = did_you_mean(name, op.attributes)
+        raise ArgumentError(f"{op.signature} has no argument {name!r}.{hint}")
+    for name, attribute in op.attributes.items():
+        if name not in given and attribute.default is REQUIRED:
+            raise ArgumentError(f"{op.signature} needs the argument {name!r}.")
+    return {n: a.checked(given[n]) if n in given else a.default for n, a in op.attributes.items()}
+
+
+def attribute_key(value: Any) -> Any:
+    """A cache key for an attribute. In Python 1 == 1.0 == True, so the type goes in too."""
+    kind = type(value)
+    if kind is int or kind is str or value is None:
+        return value
+    if kind is tuple or kind is list:
+        return tuple([item if type(item) is int else attribute_key(item) for item in value])
+    if kind is slice:  # slices hash only from Python 3.12
+        return kind, attribute_key((value.start, value.stop, value.step))
+    if kind is float or kind is complex:  # 0.0 == -0.0
+        return kind, repr(value)
+    return kind, value

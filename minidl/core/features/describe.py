@@ -108,6 +108,15 @@ def describe(op: Op) -> Description:
     )
 
 
+def signature_of(op: Op) -> str:
+    inputs = [f"{s.name}=None" if s.kind == "optional" else s.name for s in op.inputs]
+    attributes = [
+        name if a.default is REQUIRED else f"{name}={a.default!r}"
+        for name, a in op.attributes.items()
+    ]
+    return f"{op.name}({', '.join(inputs + attributes)})"
+
+
 def _attribute(attribute: Attribute) -> AttributeFacts:
     default = attribute.default
     shown = default.name if isinstance(default, np.dtype) else repr(default)

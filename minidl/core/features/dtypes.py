@@ -14,7 +14,6 @@ from minidl.core.errors import DTypeError
 
 DType: TypeAlias = np.dtype[Any]
 Array: TypeAlias = np.ndarray[Any, Any]
-Scalar: TypeAlias = bool | int | float | complex
 
 bool_: DType = np.dtype("bool")
 uint8: DType = np.dtype("uint8")

@@ -5,29 +5,22 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Generator
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 from minidl.core.state import state, using
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class _GradMode:
+class _GradMode(using):
     enabled: bool
+    may_outlive_cell = True
 
     def __new__(cls, function: Any = None) -> Any:
-        self = super().__new__(cls)
-        self._before = []
-        return self(function) if callable(function) else self  # `@no_grad`, without brackets
+        return cls()(function) if callable(function) else super().__new__(cls)  # `@no_grad` alone
 
-    _before: list[bool]
-
-    def __enter__(self) -> None:
-        self._before.append(state.grad_enabled)
-        state.grad_enabled = self.enabled
-
-    def __exit__(self, *error: object) -> None:
-        state.grad_enabled = self._before.pop()
+    def __init__(self, function: Any = None) -> None:
+        super().__init__(grad_enabled=self.enabled)
 
     def __call__(self, function: F) -> F:
         switched = using(grad_enabled=self.enabled)
@@ -62,16 +55,25 @@ class enable_grad(_GradMode):
 class set_grad_enabled(_GradMode):
     """Switch at once, as a plain call, or for the length of a `with` block."""
 
+    def __new__(cls, mode: bool) -> Self:
+        return object.__new__(cls)
+
     def __init__(self, mode: bool) -> None:
         self.enabled = bool(mode)
-        super().__enter__()
+        super().__init__()
+        self._before, state.grad_enabled = [state.grad_enabled], self.enabled
 
-    def __enter__(self) -> None:
-        if not self._before:
-            super().__enter__()
+    def _switch_back(self) -> None:
+        """It was no plain call after all."""
+        if self._before:
+            state.grad_enabled = self._before.pop()
+
+    def __enter__(self) -> Self:
+        self._switch_back()
+        return super().__enter__()
 
     def __call__(self, function: F) -> F:
-        self.__exit__()
+        self._switch_back()
         return super().__call__(function)
 
 

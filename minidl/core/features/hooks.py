@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from minidl.core.errors import GradientError, NoValueError
+from minidl.core.features.fields import TensorFields
+from minidl.core.features.views import refresh
 from minidl.core.node import Leaf, Node
-from minidl.core.registry import by_name
 from minidl.core.state import tick
-from minidl.core.tensor import Tensor, refresh
+
+if TYPE_CHECKING:
+    from minidl.core.tensor import Tensor
 
 
 class Handle:
@@ -30,7 +33,6 @@ class Handle:
         self.remove()
 
 
-@by_name
 def register_hook(x: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Handle:
     """Call `hook(grad)` when x's gradient is complete. If it returns a tensor, that is used."""
     node = _node_with_gradient(x, "register_hook")
@@ -41,7 +43,6 @@ def register_hook(x: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Handle:
     return Handle(node.hooks, hook)
 
 
-@by_name
 def retain_grad(x: Tensor) -> None:
     """Fill in `x.grad` during backward, although x is not a leaf."""
     _node_with_gradient(x, "retain_grad").retained = weakref.ref(x)
@@ -54,3 +55,13 @@ def _node_with_gradient(x: Tensor, asked: str) -> Node:
     if not x.requires_grad:
         raise GradientError(f"{asked} needs a tensor that has requires_grad=True.")
     return x.node
+
+
+def run_hooks(node: Node, grad: Tensor) -> Tensor:
+    for hook in list((node.hooks or {}).values()):
+        own = grad.clone()  # the hook may keep or edit it, and `grad` may serve other nodes too
+        result = hook(own)
+        grad = own if result is None else result
+        if not isinstance(grad, TensorFields) or grad.spec[:2] != node.spec[:2]:
+            raise GradientError(f"A hook must return None or a tensor that is {node.spec}.")
+    return grad.clone()

@@ -1,21 +1,29 @@
-"""Put an op's error in the learner's terms: their names, their shapes and their line."""
+"""The engine's errors, in the learner's terms: their names, their shapes and their line."""
 
 from __future__ import annotations
 
 import ast
 import contextlib
 from collections.abc import Sequence
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from minidl.core.errors import MinidlError, ShapeError
+from minidl.core.errors import (
+    ArgumentError,
+    DTypeError,
+    GradientError,
+    MinidlError,
+    NoValueError,
+    ShapeError,
+)
 from minidl.core.features import source
-from minidl.core.node import Node, Scope
+from minidl.core.features.names import describe_layer, describe_node, name_in, name_of
+from minidl.core.features.operands import is_operand
+from minidl.core.features.views import refresh
+from minidl.core.node import Node
 from minidl.core.plan import make_plan
-from minidl.core.registry import by_name
-from minidl.core.spec import Spec
+from minidl.core.spec import Shape, Spec
 from minidl.core.state import state
-from minidl.core.tensor import Tensor
+from minidl.core.tensor import Tensor, wrap
 
 if TYPE_CHECKING:
     from minidl.core.op import Op
@@ -24,45 +32,14 @@ _MOST_LISTED = 6
 _PLAIN_NAMES = {"x": "the input", "a": "the left side", "b": "the right side"}
 
 
-@by_name
-def name_of(tensor: Tensor) -> str | None:
-    """What the learner calls this tensor, in the code that is running now."""
-    own = (name for name, value in source.variables() if value is tensor)
-    models = (m for _, m in source.variables() if hasattr(type(m), "named_parameters"))
-    running = [call.module for call in state.layer.chain()] if state.layer else []
-    held = (n for m in chain(running, models) for n, p in m.named_parameters() if p is tensor)
-    return tensor.name or next(own, None) or next(held, None)
-
-
-def name_in(node: Node, position: int) -> str | None:
-    """What a node's source line calls its input at `position`, or its output at -1."""
-    location = node.location
-    if location is None or position < 0:
-        return location and location.target
-    written = source.operands(location, node.op.name)
-    return source.variable_name(written[position]) if position < len(written) else None
-
-
-def describe(node: Node) -> str:
-    """A node in a few words, for a message: "mul at line 3: y = x * w"."""
-    return f"{node.op.name} at {node.location}" if node.site else node.op.name
-
-
-def describe_layer(scope: Scope | None) -> str | None:
-    """The layer that a call is in, as "blocks.0.qkv (Linear)"."""
-    calls = scope.chain() if scope else []
-    if not calls:
-        return None
-    layer, kind = calls[-1].module, type(calls[-1].module).__name__
-    paths = (path for call in calls for path, m in call.module.named_modules() if m is layer)
-    path = next(paths) or next((name for name, m in source.variables() if m is layer), None)
-    return f"{path} ({kind})" if path else kind
-
-
-def blame(error: MinidlError, op: Op, inputs: Sequence[Any], attrs: dict[str, Any]) -> None:
+def in_users_terms(
+    error: MinidlError | OverflowError, op: Op, inputs: Sequence[Any], attrs: dict[str, Any]
+) -> MinidlError:
     """Rewrite the error of a shape rule or kernel, which knows sizes but no names."""
-    if error.op_name is not None:
-        return
+    if not isinstance(error, MinidlError):  # a Python integer that the tensor's dtype cannot hold
+        error = DTypeError(f"{error}.")
+    if error.op_name is not None or not all(map(is_operand, inputs)):
+        return error
     model = state.repeating or state.differentiating
     location = source.locate(model.site if model and model.site else source.here())
     written = [ast.unparse(operand) for operand in source.operands(location, op.name)]
@@ -77,7 +54,7 @@ def blame(error: MinidlError, op: Op, inputs: Sequence[Any], attrs: dict[str, An
         in_graph = getattr(repeated[position], "name", None) if position < len(repeated) else None
         known = x.name or in_graph or (name_of(x) if position < _MOST_LISTED else None)
         text = written[position] if position < len(written) else None
-        slot = op.inputs[op.slot_of(position)].name
+        slot = op.name_of(position)
         return known or text or _PLAIN_NAMES.get(slot, f"the operand {slot}")
 
     error.op_name = op.name
@@ -93,6 +70,7 @@ def blame(error: MinidlError, op: Op, inputs: Sequence[Any], attrs: dict[str, An
     if isinstance(error, ShapeError) and len(written) == len(inputs) == 2:
         lines += _fixes(op, inputs, attrs, written)
     error.args = ("\n".join(lines),)
+    return error
 
 
 def _fixes(op: Op, inputs: Sequence[Any], attrs: dict[str, Any], written: list[str]) -> list[str]:
@@ -113,7 +91,102 @@ def _fixes(op: Op, inputs: Sequence[Any], attrs: dict[str, Any], written: list[s
     found = []
     for cure, changed in cures.items():
         with contextlib.suppress(MinidlError):
-            plan = make_plan(op, [Tensor._of(None, spec) for spec in changed], attrs)
+            plan = make_plan(op, [wrap(None, spec) for spec in changed], attrs)
             if plan.spec is not None and not plan.assumes:
                 found.append(f"{cure} the shapes would fit, and give {plan.spec.shape}.")
     return found
+
+
+# What can go wrong on the way back.
+
+
+def backward_without_data() -> NoValueError:
+    return NoValueError(
+        "backward() fills .grad with numbers, and this tensor has none yet. Call it on the "
+        "result of running the graph, or build the backward program with graph.gradient()."
+    )
+
+
+def nothing_to_differentiate(output: Tensor) -> GradientError:
+    return GradientError(
+        f"{name_of(output) or 'This tensor'} does not depend on anything that wants a "
+        "gradient. Create the weights with requires_grad=True, and look for a no_grad(), "
+        ".detach(), .item() or argmax on the way here."
+    )
+
+
+def not_one_number(output: Tensor) -> GradientError:
+    return GradientError(
+        f"backward() starts from one real number, but {name_of(output) or 'this tensor'} "
+        f"is {output.spec}. Reduce it with .sum() or .mean(), or pass gradient=."
+    )
+
+
+def require_same_shape(gradient: Tensor, output: Tensor) -> None:
+    if gradient.shape != output.shape and gradient.spec.is_known and output.spec.is_known:
+        raise ShapeError(f"The gradient is {gradient.shape}, but its tensor is {output.shape}.")
+
+
+def no_rule(node: Node, position: int) -> GradientError:
+    name = node.op.name_of(position)
+    return GradientError(
+        f"{describe_node(node)}\nIt has no gradient rule for {name!r}. Add one with "
+        f"@{node.op.name}.gradient({name!r}), or .detach() that input."
+    )
+
+
+def not_a_tensor(node: Node, returned: object) -> GradientError:
+    return GradientError(
+        f"A gradient rule of {node.op.name} returned a {type(returned).__name__}, not a Tensor. "
+        "Write rules with minidl's ops, not NumPy's."
+    )
+
+
+def already_freed(node: Node) -> GradientError:
+    return GradientError(
+        "backward() has already run through this graph, and freed the values that it needs "
+        f"({describe_node(node)}). Compute the loss again, or pass retain_graph=True the first "
+        "time. A state carried from step to step needs .detach()."
+    )
+
+
+def edited_error(node: Node, position: int, value: Tensor) -> GradientError:
+    site = value._version and value._version.site
+    name = value.name or name_in(node, position) or name_of(value) or "A tensor"
+    return GradientError(
+        f"{name} was edited in place, but backward needs its old value.\n"
+        f"  used by {describe_node(node)}\n  edited at {site and source.locate(site)}\n"
+        "Make a new tensor (`x = x + 1` rather than `x += 1`), or edit it after backward()."
+    )
+
+
+class GradientShapeError(ShapeError):
+    """A gradient rule `returned` a shape that cannot be its input's."""
+
+    returned: Shape = ()
+
+
+def wrong_gradient_shape(node: Node, position: int, returned: Shape) -> ShapeError:
+    error = GradientShapeError(
+        f"{describe_node(node)}\nIts gradient rule for {node.op.name_of(position)!r} returned "
+        f"{returned}, but that input is {node.inputs[position].shape}. Is a transpose, a sum or a "
+        "reshape missing?"
+    )
+    error.returned = returned
+    return error
+
+
+def check_grad_arguments(outputs: list[Tensor], inputs: list[Tensor], given: list[Any]) -> None:
+    if len(given) != len(outputs):
+        raise ArgumentError(f"There are {len(outputs)} outputs but {len(given)} grad_outputs.")
+    for x in inputs:
+        refresh(x)
+        if not x.requires_grad:
+            raise GradientError(f"{name_of(x) or 'An input'} does not have requires_grad=True.")
+
+
+def unused_input(x: Tensor) -> GradientError:
+    return GradientError(
+        f"The outputs do not depend on {name_of(x) or 'one of the inputs'}. "
+        "Pass allow_unused=True to get None for it."
+    )

@@ -56,3 +56,7 @@ def manual_seed(seed: int) -> Generator:
 
 def draw_seed(source: int | Generator | None) -> int:
     return source if isinstance(source, int) else (source or default_generator).next_seed()
+
+
+def with_seed(attrs: dict[str, Any]) -> dict[str, Any]:
+    return attrs | {"seed": draw_seed(attrs["seed"])}

@@ -23,18 +23,22 @@ class Mode:
         return "mode"
 
 
-def late_parts(value: Any) -> Iterator[Unknown | Mode]:
+def runtime_parts(value: Any) -> Iterator[Unknown | Mode]:
     if isinstance(value, Unknown | Mode):
         yield value
     elif isinstance(value, slice):
-        yield from late_parts((value.start, value.stop, value.step))
+        yield from runtime_parts((value.start, value.stop, value.step))
     elif type(value) in (tuple, list):
         for item in value:
-            yield from late_parts(item)
+            yield from runtime_parts(item)
+
+
+def has_runtime_parts(attrs: dict[str, Any]) -> bool:
+    return any(True for _ in runtime_parts(tuple(attrs.values())))
 
 
 def resolve(value: Any, sizes: Mapping[str, Size], keep_modes: bool = False) -> Any:
-    """`value` with each late part replaced by what it stands for now."""
+    """`value` with each unknown size and mode replaced by what it stands for now."""
     if isinstance(value, Mode):
         return value if keep_modes else value.training
     if isinstance(value, slice):

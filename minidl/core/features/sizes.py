@@ -156,6 +156,14 @@ def derive(formula: str, *arguments: Size | None) -> Size:
     return FORMULAS[formula][0](*arguments)
 
 
+def may_broadcast(shape: tuple[Size, ...], to: tuple[Size, ...]) -> bool:
+    """Whether broadcasting could stretch one shape to the other, once all sizes are known."""
+    return len(shape) <= len(to) and all(
+        size in (1, goal) or isinstance(size, Unknown) or isinstance(goal, Unknown)
+        for size, goal in zip(reversed(shape), reversed(to), strict=False)
+    )
+
+
 def never_negative(size: Size) -> bool:
     return all(coefficient >= 0 for _, coefficient in _terms(size))
 

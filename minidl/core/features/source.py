@@ -16,9 +16,14 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
+
+from minidl.core.state import state
+
+if TYPE_CHECKING:
+    from minidl.core.node import Scope
 
 Site: TypeAlias = tuple[CodeType, int]
 
@@ -53,9 +58,17 @@ def user_frame(skip: int = 0) -> FrameType:
     return frame
 
 
-def here(skip: int = 0) -> Site:
-    frame = user_frame(skip)
+def here() -> Site:
+    frame = user_frame()
     return frame.f_code, frame.f_lasti
+
+
+def where_called() -> tuple[Site | None, Scope | None]:
+    """For `apply`: the line and the layer that the op now running belongs to."""
+    if model := state.repeating or state.differentiating:  # it stands in for an earlier node
+        return model.site, state.layer if state.repeating else model.layer
+    frame = user_frame(skip=2)
+    return (frame.f_code, frame.f_lasti), state.layer
 
 
 def variables() -> Iterator[tuple[str, Any]]:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ShapeError
-from minidl.core.tensor import Tensor
 from minidl.course.exercises import exercise, expect, require
+from minidl.engine import Tensor
 from minidl.func import grad as gradient_of
 from minidl.func import hessian, vjp
 from minidl.ops.arithmetic import rowwise_add

@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterator
 from numbers import Real
 from typing import Any
 
-from minidl.course.exercises import exercise, expect, require
+import numpy as np
 
-_NUDGE = 1e-6
+from minidl.autograd.differences import measure_slopes
+from minidl.course.exercises import exercise, expect, require
 
 
 def _nudged(function: Callable[..., float], numbers: tuple[float, ...], which: int) -> float:
     """The slope for one argument, by central differences."""
-    up, down = list(numbers), list(numbers)
-    up[which] += _NUDGE
-    down[which] -= _NUDGE
-    return (function(*up) - function(*down)) / (2 * _NUDGE)
+    start = function(*numbers)
+    slopes = measure_slopes(
+        lambda x: function(*x.tolist()) - start, np.array(numbers, float), (which,)
+    )
+    return float(slopes.central)
 
 
 @exercise("diamond-by-hand")

@@ -7,10 +7,10 @@ import numpy as np
 
 from minidl import nn, optim
 from minidl.core.features.random import manual_seed
-from minidl.core.tensor import Tensor
 from minidl.course.exercises import exercise, expect, require
 from minidl.datasets import digits
 from minidl.diagnose import explain, gradcheck
+from minidl.engine import Tensor
 from minidl.graph import trace
 from minidl.nn import functional as F
 from minidl.ops.creation import tensor

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import DTypeError
-from minidl.core.tensor import Tensor
 from minidl.course.exercises import exercise, expect, require
+from minidl.engine import Tensor
 from minidl.graph import Graph, trace
 from minidl.ops.creation import tensor
 from minidl.ops.reduce.accumulation import Accumulation

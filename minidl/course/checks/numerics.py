@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.backward import grad
+from minidl.autograd.differences import measure_slopes
 from minidl.core.errors import GradientError
-from minidl.core.tensor import Tensor
 from minidl.course.exercises import exercise, expect, require
 from minidl.diagnose import gradcheck
+from minidl.engine import Tensor
+from minidl.engine import gradients_for as grad
 from minidl.ops.creation import tensor
 from minidl.ops.layers.softmax import log_softmax
 
@@ -52,7 +53,7 @@ def _(sinc: Callable[..., Any]) -> None:
         slopes = _gradient(got, x)
         hint = "The values are right, but a gradient is NaN. The unused branch still divides by 0."
         require(slopes.isfinite().all(), hint)
-        measured = (np.sinc((points + 1e-6) / np.pi) - np.sinc((points - 1e-6) / np.pi)) / 2e-6
+        measured = measure_slopes(lambda moved: np.sinc(moved / np.pi), points, ()).central
         wanted = measured * _gradient(x * 1, x).numpy()
         expect(slopes, wanted, f"For {numbers}, the gradient is wrong.", tolerance=1e-3)
 

@@ -5,11 +5,10 @@ from functools import partial
 from typing import Any
 
 from minidl.core.errors import ShapeError
-from minidl.core.features import rules
 from minidl.core.features.dtypes import float64
 from minidl.core.features.sizes import Size, Unknown, evaluate
-from minidl.core.spec import Shape, Spec
 from minidl.course.exercises import exercise, expect, require
+from minidl.engine import Shape, Spec, rules
 from minidl.graph import Input
 from minidl.ops.arithmetic import rowwise_add
 from minidl.ops.join import concat
@@ -26,14 +25,12 @@ def _specs(*shapes: Shape) -> list[Spec]:
 def _compare(theirs: Callable[[], Any], ours: Callable[[], Spec], case: str, hint: str) -> None:
     """Hold one call of the learner's rule against the same call of the engine's."""
     try:
-        with rules.assumptions() as needed:
-            wanted = ours()
+        wanted, needed = rules.with_assumptions(ours)
     except ShapeError:
         _require_refusal(theirs, case, hint)
         return
     try:
-        with rules.assumptions() as noted:
-            got = theirs()
+        got, noted = rules.with_assumptions(theirs)
     except ShapeError as error:
         require(False, f"{case} should fit, but your rule raised ShapeError: {error}\n{hint}")
     if not isinstance(got, Spec):

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from minidl import nn, optim
-from minidl.core.features.dtypes import Array
 from minidl.core.features.random import manual_seed
 from minidl.course.exercises import exercise, expect, require
+from minidl.engine import Array
 from minidl.ops.creation import tensor
 from minidl.ops.random import randn
 

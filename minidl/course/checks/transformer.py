@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.tensor import Tensor
 from minidl.course.exercises import exercise, expect, require
+from minidl.engine import Tensor
 from minidl.ops.creation import tensor
 from minidl.ops.layers.attention import scaled_dot_product_attention
 

@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.features.dtypes import Array
-from minidl.core.op import Op
-from minidl.core.tensor import Tensor
 from minidl.course.exercises import exercise, expect, require
 from minidl.diagnose import check_op
+from minidl.engine import Array, Op, Tensor
 from minidl.func import vjp
 from minidl.ops.creation import tensor
 

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from minidl.core.features import gradient_cuts as cuts
-from minidl.core.features.messages import name_of
+from minidl.core.features.gradient_cuts import PLAIN_CUTS, cuts_before, likeliest_cut
+from minidl.core.features.names import name_of
 from minidl.core.features.source import Site, locate
-from minidl.core.node import Leaf, Node, ancestors
-from minidl.core.tensor import Tensor
 from minidl.diagnose.finding import Finding
+from minidl.engine import Leaf, Node, Tensor, ancestors
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
 from minidl.optim import Optimizer
@@ -44,11 +43,12 @@ class Connections:
         """The parameters that want a gradient and get none, grouped by where the path was cut."""
         meant = self._updated if self._model is None else self._model.parameters()
         in_graph = self._cuts_in_graph()
-        logged = [cut for cut in cuts.recent if cut.when < self._loss._born + 2]
+        logged = cuts_before(self._loss)
         on_path = {node.order for node in self._path}
         by_cut: dict[_Cut | None, list[Tensor]] = {}
         for p in _without([p for p in meant if p.requires_grad], self._reached):
-            cut = in_graph.get(id(p)) or _likeliest_cut(p, logged, on_path)
+            guess = likeliest_cut(p, logged, on_path)
+            cut = in_graph.get(id(p)) or (guess and _Cut(guess.how, guess.site))
             by_cut.setdefault(cut, []).append(p)
         for cut, parameters in by_cut.items():
             yield _no_gradient(self._listed(parameters), cut)
@@ -92,7 +92,7 @@ class Connections:
         """Those that only other Modules use. A critic, say, has an optimizer of its own."""
         if self._model is None:
             return []
-        modes = {module._mode for module in self._model.modules()}  # a compiled twin shares these
+        modes = {module._mode for module in self._model.modules()}  # a compiled one shares these
         own = set(self._names)
         for node in self._path:
             calls = node.layer.chain() if node.layer else []
@@ -111,24 +111,11 @@ def _without(tensors: list[Tensor], others: list[Tensor]) -> list[Tensor]:
     return [x for x in tensors if id(x) not in known]
 
 
-def _likeliest_cut(parameter: Tensor, logged: list[cuts.Cut], on_path: set[int]) -> _Cut | None:
-    """The last cut of the parameter itself, or else the first cut after its last use."""
-    updated = parameter._version.edited if parameter._version else 0
-    since = [cut for cut in logged if cut.when > updated]
-    own = [cut for cut in since if cut.made == parameter._born and cut.when > parameter._used]
-    if own:
-        return _Cut(own[-1].how, own[-1].site)
-    later = [cut for cut in since if cut.node > parameter._used > 0 and cut.node not in on_path]
-    # A comparison or an argmax is usually meant, so a plainer cut goes first.
-    later.sort(key=lambda cut: cut.how not in cuts.PLAIN)
-    return _Cut(later[0].how, later[0].site) if later else None
-
-
 def _no_gradient(names: str, cut: _Cut | None) -> Finding:
     if cut is None:
         advice = "The loss does not use them. Is the layer called, and is its result used?"
         return Finding("no gradient", f"no gradient reaches {names}.", advice)
     how, site = cut
-    advice = cuts.PLAIN.get(how, f"{how} has no slope. Give the loss the scores from before it.")
+    advice = PLAIN_CUTS.get(how, f"{how} has no slope. Give the loss the scores from before it.")
     what = f"no gradient reaches {names}. The path was cut by {how}."
     return Finding("no gradient", what, advice, location=site and locate(site))

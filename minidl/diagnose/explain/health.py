@@ -4,18 +4,16 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from minidl.core.features.dtypes import Array
-from minidl.core.node import Leaf, Node
-from minidl.core.op import Family
 from minidl.diagnose.finding import Finding
+from minidl.engine import Array, Family, Leaf, Node, array_of
 from minidl.graph.recording import Recording
+from minidl.ops.shape import permutation
 
 # A healthy ReLU layer can start with half of its units off for a whole batch.
 DEAD_SHARE, SMALLEST_BATCH = 0.8, 8
 SATURATED_SHARE = 0.6
 VANISHING, EXPLODING = 1e-4, 1e3  # the first layer's gradient over the last layer's
 HUGE = 1e6  # a weight's typical gradient
-STAIRCASES = ("round", "floor", "ceil", "trunc", "sign")  # their slope is 0 wherever they have one
 
 
 def dead_share(activations: Array, has_channels: bool = False) -> float:
@@ -25,9 +23,9 @@ def dead_share(activations: Array, has_channels: bool = False) -> float:
     return float(np.mean(~units.reshape(len(units), -1).any(axis=1)))
 
 
-def saturated_share(activations: Array, op_name: str) -> float:
+def saturated_share(activations: Array, ends: tuple[float, float]) -> float:
     """The share of a tanh's or a sigmoid's outputs that lie where its slope is almost 0."""
-    centred = 2 * activations - 1 if op_name == "sigmoid" else activations
+    centred = (2 * activations - sum(ends)) / (ends[1] - ends[0])
     return float(np.mean(np.abs(centred) > 0.99))
 
 
@@ -62,9 +60,9 @@ def _with_channels(recording: Recording) -> set[Node]:
     """The results of convolutions, and what is made from them with their axes left in place."""
     found: set[Node] = set()
     for node in recording.nodes:
-        if isinstance(node, Leaf) or len(node.shape) < 3 or node.op.name == "transpose":
+        if isinstance(node, Leaf) or len(node.shape) < 3 or node.op is permutation:
             continue
-        if node.op.name.startswith("conv") or any(
+        if node.op.channels_first or any(
             x in found and x.shape[:2] == node.shape[:2] for x in node.parents
         ):
             found.add(node)
@@ -74,14 +72,14 @@ def _with_channels(recording: Recording) -> set[Node]:
 def stuck_layers(recording: Recording) -> Iterator[Finding]:
     dead, saturated, with_channels = [], [], _with_channels(recording)
     for node in _hidden(recording):
-        values = recording.values[node]._array
-        if node.op.name == "relu" and values.size:
+        values = array_of(recording.values[node])
+        if node.op.dead_at_zero and values.size:
             is_batch = values.ndim > 1 and values.size >= SMALLEST_BATCH * values.shape[-1]
             share = dead_share(values, node in with_channels)
             if share >= (DEAD_SHARE if is_batch else 1):
                 dead.append((node, share))
-        elif node.op.name in ("tanh", "sigmoid") and values.size:
-            share = saturated_share(values, node.op.name)
+        elif node.op.saturates and values.size:
+            share = saturated_share(values, node.op.saturates)
             if share >= SATURATED_SHARE:
                 saturated.append((node, share))
     yield from _first_of(
@@ -115,7 +113,7 @@ def flat_steps(recording: Recording) -> Iterator[Finding]:
     behind: dict[Node, Node] = {}  # for each node with no gradient, the staircase that took it
     for node in reversed(recording.nodes):
         stairs = behind.get(node)
-        if not isinstance(node, Leaf) and node.op.name in STAIRCASES:
+        if not isinstance(node, Leaf) and node.op.staircase:
             stairs = node
         if stairs is None or not recording.values[node].requires_grad:
             continue
@@ -126,7 +124,7 @@ def flat_steps(recording: Recording) -> Iterator[Finding]:
             yield Finding("no gradient", what, advice, location=stairs.location)
             return
         for x in node.parents:
-            if x not in recording.grads or not recording.grads[x]._array.any():
+            if x not in recording.grads or not array_of(recording.grads[x]).any():
                 behind[x] = stairs
 
 
@@ -144,7 +142,7 @@ def gradient_trend(recording: Recording) -> Iterator[Finding]:
     """Compare the gradient that arrives at the first layer with the one at the last."""
     weights = {node: _weights_of(recording, node) for node in recording.nodes}
     arriving = {
-        node: _norm(recording.grads[node]._array)
+        node: _norm(array_of(recording.grads[node]))
         for node in recording.nodes
         if weights[node] and node in recording.grads
     }
@@ -165,7 +163,7 @@ def gradient_trend(recording: Recording) -> Iterator[Finding]:
     if set(weights[start]) == set(weights[end]):
         text = f"the gradient is {late:.2g} at the last step, but {early:.2g} at an earlier one."
     learned = {weight for node in arriving for weight in weights[node]}
-    grads = [recording.grads[weight]._array for weight in learned if weight in recording.grads]
+    grads = [array_of(recording.grads[weight]) for weight in learned if weight in recording.grads]
     largest = max((_norm(g) / np.sqrt(max(g.size, 1)) for g in grads), default=0.0)
     if 0 < early < VANISHING * late:
         advice = "Use ReLU with nn.init.kaiming_normal_, normalisation or residual connections."

@@ -2,13 +2,12 @@
 
 from typing import Any
 
+from minidl import engine
 from minidl.compiler.call import compiled, compiled_call
 from minidl.compiler.fusion.meta_op import fused, run_parts
-from minidl.compiler.graphs import handle, tensors_of
+from minidl.compiler.graphs import tensors_of
 from minidl.compiler.program import Program
-from minidl.core.node import Leaf, Node, ancestors
-from minidl.core.state import Tape, using
-from minidl.core.tensor import Tensor
+from minidl.engine import Leaf, Node, Tensor, ancestors
 
 
 def opened(loss: Tensor) -> Tensor:
@@ -19,7 +18,7 @@ def opened(loss: Tensor) -> Tensor:
     became: dict[Node, Node] = {}
     calls: dict[Node, list[Node]] = {}  # the outputs of each compiled call
     for node in nodes:
-        inputs = _renamed(node, became)
+        inputs = node.inputs_in(became)
         if isinstance(node, Leaf) or node.op is not compiled or not _can_open(node):
             became[node] = _copy(node, inputs)
             continue
@@ -28,19 +27,14 @@ def opened(loss: Tensor) -> Tensor:
         if call not in calls:
             calls[call] = _as_traced(node.attrs["program"], inputs, node.attrs["seeds"])
         became[node] = calls[call][node.attrs["output"]]
-    return handle(became[loss.node])
+    return engine.tensor_for(became[loss.node])
 
 
-def _renamed(node: Node, became: dict[Node, Node]) -> tuple[Any, ...]:
-    return tuple(became[x] if isinstance(x, Node) else x for x in node.inputs)
-
-
-def _copy(node: Node, inputs: tuple[Any, ...]) -> Node:
+def _copy(node: Node, inputs: list[Any], **changes: Any) -> Node:
     if isinstance(node, Leaf) or node.op is not fused:
-        return node.twin(inputs)
-    tape = Tape(symbolic=True)
-    with using(tape=tape, repeating=node, layer=node.layer, grad_enabled=node.differentiable):
-        return run_parts([handle(x) for x in inputs], **node.attrs).node
+        return node.copy(inputs, **changes)
+    with engine.taping(), engine.in_place_of(node):
+        return run_parts([engine.tensor_for(x) for x in inputs], **node.attrs).node
 
 
 def _can_open(call: Node) -> bool:
@@ -51,16 +45,15 @@ def _can_open(call: Node) -> bool:
     return draws == len(program.random) and all(node.spec.is_known for node in nodes)
 
 
-def _as_traced(program: Program, inputs: tuple[Node, ...], seeds: tuple[int, ...]) -> list[Node]:
+def _as_traced(program: Program, inputs: list[Node], seeds: tuple[int, ...]) -> list[Node]:
     """The outputs of a copy of the traced graph, on a call's arguments and then its parameters."""
     graph = program.traced
     became: dict[Node, Node] = dict(zip(graph.inputs, inputs, strict=False))
     given = dict(zip(map(id, program.leaves), inputs[len(graph.inputs) :], strict=False))
     for leaf, x in zip(graph.leaves, tensors_of(graph.leaves), strict=True):
-        became[leaf] = given.get(id(x)) or leaf.twin(())
+        became[leaf] = given.get(id(x)) or leaf.copy()
     drawn = iter(seeds)
     for node in graph.nodes:
-        became[node] = _copy(node, _renamed(node, became))
-        if node.op.random:
-            became[node].attrs = node.attrs | {"seed": next(drawn)}
+        attrs = node.attrs | {"seed": next(drawn)} if node.op.random else node.attrs
+        became[node] = _copy(node, node.inputs_in(became), attrs=attrs)
     return [became[node] for node in graph.outputs]

@@ -5,63 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.autodiff import Handoff
-from minidl.core.features.dtypes import Array
-from minidl.core.node import Leaf, Node
-from minidl.core.op import Op
-from minidl.core.tensor import Tensor
 from minidl.diagnose.finding import Finding
+from minidl.engine import Array, Handoff, Leaf, Node, Op, Tensor, array_of
 from minidl.graph.recording import Recording
 
-_LOG = (
-    "The logarithm of 0 is -inf, and of a negative number NaN. For probabilities, use log_softmax "
-    "or a loss that takes logits. Otherwise keep its input above 0, as in (x + 1e-8).log() or "
-    "x.clamp(min=1e-8).log()."
-)
-_ROOT = (
-    "A root is NaN below 0, and infinitely steep at 0. Keep its input above 0, as in "
-    "(x + 1e-8).sqrt() or x.clamp(min=1e-8).sqrt()."
-)
-_ARC = (
-    "It is NaN outside -1 to 1, and infinitely steep at both ends. Keep its input inside, as in "
-    "x.clamp(-1 + 1e-6, 1 - 1e-6)."
-)
-_BY_ZERO = "This divides by zero. Add a little to the divisor, as in a / (b + 1e-8)."
-_SPREAD = "The spread of a single number is 0 / 0. Give it two or more, or pass correction=0."
 _OWN_OP = "Its formula has no finite answer there. Keep its input in range, as with x.clamp(...)."
 _OVERFLOW = "The numbers outgrew their dtype. Lower the learning rate, or scale the inputs down."
-_MASKED = "A row of only -inf has nothing to share out. Leave one entry of each row unmasked."
-SAFE_FORMS = {
-    "log": _LOG,
-    "log1p": _LOG,
-    "log2": _LOG,
-    "log10": _LOG,
-    "sqrt": _ROOT,
-    "rsqrt": _ROOT,
-    "pow": f"A fractional or negative power is a root or a division. {_ROOT}",
-    "exp": "exp overflows above 88 in float32. Subtract the largest value first, as in "
-    "(x - x.max()).exp(), or use softmax, logsumexp, sigmoid or softplus, which do.",
-    "div": _BY_ZERO,
-    "reciprocal": _BY_ZERO,
-    "remainder": _BY_ZERO,
-    "floor_divide": _BY_ZERO,
-    "asin": _ARC,
-    "acos": _ARC,
-    "atanh": _ARC,
-    "var": _SPREAD,
-    "std": _SPREAD,
-    "full": "It is written in the code. Fill with a finite number.",
-    "compiled": "It arose inside. To find the op, explain the uncompiled function's result.",
-    "softmax": _MASKED,
-    "log_softmax": _MASKED,
-    "mean": "The mean of no elements is 0 / 0. Check that the selection is not empty.",
-    "cross_entropy": "With every label ignored, the mean loss is 0 / 0. Skip such a batch.",
-}
 _UNUSED_BRANCH = (
     "In the unused branch of `where` the gradient is 0, but 0 times an infinite slope is NaN. "
     "Make that branch's input safe too, as in md.where(ok, {0}, other)."
 )
-_GUARDED = {"div": "a / md.where(ok, b, 1.0)", "pow": "md.where(ok, x, 1.0) ** p"}
+_GUARDED = {"/": "a / md.where(ok, b, 1.0)", "**": "md.where(ok, x, 1.0) ** p"}
 
 
 def first_bad_cell(array: Array) -> tuple[int, ...]:
@@ -77,12 +31,12 @@ def cell_text(array: Array, cell: tuple[int, ...]) -> str:
 
 def operands_text(inputs: Sequence[Any], out: Array, cell: tuple[int, ...]) -> str:
     """For an elementwise op, the numbers that went into one cell."""
-    arrays = (x._array if isinstance(x, Tensor) else x for x in inputs if x is not None)
+    arrays = (array_of(x) if isinstance(x, Tensor) else x for x in inputs if x is not None)
     return " and ".join(f"{np.broadcast_to(array, out.shape)[cell]:.4g}" for array in arrays)
 
 
 def safe_form(op: Op) -> str:
-    return SAFE_FORMS.get(op.name, _OVERFLOW) if op.builtin else _OWN_OP
+    return op.advice or (_OVERFLOW) if op.builtin else _OWN_OP
 
 
 def non_finite(recording: Recording) -> Iterator[Finding]:
@@ -94,7 +48,7 @@ def non_finite(recording: Recording) -> Iterator[Finding]:
 
 
 def _is_bad(x: Tensor) -> bool:
-    return not np.isfinite(x._array).all()
+    return not np.isfinite(array_of(x)).all()
 
 
 def _source_in_forward(recording: Recording) -> Node | None:
@@ -108,7 +62,7 @@ def _source_in_forward(recording: Recording) -> Node | None:
 
     def is_written_out(node: Node) -> bool:
         """Whether its infinities were there already: in the code, the data or an input."""
-        if np.isnan(values[node]._array).any():
+        if np.isnan(array_of(values[node])).any():
             return False
         given = (*node.inputs, *node.attrs.values())
         is_typed = any(isinstance(x, float) and np.isinf(x) for x in given)
@@ -116,14 +70,16 @@ def _source_in_forward(recording: Recording) -> Node | None:
         return is_typed or is_data or any(_is_bad(values[x]) for x in node.parents)
 
     tainted.reverse()  # into running order
-    data = [n for n in tainted if isinstance(n, Leaf) and np.isposinf(values[n]._array.real).any()]
+    data = [
+        n for n in tainted if isinstance(n, Leaf) and np.isposinf(array_of(values[n]).real).any()
+    ]
     sources = [node for node in tainted if not is_written_out(node)]
     suspects = data or sources or tainted
     return suspects[0] if suspects else None
 
 
 def _forward_finding(recording: Recording, node: Node) -> Finding:
-    array, name = recording.values[node]._array, recording.names[node].text
+    array, name = array_of(recording.values[node]), recording.names[node].text
     cell = first_bad_cell(array)
     if isinstance(node, Leaf):
         advice = (
@@ -160,12 +116,12 @@ def _source_in_backward(recording: Recording) -> Handoff | None:
 
 def _guarded(op: Op) -> str:
     """The op, written with a harmless number wherever its result will not be used."""
-    x = f"md.where(ok, x, {0.0 if SAFE_FORMS.get(op.name) is _ARC else 1.0})"
-    return _GUARDED.get(op.name, f"{x}.{op.name}()") if op.builtin else f"{op.name}({x})"
+    x = f"md.where(ok, x, {op.safe_input})"
+    return _GUARDED.get(op.symbol or "", f"{x}.{op.name}()") if op.builtin else f"{op.name}({x})"
 
 
 def _backward_finding(recording: Recording, handoff: Handoff) -> Finding:
-    node, array = handoff.node, handoff.total._array
+    node, array = handoff.node, array_of(handoff.total)
     cell, source = first_bad_cell(array), recording.names[node.inputs[handoff.position]].text
     text = f"The loss is finite, but {node.op.name} hands {source} a gradient of "
     advice = safe_form(node.op)
@@ -174,6 +130,6 @@ def _backward_finding(recording: Recording, handoff: Handoff) -> Finding:
         for later in recording.nodes:
             if after.intersection(later.parents):
                 after.add(later)
-        if handoff.incoming._array[cell] == 0 and any(n.op.name == "where" for n in after):
+        if array_of(handoff.incoming)[cell] == 0 and any(n.op.chooses for n in after):
             advice = _UNUSED_BRANCH.format(_guarded(node.op))
     return Finding("not finite", f"{text}{cell_text(array, cell)}.", advice, cell, node.location)

@@ -6,12 +6,12 @@ import numpy as np
 
 from minidl.core.errors import ArgumentError
 from minidl.core.features.convert import refuse_pytorch
-from minidl.core.tensor import Tensor
 from minidl.diagnose.explain.connections import Connections
 from minidl.diagnose.explain.health import flat_steps, gradient_trend, stuck_layers
 from minidl.diagnose.explain.inlining import opened
 from minidl.diagnose.explain.nonfinite import non_finite
 from minidl.diagnose.finding import Finding, Prose
+from minidl.engine import Tensor, array_of
 from minidl.graph.recording import record
 from minidl.nn.module import Module
 from minidl.optim import Optimizer
@@ -48,7 +48,7 @@ def explain(
     whole = opened(loss)
     connections = Connections(loss, whole.node, model, optimizer)
     findings = [*connections.unreached(), *connections.not_updated()]
-    if not loss.requires_grad and not loss.node.inputs and np.isfinite(loss._array).all():
+    if not loss.requires_grad and not loss.node.inputs and np.isfinite(array_of(loss)).all():
         return Explanation(findings, [])  # there is no history to replay
     recording = record(whole)
     # Only the loss's own nodes know which tensors were edited after they ran.

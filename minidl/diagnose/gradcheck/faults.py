@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from minidl.core.errors import MinidlError
-from minidl.core.features.dtypes import Array
-from minidl.core.tensor import Tensor
-from minidl.diagnose.gradcheck.slopes import STEP, Numeric, Subject
+from minidl.diagnose.gradcheck.slopes import Numeric, Subject
+from minidl.engine import Array, Tensor, array_of
+from minidl.ops.linalg import mmul
 
 _MOST_TRIES = 256  # in the test of broadcasting, which runs backward once for each
 
@@ -75,7 +75,7 @@ def fault_in_error(subject: Subject, position: int, numeric: Numeric, error: Min
         return Fault("no rule", str(error))
     wanted, returned = subject.args[position].shape, getattr(error, "returned", None)
     transposed = (*wanted[:-2], *reversed(wanted[-2:]))
-    if error.op_name == "mmul" or returned == transposed:
+    if error.op_name == mmul.name or returned == transposed:
         return Fault(TRANSPOSE.kind, str(error))
     if returned and (np.prod(returned) > np.prod(wanted) or _uses(subject, position, numeric)):
         return Fault(BROADCAST.kind, str(error))
@@ -99,7 +99,7 @@ def _uses(subject: Subject, position: int, numeric: Numeric) -> list[Array]:
     """If the input is broadcast, the results that each cell reaches: several, and its alone."""
     if len(subject.outputs) > 1 or not numeric.cells:
         return []
-    uses = [np.flatnonzero(subject.nudged(position, cell, STEP)[0]) for cell in numeric.cells]
+    uses = [np.flatnonzero(subject.slopes_of_first(position, cell)) for cell in numeric.cells]
     reached = np.concatenate(uses)
     is_broadcast = len(uses[0]) > 1 and len(np.unique(reached)) == len(reached)
     return uses if is_broadcast else []
@@ -109,7 +109,7 @@ def _misplaces_copies(subject: Subject, position: int, numeric: Numeric, uses: l
     """Whether each result's gradient is right in size, but dropped or sent to the wrong cell."""
     y, tries_a_cell = subject.outputs[0], _MOST_TRIES // len(uses)
     for cell, results in zip(numeric.cells, uses, strict=True):
-        slopes = subject.nudged(position, cell, STEP)[0].ravel() / STEP
+        slopes = subject.slopes_of_first(position, cell).ravel()
         for result in results[:tries_a_cell]:
             only_this = (np.arange(y.size) == result).astype(y.dtype).reshape(y.shape)
             handed = subject.analytic(position, [only_this]).sum()
@@ -125,7 +125,7 @@ def _transpose_cures(subject: Subject, position: int, gradient: Array, numeric: 
     tries = []
     if gradient.ndim > 1:  # if it is not square, it may have been reshaped to fit
         tries.append(gradient.reshape(gradient.mT.shape).mT)
-    arrays = {i: x._array for i, x in enumerate(subject.args) if isinstance(x, Tensor)}
+    arrays = {i: array_of(x) for i, x in enumerate(subject.args) if isinstance(x, Tensor)}
     with suppress(MinidlError):
         for i in (i for i, array in arrays.items() if is_square(array)):
             tries.append(subject.analytic(position, changed={i: arrays[i].mT}))

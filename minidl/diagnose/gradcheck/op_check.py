@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from minidl import engine
 from minidl.core.errors import ArgumentError, DTypeError, MinidlError, ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.op import Op
-from minidl.core.state import using
-from minidl.core.tensor import Tensor
+from minidl.core.features.arguments import sorted_arguments
 from minidl.diagnose.finding import Prose
 from minidl.diagnose.gradcheck.faults import Fault
 from minidl.diagnose.gradcheck.report import (
@@ -19,7 +17,7 @@ from minidl.diagnose.gradcheck.report import (
     compare_gradients,
     input_names,
 )
-from minidl.graph.recording import leaving_no_trace
+from minidl.engine import Op, Tensor, array_of, dt, using, wrap
 
 _DTYPE_ADVICE = "Look for a NumPy constant or a new array, which are float64, or a fixed dtype."
 _FAMILY_ADVICE = (
@@ -62,8 +60,8 @@ def check_op(op: Op, *inputs: Any, order: int = 2, **attributes: Any) -> OpRepor
     """
     if not isinstance(op, Op):
         raise ArgumentError("check_op takes an op made with @md.op. For a function, use gradcheck.")
-    given, attributes = op._bind(inputs, attributes)
-    flat = [as_argument(x) for x in ((*given[:-1], *given[-1]) if op.takes_list else given)]
+    given, attributes = sorted_arguments(op, inputs, attributes)
+    flat = [as_argument(x) for x in given]
 
     def run(*xs: Any) -> Tensor:
         return op(*op.grouped(xs), **attributes)
@@ -89,13 +87,13 @@ def _has_floats(inputs: list[Any]) -> bool:
 def _copies(inputs: list[Any], precision: dt.DType) -> list[Any]:
     def copy(x: Tensor) -> Tensor:
         by_kind = {"f": precision, "c": np.promote_types(precision, dt.complex64)}
-        return Tensor._of(x._values().astype(by_kind.get(x.dtype.kind, x.dtype)), lod=x._lod)
+        return wrap(array_of(x).astype(by_kind.get(x.dtype.kind, x.dtype)), lod=engine.lod_of(x))
 
     return [copy(x) if isinstance(x, Tensor) else x for x in inputs]
 
 
 def _result(run: Callable[..., Tensor], inputs: list[Any]) -> Tensor:
-    with leaving_no_trace(), using(grad_enabled=False):
+    with engine.leaving_no_trace(), using(grad_enabled=False):
         return run(*inputs)
 
 
@@ -112,7 +110,9 @@ def _problems(
         yield Fault("a wrong shape rule", _reason(error))
         return
     for position, (x, before) in enumerate(zip(used, originals, strict=True)):
-        if isinstance(x, Tensor) and not np.array_equal(x._array, before._array, equal_nan=True):
+        if isinstance(x, Tensor) and not np.array_equal(
+            array_of(x), array_of(before), equal_nan=True
+        ):
             name = op.inputs[op.slot_of(position)].name
             yield Fault("an edited input", f"Its kernel changed `{name}`. Work on a copy.")
     if _has_floats(used) and _has_floats([result]) and dt.real_of(result.dtype) != precision:
@@ -143,11 +143,11 @@ def _problems_on_parts(op: Op, run: Callable[..., Tensor], inputs: list[Any]) ->
 def _shortened(x: Tensor, axis: int) -> Tensor:
     if x.ndim == 0 or x.shape[axis] < 2:
         return x
-    return Tensor._of(np.delete(x._array, -1, axis))
+    return wrap(np.delete(array_of(x), -1, axis))
 
 
 def _is_close(a: Tensor, b: Tensor) -> bool:
-    return a.shape == b.shape and np.allclose(a._array, b._array, equal_nan=True)
+    return a.shape == b.shape and np.allclose(array_of(a), array_of(b), equal_nan=True)
 
 
 def _reason(error: MinidlError) -> str:

@@ -7,20 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minidl.compiler.structure import map_leaves
-from minidl.core.backward import grad
+from minidl import engine
 from minidl.core.errors import ArgumentError, GradientError, MistakeWarning, ShapeError
-from minidl.core.features import dtypes as dt
 from minidl.core.features.convert import refuse_pytorch, to_array
-from minidl.core.features.dtypes import Array
-from minidl.core.op import Op
-from minidl.core.state import using
-from minidl.core.tensor import Tensor
+from minidl.core.features.nested import map_leaves
 from minidl.diagnose.finding import Prose
 from minidl.diagnose.gradcheck.faults import FAILS, Fault, fault_in_error, fault_of
 from minidl.diagnose.gradcheck.slopes import DOUBLE, Numeric, Subject, surroundings_in_double
-from minidl.graph.recording import tensors_in
-from minidl.graph.trace import argument_names
+from minidl.engine import Array, Op, Tensor, array_of, dt, using, wrap
+from minidl.engine import gradients_for as grad
+from minidl.graph.trace import argument_names, tensors_in
 
 _MOST_ROWS = 6
 _MOST_CALLS = 8  # of each of the learner's ops, with different shapes or attributes
@@ -117,7 +113,7 @@ def compare_gradients(
 
 def as_argument(x: Any) -> Any:
     refuse_pytorch(x)
-    return Tensor._of(to_array(x)) if isinstance(x, np.ndarray) else x
+    return wrap(to_array(x)) if isinstance(x, np.ndarray) else x
 
 
 def input_names(fn: Callable[..., Any], args: Sequence[Any]) -> list[str]:
@@ -144,7 +140,7 @@ def _in_double(args: Sequence[Any]) -> list[Any]:
     everything = not any(x.requires_grad for x in floats)
 
     def widened(x: Tensor) -> Tensor:
-        wide = Tensor._of(x._values().astype(DOUBLE.get(x.dtype, x.dtype)), lod=x._lod)
+        wide = wrap(array_of(x).astype(DOUBLE.get(x.dtype, x.dtype)), lod=engine.lod_of(x))
         return wide.requires_grad_(x.dtype in dt.INEXACT and (everything or x.requires_grad))
 
     return [widened(x) if isinstance(x, Tensor) else x for x in args]
@@ -228,7 +224,7 @@ def _gradient_function(
     fn: Callable[..., Any], args: list[Any], names: list[str]
 ) -> tuple[Callable[..., Any], list[Any], list[str]]:
     """fn's gradients, as a function of its inputs and of the incoming gradients."""
-    incoming = [Tensor._of(weight).requires_grad_() for weight in Subject(fn, args).new_weights(2)]
+    incoming = [wrap(weight).requires_grad_() for weight in Subject(fn, args).new_weights(2)]
 
     def gradients(*given: Any) -> Any:
         xs, weights = given[: len(args)], given[len(args) :]

@@ -1,20 +1,18 @@
 """Two measurements of one derivative: by the gradient rules, and by nudging the input."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from minidl.core.backward import grad
+from minidl import engine
+from minidl.autograd.differences import STEP, measure_slopes
 from minidl.core.errors import ArgumentError, DTypeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features.dtypes import Array
-from minidl.core.state import tick, using
-from minidl.core.tensor import Tensor
-from minidl.graph.recording import leaving_no_trace, tensors_in
+from minidl.engine import Array, Tensor, array_of, dt, using, wrap
+from minidl.engine import gradients_for as grad
+from minidl.graph.trace import tensors_in
 
-STEP = 1e-6
 TOLERANCE = 1e-4  # relative
 MOST_CELLS = 200  # of each input; a larger one is sampled
 DOUBLE = {dt.float32: dt.float64, dt.complex64: dt.complex128}
@@ -78,15 +76,15 @@ class Subject:
     def moved(self, position: int) -> "Subject":
         """The same function, a little way off along one input."""
         args, x = list(self.args), self.args[position]
-        values = x._array + 1e-2 * _random_like(x._array, _random(100 + position))
-        args[position] = Tensor._of(np.asarray(values), lod=x._lod).requires_grad_()
+        values = array_of(x) + 1e-2 * _random_like(array_of(x), _random(100 + position))
+        args[position] = wrap(np.asarray(values), lod=engine.lod_of(x)).requires_grad_()
         return Subject(self.fn, args)
 
     def _run(self, changed: dict[int, Array]) -> tuple[list[Any], list[Tensor]]:
         args = list(self.args)
         for i, x in enumerate(args):
             if isinstance(x, Tensor):
-                copy = Tensor._of(np.array(changed.get(i, x._array)), lod=x._lod)
+                copy = wrap(np.array(changed.get(i, array_of(x))), lod=engine.lod_of(x))
                 args[i] = copy.requires_grad_(x.requires_grad)
         with using(grad_enabled=True):
             outputs = [y for y in tensors_in(self.fn(*args)) if y.dtype in dt.INEXACT]
@@ -95,8 +93,8 @@ class Subject:
         return args, outputs
 
     def values(self, changed: dict[int, Array] | None = None) -> list[Array]:
-        with leaving_no_trace():  # so that every run draws the same random numbers
-            return [np.array(y._values()) for y in self._run(changed or {})[1]]
+        with engine.leaving_no_trace():  # so that every run draws the same random numbers
+            return [np.array(array_of(y)) for y in self._run(changed or {})[1]]
 
     def analytic(
         self,
@@ -104,34 +102,39 @@ class Subject:
         weights: Sequence[Array] | None = None,
         changed: dict[int, Array] | None = None,
     ) -> Array:
-        with leaving_no_trace():
+        with engine.leaving_no_trace():
             args, outputs = self._run(changed or {})
             pairs = zip(outputs, self.weights if weights is None else weights, strict=True)
-            wanted = {y: Tensor._of(weight) for y, weight in pairs if y.requires_grad}
+            wanted = {y: wrap(weight) for y, weight in pairs if y.requires_grad}
             found = grad(
                 list(wanted), args[position], list(wanted.values()), materialize_grads=True
             )
-            return np.array(found[0]._values())
+            return np.array(array_of(found[0]))
 
-    def nudged(self, position: int, cell: tuple[int, ...], step: complex) -> list[Array]:
-        """How much each output changes when one cell does."""
-        moved = np.array(self.args[position]._array)
-        moved[cell] += step
+    def changes(self, position: int, moved: Array) -> list[Array]:
+        """How much each output changes when one input is given these values."""
         pairs = zip(self.values({position: moved}), self.outputs, strict=True)
         # An output that stays -inf, as a masked score does, has not changed.
         return [np.where(after == before, 0, after - before) for after, before in pairs]
 
+    def slopes_of_first(self, position: int, cell: tuple[int, ...]) -> Array:
+        """The slope of each element of the first output, for one cell of one input."""
+        x = array_of(self.args[position])
+        return np.asarray(
+            measure_slopes(lambda moved: self.changes(position, moved)[0], x, cell).above
+        )
+
     def numeric(self, position: int) -> Numeric:
-        x = self.args[position]._array
+        x = array_of(self.args[position])
         cells = _some_cells(x)
         right, left = np.zeros((2, len(cells)), x.dtype)
         steps = np.array([_step_for(x[cell]) for cell in cells])
+
+        def rise(moved: Array) -> Any:
+            return sum(map(np.vdot, self.weights, self.changes(position, moved))).real
+
         for row, (cell, size) in enumerate(zip(cells, steps, strict=True)):
-            for way in (1, 1j) if x.dtype.kind == "c" else (1,):  # PyTorch's d/dreal + i d/dimag
-                for side, sign in ((right, 1), (left, -1)):
-                    changes = self.nudged(position, cell, sign * way * size)
-                    rise = sum(map(np.vdot, self.weights, changes)).real
-                    side[row] += way * sign * rise / size
+            left[row], right[row] = measure_slopes(rise, x, cell, size)
         slopes = (right + left) / 2
         typical = np.median(np.abs(slopes[np.isfinite(slopes)])) if np.isfinite(slopes).any() else 0
         rounding = 1e-14 * sum(np.linalg.norm(y[np.isfinite(y)]) for y in self.outputs) / steps
@@ -139,25 +142,19 @@ class Subject:
         return Numeric(cells, slopes, allowed, np.abs(right - left) <= 2 * allowed)
 
 
-@contextmanager
-def surroundings_in_double(fn: Callable[..., Any], args: Sequence[Any]) -> Iterator[None]:
-    """For a while, widen the float32 tensors that `fn` reads without being given them."""
-    started, found = tick(), {}
+def surroundings_in_double(fn: Callable[..., Any], args: Sequence[Any]) -> using:
+    """For a `with` block, widen the float32 tensors that `fn` reads without being given them."""
+    started, found = engine.tick(), {}
 
     def look(op: object, inputs: Sequence[Any], *others: object) -> None:
         for x in inputs:
-            if isinstance(x, Tensor) and x._born < started and x.dtype in DOUBLE:
+            if isinstance(x, Tensor) and engine.made_at(x) < started and x.dtype in DOUBLE:
                 found[id(x)] = x
 
-    with leaving_no_trace(), using(observers=(look,)), suppress(DTypeError):
+    with engine.leaving_no_trace(), using(observers=(look,)), suppress(DTypeError):
         fn(*(x.detach().clone() if isinstance(x, Tensor) else x for x in args))
-    before = [(x, vars(x).copy()) for x in found.values()]
-    try:
-        for x, _ in before:
-            x._array = x._array.astype(DOUBLE[x.dtype])
-            x.spec = x.spec._replace(dtype=x._array.dtype)
-            x._node = x._leaf = x._origin = x._version = x._hooks = None
-        yield
-    finally:
-        for x, attributes in before:
-            x.__dict__ = attributes
+    block = using()
+    block.afterwards += [
+        engine.substitute(x, array_of(x).astype(DOUBLE[x.dtype])) for x in found.values()
+    ]
+    return block

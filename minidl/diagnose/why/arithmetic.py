@@ -5,33 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.features.dtypes import Array
+from minidl.engine import Array, Op
+from minidl.graph.text import infix, number
 
-# The ops that Python writes between their operands, and how tightly each binds.
-INFIX = {
-    **{"eq": ("==", 1), "ne": ("!=", 1), "lt": ("<", 1), "le": ("<=", 1)},
-    **{"gt": (">", 1), "ge": (">=", 1), "add": ("+", 2), "sub": ("-", 2)},
-    **{"mul": ("*", 3), "div": ("/", 3), "mmul": ("@", 3), "pow": ("**", 5)},
-}
 _ALL_TERMS, _LARGEST_TERMS = 12, 4
 
 
-def number(value: Any, digits: int = 3) -> str:
-    """A number to so many significant digits. Whole numbers stay exact."""
-    value = np.asarray(value).item()
-    if isinstance(value, int):
-        return str(value)
-    if isinstance(value, complex):
-        imaginary = number(value.imag, digits)
-        return f"{number(value.real, digits)}{'' if imaginary[0] == '-' else '+'}{imaginary}j"
-    if not np.isfinite(value):
-        return "NaN" if np.isnan(value) else str(value)
-    if value == 0 or 10 ** (digits - 1) <= abs(value) < 100_000:
-        return str(round(value))
-    if 0.001 <= abs(value) < 100_000:
-        return f"{value:.{digits}g}"
-    mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
-    return f"{float(mantissa):g}e{int(exponent)}"
+def sign_of(op: Op) -> str | None:
+    """What stands between the op's operands on paper."""
+    return infix(op) and ("×" if op.symbol == "*" else op.symbol)
 
 
 def factor(value: Any) -> str:

@@ -9,19 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minidl.core.apply import apply
-from minidl.core.features import rules
 from minidl.core.features.display import Displayable
-from minidl.core.features.dtypes import Array
-from minidl.core.node import Node
-from minidl.core.op import Family
-from minidl.core.tensor import Tensor
 from minidl.diagnose.why import arithmetic, probe
-from minidl.diagnose.why.arithmetic import cell_name, factor, number, terms_of
+from minidl.diagnose.why.arithmetic import cell_name, factor, terms_of
 from minidl.diagnose.why.nudge import Check
 from minidl.diagnose.why.probe import ByOperand, Function, Index, holding
 from minidl.diagnose.why.worked import run_definition
+from minidl.engine import Array, Family, Node, Tensor, apply, array_of, rules
 from minidl.graph.recording import Recording
+from minidl.graph.text import call_text, number
 
 _MOST_NAMED = 6  # operands, or cells of one
 
@@ -82,7 +78,7 @@ def value_cell(
     node: Node, operands: Sequence[Any], names: Sequence[str], out: Tensor, name: str, index: Index
 ) -> Why:
     """Explain `out[index]`, where `out` is what the op of `node` made of these operands."""
-    op, value = node.op, out._values()[index].item()
+    op, value = node.op, array_of(out)[index].item()
     answer = Why(cell_name(name, index), value, "")
     with probe.aside():
         if op.family.is_elementwise and operands:
@@ -103,15 +99,13 @@ def _elementwise(node: Node, operands: Sequence[Any], index: Index) -> tuple[ByO
         for k, a in arrays.items()
         if isinstance(operands[k], Tensor)
     }
-    name = node.op.name.replace("rowwise_add", "add")
-    if name == "neg":
-        return masks, f"-{factor(values[0])}"
-    if name in arithmetic.INFIX:
-        sign = arithmetic.INFIX[name][0]
-        text = f" {'×' if sign == '*' else sign} ".join(map(factor, values))
+    if node.op.symbol and len(values) == 1:
+        return masks, f"{node.op.symbol}{factor(values[0])}"
+    if sign := arithmetic.sign_of(node.op):
+        text = f" {sign} ".join(map(factor, values))
         return masks, f"({text})" if node.dtype.kind == "b" else text
     written = dict(zip(arrays, map(number, values), strict=True))
-    return masks, f"{name}({', '.join(written.get(k, 'None') for k in range(max(written) + 1))})"
+    return masks, call_text(node, [written.get(k) for k in range(len(operands))], attributes=False)
 
 
 def _traced(
@@ -191,7 +185,7 @@ def _by_definition(node: Node, operands: Sequence[Any], index: Index) -> str | N
         return run.written(last, cell)
     names = [x.op.name if isinstance(x, Node) and x.inputs else "its input" for x in last.inputs]
     _, text = _traced(
-        last, run.operands(last), names, cell, Why("", run.values[last]._values()[cell], "")
+        last, run.operands(last), names, cell, Why("", array_of(run.values[last])[cell], "")
     )
     earlier = [x.op.name for x in last.parents if x.inputs and x.op.plain]
     return f"After {earlier[0]}: {text}" if earlier else text
@@ -210,8 +204,8 @@ def _linear_in(f: Function, operands: Sequence[Any], slopes: ByOperand, index: I
     """
 
     def holds(chosen: Sequence[int], trial: Sequence[Any]) -> bool:
-        terms = [terms_of(trial[k]._values(), slopes[k], slopes[k] != 0) for k in chosen]
-        return arithmetic.adds_up(np.concatenate(terms), f(trial)._values()[index])
+        terms = [terms_of(array_of(trial[k]), slopes[k], slopes[k] != 0) for k in chosen]
+        return arithmetic.adds_up(np.concatenate(terms), array_of(f(trial))[index])
 
     live = list(slopes)
     for chosen in dict.fromkeys(map(tuple, [live[:1] + live[2:], live, live[:1]])):
@@ -220,7 +214,7 @@ def _linear_in(f: Function, operands: Sequence[Any], slopes: ByOperand, index: I
             # A lone cell may be a copy, or may only have won by chance. Make it lose.
             rest = trials[0][k]
             lone = (
-                holding(np.where(slopes[k] != 0, v, rest._values()), rest) for v in (0.01, 0.99)
+                holding(np.where(slopes[k] != 0, v, array_of(rest)), rest) for v in (0.01, 0.99)
             )
             trials = [[*operands[:k], x, *operands[k + 1 :]] for x in lone]
         if chosen and all(holds(chosen, trial) for trial in trials):

@@ -6,23 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.apply import apply
-from minidl.core.autodiff import Handoff
-from minidl.core.features.dtypes import Array
-from minidl.core.tensor import Tensor
+from minidl import engine
+from minidl.autograd.differences import STEP, measure_slopes
 from minidl.diagnose.why import arithmetic, probe
-from minidl.diagnose.why.arithmetic import cell_name, number
+from minidl.diagnose.why.arithmetic import cell_name
 from minidl.diagnose.why.cells import Source, Why
 from minidl.diagnose.why.probe import ByOperand, Index, holding
-from minidl.ops.fit import fit_gradient
+from minidl.engine import Array, Handoff, Tensor, apply, array_of
+from minidl.graph.text import number
 
 
 def gradient_cell(use: Handoff, values: Sequence[Any], names: Sequence[str], index: Index) -> Why:
     """Explain one cell of what `use` handed back. `values`: the op's inputs, then its output."""
-    node, value = use.node, use.piece._values()[index].item()
+    node, value = use.node, array_of(use.piece)[index].item()
     read = set(probe.rule_inputs(node, use.position))
     operands = [x if k in read else None for k, x in enumerate(values)] + [use.incoming]
-    incoming, last = use.incoming._values(), len(values)
+    incoming, last = array_of(use.incoming), len(values)
     with probe.aside():
         masks, slopes = {last: np.zeros(node.shape, bool)}, np.zeros(node.shape)
         with suppress(Exception):  # a learner's rule need not have a gradient of its own
@@ -57,12 +56,14 @@ def _slopes_by_rule(use: Handoff, operands: list[Any], index: Index) -> tuple[By
     if node.op.family.is_elementwise and use.raw.shape == node.shape:
         copies = np.broadcast_to(probe.one_cell(use.piece.shape, index), node.shape)
         ones = holding(np.ones(node.shape, node.dtype), use.incoming)
-        saved = [holding(x._values(), x) if isinstance(x, Tensor) else x for x in operands[:-1]]
-        slopes = probe.run_rule(node, use.position, [*saved, ones])._values()
+        saved = [holding(array_of(x), x) if isinstance(x, Tensor) else x for x in operands[:-1]]
+        slopes = array_of(probe.run_rule(node, use.position, [*saved, ones]))
         return {k: probe.copied_into(copies, operands[k].shape) for k in tensors}, slopes
 
     def f(others: Sequence[Any]) -> Tensor:
-        return fit_gradient(probe.run_rule(node, use.position, others), node, use.position)
+        return engine.reduce_to_input(
+            probe.run_rule(node, use.position, others), node, use.position
+        )
 
     masks: ByOperand = {}
     with suppress(Exception):  # without a second derivative, only the gradient's cells are known
@@ -80,11 +81,11 @@ def _slopes_by_kernel(use: Handoff, inputs: Sequence[Any], index: Index) -> Arra
         holding(np.array(x, float), x) if isinstance(x, Tensor) and x.dtype.kind == "f" else x
         for x in inputs
     ]
-    cells, results = wide[use.position]._values(), []
-    start = cells[index]
-    step = 1e-6 * max(1, abs(start))
-    for nudge in (step, -step):
-        cells[index] = start + nudge
-        results.append(np.array(apply(use.node.op, wide, use.node.attrs)))
-    slopes: Array = np.asarray((results[0] - results[1]) / (2 * step))
-    return slopes
+    nudged, start = wide[use.position], np.array(apply(use.node.op, wide, use.node.attrs))
+
+    def rise(values: Array) -> Array:
+        wide[use.position] = holding(values, nudged)
+        return np.asarray(np.array(apply(use.node.op, wide, use.node.attrs)) - start)
+
+    step = STEP * max(1, abs(array_of(nudged)[index]))
+    return np.asarray(measure_slopes(rise, array_of(nudged), index, step).central)

@@ -9,14 +9,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from minidl.core.apply import apply
-from minidl.core.autodiff import Handoff
+from minidl.autograd.differences import STEP, Slopes, measure_slopes
 from minidl.core.errors import DTypeError
-from minidl.core.node import Node
-from minidl.core.tensor import Tensor
-from minidl.diagnose.why.arithmetic import number
 from minidl.diagnose.why.probe import Index, aside, holding
+from minidl.engine import Array, Handoff, Node, Tensor, apply, array_of
 from minidl.graph.recording import Recording
+from minidl.graph.text import number
 
 Verdict = Literal["agrees", "kink", "too small", "not finite", "no float64", "cut", "differs"]
 
@@ -61,12 +59,12 @@ class Nudger:
 
     def check(self, node: Node, index: Index, use: Handoff | None = None) -> Check:
         """Check the gradient of `node[index]`: all of it, or only what came from one `use`."""
-        grads = (use.piece if use else self.recording.grads[node])._values()
+        grads = array_of(use.piece if use else self.recording.grads[node])
         with aside(grad_enabled=False):
             if not self._base:
                 return Check("no float64", grads[index].item(), np.nan, np.nan, np.nan)
             moved = self._downstream(use.node if use else node)
-            step = 1e-6 * max(1.0, abs(self._base[node]._values()[index]))
+            step = STEP * max(1.0, abs(array_of(self._base[node])[index]))
             below, above = self._slopes(node, index, use, moved, step)
             loss = self._base[self.recording.outputs[0]].item()
             noise = 1e-15 * abs(loss) / step
@@ -104,30 +102,25 @@ class Nudger:
 
     def _slopes(
         self, node: Node, index: Index, use: Handoff | None, moved: set[Node], step: float
-    ) -> tuple[Any, Any]:
-        """The slopes below and above. A complex cell is nudged along each of its two axes."""
+    ) -> Slopes:
         base, root = self._base, self.recording.outputs[0]
         kept = {n: x for n, x in base.items() if n not in moved}
 
-        def rise(nudge: complex) -> Any:
-            values = base[node]._values().copy()
-            values[index] += nudge
+        def rise(values: Array) -> Any:
             changed = {node: holding(values, base[node])}
             if use:
-                inputs = [base[x] if isinstance(x, Node) else x for x in use.node.inputs]
+                inputs = use.node.inputs_in(base)
                 inputs[use.position] = changed[node]
                 changed = {use.node: apply(use.node.op, inputs, use.node.attrs)}
             loss = self.recording.replay(kept | changed, double=True)[root]
             return loss.item() - base[root].item()
 
-        ways = (1, 1j) if node.dtype.kind == "c" else (1,)
-        below, above = (sum(w * rise(w * h) / h for w in ways) for h in (-step, step))
-        return below, above
+        return measure_slopes(rise, array_of(base[node]), index, step)
 
 
 def _cuts(node: Node, moved: set[Node]) -> bool:
     """Do values pass through this node while gradients, on purpose, do not?"""
-    if node.inputs and node.op.name == "overwrite":  # an edit that autodiff was told to overlook
+    if node.inputs and node.op.hides_edit:
         return True
     unwanted = (x for position, x in enumerate(node.inputs) if position not in node.wanted)
     return node.dtype.kind in "fc" and any(x in moved and x.dtype.kind in "fc" for x in unwanted)

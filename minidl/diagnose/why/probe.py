@@ -6,20 +6,15 @@ chance, so the question of who took part is asked with random numbers in place o
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from minidl.core.autodiff import run_rules, walk
+from minidl import engine
 from minidl.core.errors import MistakeWarning
-from minidl.core.features.dtypes import Array
-from minidl.core.node import Node
-from minidl.core.spec import Shape
-from minidl.core.state import using
-from minidl.core.tensor import Tensor
-from minidl.graph.recording import leaving_no_trace
+from minidl.engine import Array, Node, Shape, Tensor, array_of, using, walk, wrap
 
 Index: TypeAlias = tuple[int, ...]
 Function: TypeAlias = Callable[[Sequence[Any]], Tensor]  # of a list of operands
@@ -28,18 +23,26 @@ ByOperand: TypeAlias = dict[int, Array]
 _MOST_RIVALS, _RIVAL_BUDGET = 64, 8_000_000  # rounds, and cells over all rounds
 
 
-@contextmanager
-def aside(**switches: Any) -> Iterator[None]:
+class aside(using):
     """Run ops for a view's own sake: unrecorded, unobserved, and with nothing left behind."""
-    plain = {"tape": None, "observers": (), "layer": None, "grad_enabled": True, "expanding": True}
-    with leaving_no_trace(), using(**plain | switches), np.errstate(all="ignore"):  # noqa: SIM117
-        with warnings.catch_warnings(action="ignore", category=MistakeWarning):
-            yield
+
+    def __init__(self, **switches: Any) -> None:
+        plain = {"tape": None, "observers": (), "layer": None, "grad_enabled": True}
+        super().__init__(**plain | switches, expanding=True)
+        self.switches["undo"] = self.afterwards
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        quiet = ExitStack()
+        self.afterwards.append(quiet.close)
+        quiet.enter_context(np.errstate(all="ignore"))
+        quiet.enter_context(warnings.catch_warnings(action="ignore", category=MistakeWarning))
+        return self
 
 
 def holding(array: Any, like: Tensor) -> Tensor:
     """A tensor with no history, and with the LoD of `like`."""
-    return Tensor._of(np.asarray(array), lod=like._lod)
+    return wrap(np.asarray(array), lod=engine.lod_of(like))
 
 
 def rule_inputs(node: Node, position: int) -> list[int]:
@@ -56,20 +59,21 @@ def rule_inputs(node: Node, position: int) -> list[int]:
 def run_rule(node: Node, position: int, operands: Sequence[Any]) -> Tensor:
     """The engine's own call of one rule, on other operands: inputs, output, and gradient."""
     *saved, grad = operands
-    stub = node.twin(node.inputs)
-    stub.saved, stub.wanted = saved, ()
+    stub = node.copy(node.inputs, saved=saved, wanted=())
     if saved[-1] is not None:
-        saved[-1]._node = stub  # the engine hands a rule its output as the node's own result
+        engine.attach(
+            saved[-1], stub
+        )  # the engine hands a rule its output as the node's own result
     if saved[position] is not None:
-        saved[position]._requires_grad = True  # a rule may itself ask autodiff
+        engine.want_gradient(saved[position])  # a rule may itself ask autodiff
     with using(differentiating=stub), np.errstate(all="ignore"):
-        ((_, raw),) = run_rules(stub, grad, [position])
+        ((_, raw),) = engine.run_rules(stub, grad, [position])
     return raw
 
 
 def slopes(f: Function, operands: Sequence[Any], wrt: Sequence[int], index: Index) -> ByOperand:
     """The slope of `f(operands)[index]` for each cell of the operands listed in `wrt`."""
-    leaves = [holding(x._values(), x) if isinstance(x, Tensor) else x for x in operands]
+    leaves = [holding(array_of(x), x) if isinstance(x, Tensor) else x for x in operands]
     for k in wrt:
         leaves[k].requires_grad = True
     result = f(leaves)
@@ -78,7 +82,7 @@ def slopes(f: Function, operands: Sequence[Any], wrt: Sequence[int], index: Inde
     one_cell = np.zeros(result.shape, result.dtype)
     one_cell[index] = 1
     found = walk([(result.node, holding(one_cell, result))], {leaves[k].node for k in wrt})
-    return {k: np.conj(found[leaves[k].node]._values()) for k in wrt if leaves[k].node in found}
+    return {k: np.conj(array_of(found[leaves[k].node])) for k in wrt if leaves[k].node in found}
 
 
 def randomized(operands: Sequence[Any], which: Sequence[int]) -> list[Any]:
@@ -102,7 +106,7 @@ def without_strays(operands: Sequence[Any], masks: ByOperand) -> list[Any]:
     """0 × NaN is NaN, so a NaN that took no part would still spoil the slopes. Take those out."""
     result = list(operands)
     for k, mask in masks.items():
-        values = operands[k]._values()
+        values = array_of(operands[k])
         if not (finite := np.isfinite(values)).all():
             result[k] = holding(np.where(finite | mask, values, 0.5), operands[k])
     return result
@@ -115,7 +119,7 @@ def rivals(f: Function, operands: Sequence[Any], k: int, index: Index) -> Array:
     for out_of_the_running in (0.01, 0.99):
         probe = randomized(operands, [k])
         for _ in range(min(_MOST_RIVALS, _RIVAL_BUDGET // seen.size)):
-            probe[k] = holding(np.where(seen, out_of_the_running, probe[k]._values()), x)
+            probe[k] = holding(np.where(seen, out_of_the_running, array_of(probe[k])), x)
             winner = slopes(f, probe, [k], index)[k] != 0
             if not (winner & ~seen).any():
                 break

@@ -10,16 +10,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from minidl.core.autodiff import Handoff
 from minidl.core.errors import ArgumentError, BoundsError, GradientError, NoValueError, did_you_mean
-from minidl.core.node import Leaf, Node, ancestors
-from minidl.core.tensor import Tensor
-from minidl.diagnose.why.arithmetic import cell_name, factor, number
+from minidl.diagnose.why.arithmetic import cell_name, factor
 from minidl.diagnose.why.cells import Why, value_cell
 from minidl.diagnose.why.gradient_cells import gradient_cell
 from minidl.diagnose.why.nudge import Nudger
 from minidl.diagnose.why.probe import Index
+from minidl.engine import Handoff, Leaf, Node, Tensor, ancestors, array_of
 from minidl.graph.recording import Recording, record
+from minidl.graph.text import number
 
 _MOST_PARTS = 8
 
@@ -82,7 +81,7 @@ class Explainer:
         result, name = self.recording.values[node], self.name(node)
         if isinstance(node, Leaf):
             kind = "a parameter" if node in self.recording.parameters else "an input"
-            value = result._values()[index].item()
+            value = array_of(result)[index].item()
             return Why(cell_name(name, index), value, f"It was given: {name} is {kind}.")
         names = [self.name(x) for x in node.inputs]
         return value_cell(node, self.operands(node), names, result, name, index)
@@ -114,11 +113,11 @@ class Explainer:
         cell = cell_name(f"{name}.grad", index)
         if not uses:
             return Why(cell, 1.0, f"Backward starts here: raise {name} by 1, and it rises by 1.")
-        value = uses[count - 1].total._values()[index].item()
+        value = array_of(uses[count - 1].total)[index].item()
         listed = uses[:count] if count <= _MOST_PARTS else uses[count - 1 : count]
-        shares = [f"{factor(u.piece._values()[index])} from {self.giver(u)}" for u in listed]
+        shares = [f"{factor(array_of(u.piece)[index])} from {self.giver(u)}" for u in listed]
         if (earlier := listed[0].earlier) is not None:
-            shares.insert(0, f"{factor(earlier._values()[index])} from {count - 1} earlier uses")
+            shares.insert(0, f"{factor(array_of(earlier)[index])} from {count - 1} earlier uses")
         answer = Why(cell, value, f"{' + '.join(shares)} = {number(value, 4)}")
         answer.parts = [self.piece(use, index, check=False) for use in listed]
         answer.nudged = cell_name(name, index)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minidl.core.apply import apply
-from minidl.core.node import Node
-from minidl.core.state import Tape
-from minidl.core.tensor import Tensor
-from minidl.diagnose.why.arithmetic import INFIX, factor
+from minidl import engine
+from minidl.diagnose.why.arithmetic import factor, sign_of
 from minidl.diagnose.why.probe import Index, aside, holding
+from minidl.engine import Node, Tensor, apply, array_of
+from minidl.graph.text import call_text, infix
+from minidl.ops.compare import keep_where
 
 _DEEPEST = 4  # elementwise ops within one another
 
@@ -35,7 +35,7 @@ class Definition(NamedTuple):
             places = apply(
                 node.op, [holding(np.arange(x.spec.numel).reshape(x.shape), x)], node.attrs
             )
-            index = tuple(map(int, np.unravel_index(places._values()[index], x.shape)))
+            index = tuple(map(int, np.unravel_index(array_of(places)[index], x.shape)))
             node = node.inputs[0]
         return node, index
 
@@ -46,35 +46,31 @@ class Definition(NamedTuple):
         shape = self.values[x].shape
         own = tuple(i % n for i, n in zip(index[len(index) - len(shape) :], shape, strict=True))
         node, own = self.source(x, own)
-        if (
-            node.inputs
-            and node.op.name == "keep_where"
-            and self.written(node.inputs[1], own) == "True"
-        ):
+        if node.inputs and node.op is keep_where and self.written(node.inputs[1], own) == "True":
             return self.written(node.inputs[0], own, depth, binding)
         is_tuned = depth == _DEEPEST and node.inputs and not node.op.family.is_elementwise
         if is_tuned and (inner := run_definition(node, self.operands(node))):
             return inner.written(inner.root, own)
         if not (depth and node.inputs and node.op.family.is_elementwise) or node.dtype.kind == "b":
-            return factor(self.values[node]._values()[own])
-        inputs = [source for source in node.inputs if source is not None]
-        if node.op.name not in INFIX:
-            return f"{node.op.name}({', '.join(self.written(i, own, depth - 1) for i in inputs)})"
-        sign, tightness = INFIX[node.op.name]
-        sides = [self.written(i, own, depth - 1, tightness + k) for k, i in enumerate(inputs)]
-        text = f" {'×' if sign == '*' else sign} ".join(sides)
+            return factor(array_of(self.values[node])[own])
+        if not (between := infix(node.op)):
+            inputs = [None if i is None else self.written(i, own, depth - 1) for i in node.inputs]
+            return call_text(node, inputs, attributes=False)
+        tightness = between[1]
+        sides = [self.written(i, own, depth - 1, tightness + k) for k, i in enumerate(node.inputs)]
+        text = f" {sign_of(node.op)} ".join(sides)
         return text if tightness >= binding else f"({text})"
 
 
 def run_definition(node: Node, operands: Sequence[Any]) -> Definition | None:
     if node.op.plain is None:
         return None
-    given = [holding(x._values(), x) if isinstance(x, Tensor) else x for x in operands]
+    given = [holding(array_of(x), x) if isinstance(x, Tensor) else x for x in operands]
     seen: list[Any] = []
 
     def keep(op: Any, inputs: Sequence[Any], attrs: Any, out: Tensor, seconds: float) -> None:
         seen.extend([*inputs, out])
 
-    with aside(tape=Tape(symbolic=False), observers=(keep,), grad_enabled=False):
+    with aside(observers=(keep,), grad_enabled=False), engine.taping(False):
         out = node.op.plain(*node.op.grouped(given), **node.attrs)
     return Definition(out.node, {x.node: x for x in [*seen, out] if isinstance(x, Tensor)})

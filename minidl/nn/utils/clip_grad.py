@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from minidl import engine
 from minidl.core.errors import ArgumentError, GradientError
-from minidl.core.features import dtypes as dt
 from minidl.core.features.convert import refuse_pytorch
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor, array_of, dt, wrap
 from minidl.nn.module import Module
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
@@ -39,9 +39,9 @@ def clip_grad_norm_(
     if not max_norm >= 0:
         raise ArgumentError(f"max_norm must be at least 0, not {max_norm}.")
     gradients, order = _gradients(parameters), float(norm_type)
-    arrays = [grad._values() for grad in gradients if grad.spec.numel]
+    arrays = [array_of(grad) for grad in gradients if grad.spec.numel]
     if not arrays:
-        return Tensor._of(np.zeros((), dt.float32))
+        return wrap(np.zeros((), dt.float32))
     lengths = [np.linalg.norm(array.ravel("K"), order) for array in arrays]
     length = np.linalg.norm(np.array(lengths), order)
     if error_if_nonfinite and not np.isfinite(length):
@@ -49,8 +49,8 @@ def clip_grad_norm_(
     scale = float(max_norm) / (length + 1e-6)
     if not scale >= 1:  # a NaN spreads, as in PyTorch, rather than pass for small enough
         for grad in gradients:
-            np.multiply(grad._values(), scale, out=grad._edit())
-    return Tensor._of(np.asarray(length))
+            np.multiply(array_of(grad), scale, out=engine.writable(grad))
+    return wrap(np.asarray(length))
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from minidl.core.errors import ArgumentError
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor
 from minidl.ops.creation import as_tensor
 from minidl.ops.join import concat, stack
 

@@ -6,12 +6,8 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
 from minidl.core.features.attributes import Check
-from minidl.core.features.dtypes import Array
-from minidl.core.op import Family, op
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Family, Tensor, dt, op, rules
 from minidl.ops.arithmetic import conj
 from minidl.ops.compare import keep_where, where
 from minidl.ops.elementwise import erf, smooth
@@ -19,7 +15,7 @@ from minidl.ops.elementwise import erf, smooth
 __all__ = ["relu", "sigmoid", "tanh"]
 
 
-@smooth
+@smooth(activation=True, saturates=(0, 1))
 def sigmoid(x: Array, /) -> Any:
     """Squash each element into (0, 1).
 
@@ -35,7 +31,7 @@ def _(grad: Tensor, out: Tensor) -> Tensor:
     return grad * conj(out * (1 - out))
 
 
-@smooth
+@smooth(activation=True, saturates=(-1, 1))
 def tanh(x: Array, /) -> Any:
     """Squash each element into (-1, 1).
 
@@ -51,7 +47,13 @@ def _(grad: Tensor, out: Tensor) -> Tensor:
     return grad * conj(1 - out * out)
 
 
-@op(infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=dt.INTEGERS + dt.FLOATS)
+@op(
+    infer=rules.same_as_input,
+    family=Family.TRANSFORM,
+    dtypes=dt.INTEGERS + dt.FLOATS,
+    activation=True,
+    dead_at_zero=True,
+)
 def relu(x: Array, /) -> Any:
     """Keep the positive elements, and put 0 in place of the rest.
 
@@ -67,7 +69,9 @@ def _(grad: Tensor, out: Tensor) -> Tensor:
     return keep_where(grad, out != 0)
 
 
-activation = op(infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=dt.FLOATS)
+activation = op(
+    infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=dt.FLOATS, activation=True
+)
 
 
 # The relatives of ReLU keep some slope for negative inputs, so that a unit cannot die.
@@ -207,7 +211,7 @@ def _plain_chance(x: Tensor, approximate: Form) -> Tensor:
     return (1 + curve) / 2
 
 
-@op(infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=dt.FLOATS)
+@op(infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=dt.FLOATS, activation=True)
 def gelu(x: Array, /, approximate: Form = "none") -> Any:
     """A smooth ReLU: it lets large values through, and fades negative ones to 0.
 

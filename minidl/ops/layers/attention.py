@@ -9,14 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from minidl import engine
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
 from minidl.core.features.runtime_attributes import Mode
-from minidl.core.op import op
-from minidl.core.spec import Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Spec, Tensor, dt, op, rules
 from minidl.ops.compare import keep_where, where
 from minidl.ops.creation import arange, full
 from minidl.ops.layers.softmax import softmax, softmax_grad
@@ -43,7 +39,12 @@ def _weights_spec(scores: Spec, mask: Spec | None, is_causal: bool) -> Spec:
     return scores
 
 
-@op(infer=_weights_spec, dtypes=dt.FLOATS, flops=lambda out, *_, **__: 5 * out.numel)
+@op(
+    infer=_weights_spec,
+    dtypes=dt.FLOATS,
+    flops=lambda out, *_, **__: 5 * out.numel,
+    picture="attention",
+)
 def attention_weights(scores: Array, mask: Array | None = None, /, is_causal: bool = False) -> Any:
     """How much each query attends to each key: the softmax of its scores, plus a mask.
 
@@ -77,7 +78,7 @@ def _(scores: Tensor, mask: Tensor | None, is_causal: bool) -> Tensor:
     if is_causal:
         queries, keys = scores.shape[-2:]
         scores = where(arange(keys) <= arange(queries)[:, None], scores, -math.inf)
-    sees_a_key = scores.detach().amax(-1, keepdims=True) != -math.inf
+    sees_a_key = scores.detach().amax(-1, keepdim=True) != -math.inf
     return keep_where(softmax(keep_where(scores, sees_a_key), -1), sees_a_key)
 
 
@@ -116,8 +117,7 @@ def attend(
         is_known = isinstance(width, int)
         scale = max(width, 1) ** -0.5 if is_known else 1 / (query.new_ones(()) * width).sqrt()
     scores = mmul(query * scale, key, transpose_b=True)
-    if scores._node is not None:
-        scores._node.label = "scores"  # for the pictures
+    engine.annotate(engine.history_of(scores), label="scores")  # for the pictures
     kept = weights = attention_weights(scores, mask, is_causal=is_causal)
     if dropout_p and training is not False:
         shape, dtype = weights.shape, weights.dtype

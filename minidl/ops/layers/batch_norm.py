@@ -10,16 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from minidl import engine
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
 from minidl.core.features.runtime_attributes import Mode
-from minidl.core.op import op
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Shape, Spec, Tensor, dt, op, rules
 from minidl.ops.compare import keep_where, where
-from minidl.ops.inplace import update_state
 from minidl.ops.join import stack
 from minidl.ops.layers.weights import as_data, require_one_dtype
 from minidl.ops.reduce.summation import add_up
@@ -285,5 +280,5 @@ def batch_norm(
         count = values_per_channel(input)
         for row, buffer in enumerate([running_mean, running_var]):
             average = running_average(buffer, statistics, momentum, row, count, training)
-            update_state(buffer, average, out)
+            engine.update_state(buffer, average, out)
     return out

@@ -18,14 +18,9 @@ from typing import Annotated, Any
 import numpy as np
 
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
 from minidl.core.features.attributes import at_least
-from minidl.core.features.dtypes import Array
 from minidl.core.features.sizes import Unknown
-from minidl.core.op import op
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Shape, Spec, Tensor, dt, op, rules
 from minidl.ops.index import unslice
 from minidl.ops.layers.weights import as_data, require_one_dtype, require_shape
 from minidl.ops.layers.window import (
@@ -176,7 +171,14 @@ def conv_flops(out: Spec, x: Spec, weight: Spec, *bias: Any, **settings: Any) ->
     return 2 * out.numel * math.prod(weight.shape[1:])
 
 
-@op(name="conv2d", infer=conv_spec, dtypes=dt.REALS, flops=conv_flops)
+@op(
+    name="conv2d",
+    infer=conv_spec,
+    dtypes=dt.REALS,
+    flops=conv_flops,
+    channels_first=True,
+    picture="window",
+)
 def _conv2d(
     x: Array,
     weight: Array,
@@ -255,6 +257,7 @@ def _(
     infer=transposed_spec,
     dtypes=dt.REALS,
     flops=lambda out, x, weight, bias, **_: conv_flops(x, out, weight),
+    channels_first=True,
 )
 def _conv_transpose2d(
     x: Array,
@@ -390,7 +393,7 @@ def _(
 # The same with PyTorch's arguments.
 
 
-@op(name="conv1d", infer=conv_spec, dtypes=dt.REALS, flops=conv_flops)
+@op(name="conv1d", infer=conv_spec, dtypes=dt.REALS, flops=conv_flops, channels_first=True)
 def _conv1d(
     x: Array,
     weight: Array,

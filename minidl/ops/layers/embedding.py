@@ -3,11 +3,7 @@
 import numpy as np
 
 from minidl.core.errors import BoundsError, DTypeError, ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features.dtypes import Array
-from minidl.core.op import op
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Shape, Spec, Tensor, dt, op
 from minidl.ops.compare import keep_where
 from minidl.ops.losses.labels import all_below
 

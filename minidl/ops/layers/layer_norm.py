@@ -6,12 +6,7 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
-from minidl.core.op import op
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Shape, Spec, Tensor, dt, op, rules
 from minidl.ops.layers.weights import require_one_dtype, require_shape
 from minidl.ops.reduce.summation import row_dot, row_sum
 
@@ -43,8 +38,8 @@ def _centred(rows: Array, eps: float) -> tuple[Array, Array]:
 
 def _standardised(x: Tensor, axes: Shape, eps: float) -> tuple[Tensor, Tensor]:
     """For the definitions: x with mean 0 and variance 1, and the deviation it was divided by."""
-    centred = x - x.mean(axes, keepdims=True)
-    deviation = ((centred * centred).mean(axes, keepdims=True) + eps).sqrt()
+    centred = x - x.mean(axes, keepdim=True)
+    deviation = ((centred * centred).mean(axes, keepdim=True) + eps).sqrt()
     return centred / deviation, deviation
 
 
@@ -125,8 +120,8 @@ def _(incoming: Tensor, x: Tensor, weight: Tensor | None, shape: Shape, eps: flo
     incoming = incoming if weight is None else incoming * weight
     axes = tuple(range(-len(shape), 0))
     standard, deviation = _standardised(x, axes, eps)
-    shift = incoming.mean(axes, keepdims=True)
-    stretch = standard * (incoming * standard).mean(axes, keepdims=True)
+    shift = incoming.mean(axes, keepdim=True)
+    stretch = standard * (incoming * standard).mean(axes, keepdim=True)
     return (incoming - shift - stretch) / deviation
 
 

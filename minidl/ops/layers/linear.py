@@ -6,12 +6,7 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
-from minidl.core.op import op
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Shape, Spec, Tensor, dt, op, rules
 from minidl.ops.arithmetic import conj
 from minidl.ops.layers.weights import require_one_dtype, require_shape
 from minidl.ops.linalg import mmul
@@ -59,7 +54,7 @@ def _as_rows(x: Any) -> Any:
     return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
-@op(infer=_linear_spec, dtypes=dt.NUMBERS, flops=_linear_flops, fresh=True)
+@op(infer=_linear_spec, dtypes=dt.NUMBERS, flops=_linear_flops, fresh=True, picture="rows")
 def linear(x: Array, weight: Array, bias: Array | None = None, /) -> Any:
     """Each output is a weighted sum of the input's features, plus a bias: x @ weight.T + bias.
 

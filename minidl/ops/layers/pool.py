@@ -10,11 +10,7 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features.dtypes import Array, DType
-from minidl.core.op import op
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, DType, Shape, Spec, Tensor, dt, op
 from minidl.ops.compare import keep_where
 from minidl.ops.creation import arange
 from minidl.ops.index import along, unindex
@@ -62,7 +58,7 @@ def pool_flops(out: Spec, *inputs: Spec, kernel: Pair, **others: Any) -> Any:
     return out.numel * math.prod(kernel)
 
 
-@op(name="max_pool2d", infer=pool_spec, dtypes=dt.FLOATS, flops=pool_flops)
+@op(name="max_pool2d", infer=pool_spec, dtypes=dt.FLOATS, flops=pool_flops, picture="window")
 def _max_pool2d(
     x: Array,
     /,
@@ -229,7 +225,7 @@ def _divisors(
     )
 
 
-@op(name="avg_pool2d", infer=pool_spec, dtypes=dt.FLOATS, flops=pool_flops)
+@op(name="avg_pool2d", infer=pool_spec, dtypes=dt.FLOATS, flops=pool_flops, picture="window")
 def _avg_pool2d(
     x: Array,
     /,
@@ -317,7 +313,7 @@ def _(x: Tensor, size: Pair) -> Tensor:
     for axis, count in enumerate(size, start=2):
         if count != x.shape[axis]:
             parts = (x[along(axis, part)] for part in _bins(x.shape[axis], count))
-            x = concat([part.mean(axis, keepdims=True) for part in parts], axis)
+            x = concat([part.mean(axis, keepdim=True) for part in parts], axis)
     return x
 
 

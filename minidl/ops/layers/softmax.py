@@ -8,17 +8,13 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ArgumentError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
-from minidl.core.op import op
-from minidl.core.registry import function
-from minidl.core.spec import Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Spec, Tensor, dt, function, op, rules
 from minidl.ops.casts import cast
 from minidl.ops.reduce.summation import row_dot, row_max, row_sum
 
 __all__ = ["log_softmax", "softmax"]
+
+_ALL_MASKED = "A row of only -inf has nothing to share out. Leave one entry of each row unmasked."
 
 
 def _along_an_axis(x: Spec, *others: Spec, axis: int) -> Spec:
@@ -33,7 +29,7 @@ def _flops(out: Spec, *inputs: Spec, axis: int) -> Any:
 along_an_axis = {"infer": _along_an_axis, "dtypes": dt.FLOATS, "flops": _flops}
 
 
-@op(name="softmax", **along_an_axis)
+@op(name="softmax", **along_an_axis, advice=_ALL_MASKED)
 def _softmax(x: Array, /, axis: int) -> Any:
     """Turn scores into positive numbers that sum to 1 along an axis.
 
@@ -48,8 +44,8 @@ def _softmax(x: Array, /, axis: int) -> Any:
 
 @_softmax.definition
 def _(x: Tensor, axis: int) -> Tensor:
-    powers = (x - x.detach().amax(axis, keepdims=True)).exp()
-    return powers / powers.sum(axis, keepdims=True)
+    powers = (x - x.detach().amax(axis, keepdim=True)).exp()
+    return powers / powers.sum(axis, keepdim=True)
 
 
 @_softmax.gradient("x")
@@ -72,10 +68,10 @@ def softmax_grad(incoming: Array, probabilities: Array, /, axis: int) -> Any:
 
 @softmax_grad.definition
 def _(incoming: Tensor, probabilities: Tensor, axis: int) -> Tensor:
-    return probabilities * (incoming - (incoming * probabilities).sum(axis, keepdims=True))
+    return probabilities * (incoming - (incoming * probabilities).sum(axis, keepdim=True))
 
 
-@op(name="log_softmax", **along_an_axis)
+@op(name="log_softmax", **along_an_axis, advice=_ALL_MASKED)
 def _log_softmax(x: Array, /, axis: int) -> Any:
     """The logarithm of softmax. It stays finite where the probability would round to 0.
 
@@ -89,8 +85,8 @@ def _log_softmax(x: Array, /, axis: int) -> Any:
 
 @_log_softmax.definition
 def _(x: Tensor, axis: int) -> Tensor:
-    shifted = x - x.detach().amax(axis, keepdims=True)
-    return shifted - shifted.exp().sum(axis, keepdims=True).log()
+    shifted = x - x.detach().amax(axis, keepdim=True)
+    return shifted - shifted.exp().sum(axis, keepdim=True).log()
 
 
 @_log_softmax.gradient("x")
@@ -114,7 +110,7 @@ def log_softmax_grad(incoming: Array, logs: Array, /, axis: int) -> Any:
 
 @log_softmax_grad.definition
 def _(incoming: Tensor, logs: Tensor, axis: int) -> Tensor:
-    return incoming - logs.exp() * incoming.sum(axis, keepdims=True)
+    return incoming - logs.exp() * incoming.sum(axis, keepdim=True)
 
 
 def _chosen_axis(x: Tensor, axis: int | None) -> int:

@@ -2,12 +2,9 @@
 
 from typing import Any
 
-from minidl.core.apply import as_operands
+from minidl import engine
 from minidl.core.errors import DTypeError, ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Shape, Spec, Tensor, dt, rules
 
 __all__: list[str] = []
 
@@ -16,7 +13,7 @@ _CONVERTERS = {dt.float32: ".float()", dt.float64: ".double()"}
 
 def as_data(x: Any, *weights: Tensor | None) -> Any:
     """An array or a list as the tensor that an op would make of it, to read its shape first."""
-    return x if isinstance(x, Tensor) else as_operands([x, *weights])[0]
+    return x if isinstance(x, Tensor) else engine.as_operands([x, *weights])[0]
 
 
 def require_one_dtype(x: Spec, *weights: Spec | None) -> None:

@@ -14,13 +14,9 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.features import dtypes as dt
 from minidl.core.features.attributes import Check
-from minidl.core.features.dtypes import Array
 from minidl.core.features.sizes import derive
-from minidl.core.op import op
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Shape, Spec, Tensor, dt, op
 
 __all__: list[str] = []
 

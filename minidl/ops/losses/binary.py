@@ -8,11 +8,7 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
-from minidl.core.op import Family, op
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Family, Tensor, dt, op, rules
 from minidl.ops.casts import cast
 from minidl.ops.losses.checks import as_tensors, paired, warn_if_made_by
 from minidl.ops.losses.regression import Reduction, one_target_each, reduced

@@ -3,19 +3,15 @@
 import math
 from typing import Any
 
-from minidl.core.apply import as_operands
+from minidl import engine
 from minidl.core.errors import ShapeError
 from minidl.core.features.convert import to_array
-from minidl.core.features.messages import name_of
-from minidl.core.features.rules import broadcast_shapes
+from minidl.core.features.names import name_of
 from minidl.core.features.warnings import warn
-from minidl.core.node import Leaf
-from minidl.core.spec import Shape
-from minidl.core.tensor import Tensor
+from minidl.core.rules import broadcast_shapes
+from minidl.engine import Leaf, Shape, Tensor, wrap
 
 __all__: list[str] = []
-
-_KEEP_VALUES = ("clone", "contiguous", "cast", "index")  # as views do
 
 
 def as_tensors(*values: Any) -> Any:
@@ -23,20 +19,21 @@ def as_tensors(*values: Any) -> Any:
     for value in values:
         if not isinstance(value, Tensor):
             return [
-                x if isinstance(x, Tensor) else Tensor._of(to_array(x)) for x in as_operands(values)
+                x if isinstance(x, Tensor) else wrap(to_array(x))
+                for x in engine.as_operands(values)
             ]
     return values
 
 
 def warn_if_made_by(op_name: str, x: Tensor, advice: str) -> None:
     """Warn if x is the result of that op, even if it has been reshaped or sliced since."""
-    node = x._node
+    node = engine.history_of(x)
     while node is not None and not isinstance(node, Leaf):
         if node.op.name == op_name:
             source = f" at {node.location}" if node.site else ""
             warn(f"{name_of(x) or 'The input'} came out of {op_name}{source}\n{advice}")
             return
-        node = node.inputs[0] if node.op.view or node.op.name in _KEEP_VALUES else None
+        node = node.inputs[0] if node.op.view or node.op.keeps_values else None
 
 
 def _mismatch(prediction: Tensor, target: Tensor) -> tuple[str, str]:

@@ -9,12 +9,8 @@ from typing import Any, Literal
 import numpy as np
 
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features.dtypes import Array
 from minidl.core.features.warnings import warn
-from minidl.core.op import op
-from minidl.core.spec import Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Spec, Tensor, dt, op
 from minidl.ops.casts import cast
 from minidl.ops.compare import keep_where
 from minidl.ops.layers.softmax import log_softmax, softmax
@@ -46,6 +42,7 @@ def _flops(out: Spec, *inputs: Spec, **attributes: Any) -> Any:
     dtypes=dt.FLOATS,
     selectors=["labels"],
     flops=_flops,
+    advice="With every label ignored, the mean loss is 0 / 0. Skip such a batch.",
 )
 def _cross_entropy(
     logits: Array, labels: Array, /, ignore_index: int = -100, reduction: Reduction = "mean"
@@ -105,7 +102,7 @@ def _(
 ) -> Tensor:
     axis = class_axis(logits.ndim)
     at_labels = nll_loss_grad(incoming, labels, logits.shape, ignore_index, reduction)
-    return at_labels - softmax(logits, axis) * at_labels.sum(axis, keepdims=True)
+    return at_labels - softmax(logits, axis) * at_labels.sum(axis, keepdim=True)
 
 
 def cross_entropy(

@@ -9,13 +9,8 @@ from typing import Annotated, Any
 import numpy as np
 
 from minidl.core.errors import BoundsError, DTypeError, ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
 from minidl.core.features.attributes import at_least
-from minidl.core.features.dtypes import Array
-from minidl.core.op import op
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Shape, Spec, Tensor, dt, op, rules
 from minidl.ops.creation import as_tensor
 from minidl.ops.losses.regression import Reduction
 

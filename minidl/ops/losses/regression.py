@@ -5,13 +5,8 @@ from typing import Annotated, Any, Literal, get_args
 import numpy as np
 
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
 from minidl.core.features.attributes import Check
-from minidl.core.features.dtypes import Array
-from minidl.core.op import Family, op
-from minidl.core.spec import Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Family, Spec, Tensor, dt, op, rules
 from minidl.ops.losses.checks import paired
 
 __all__: list[str] = []

@@ -16,14 +16,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
 from minidl.core.features.convert import to_array
 from minidl.core.features.display import Displayable
-from minidl.core.features.dtypes import Array, DType
-from minidl.core.op import Family, Op
-from minidl.core.registry import registry
-from minidl.core.spec import Spec
+from minidl.engine import Array, DType, Family, Op, Spec, dt, registry, rules
 
 __all__ = ["Accumulation"]
 

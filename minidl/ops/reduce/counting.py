@@ -5,14 +5,9 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
-from minidl.core.features import dtypes as dt
 from minidl.core.features.attributes import at_least
-from minidl.core.features.dtypes import Array
 from minidl.core.features.sizes import Unknown
-from minidl.core.op import op
-from minidl.core.registry import function
-from minidl.core.spec import Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Spec, Tensor, dt, function, op, wrap
 from minidl.ops.compare import ne
 from minidl.ops.creation import as_tensor, zeros
 from minidl.ops.gather import scatter_add
@@ -94,7 +89,7 @@ def unique(
         found.append(inverse)
     if return_counts:
         found.append(counts)
-    return tuple(map(Tensor._of, found)) if len(found) > 1 else Tensor._of(values)
+    return tuple(map(wrap, found)) if len(found) > 1 else wrap(values)
 
 
 class Histogram(NamedTuple):
@@ -111,4 +106,4 @@ def histogram(
     if x.dtype not in dt.FLOATS:
         raise DTypeError(f"histogram takes floats, not {x.dtype}. Call .float(), or use bincount.")
     found = np.histogram(x.detach().numpy(), np.asarray(bins), range, density)
-    return Histogram(*(Tensor._of(array.astype(x.dtype)) for array in found))
+    return Histogram(*(wrap(array.astype(x.dtype)) for array in found))

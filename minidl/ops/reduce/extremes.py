@@ -10,15 +10,9 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from minidl.core.errors import ArgumentError, BoundsError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
 from minidl.core.features.attributes import at_least
-from minidl.core.features.dtypes import Array, DType
 from minidl.core.features.sizes import derive
-from minidl.core.op import Family, Op, op
-from minidl.core.registry import function
-from minidl.core.spec import Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, DType, Family, Op, Spec, Tensor, dt, function, op, rules
 from minidl.ops.piecewise import maximum, minimum
 from minidl.ops.reduce.accumulation import Accumulation, Axes, Partial, in_rows
 from minidl.ops.reduce.sums import as_tensor_of, lined_up, reduction
@@ -88,7 +82,7 @@ def _(grad: Tensor, x: Tensor, out: Tensor, axis: Axes) -> Tensor:
     won = x.eq(lined_up(out, x.shape, axis))
     if axis is None:  # PyTorch's max() hands the gradient to a NaN, and its amax does not
         won = won | x.isnan()
-    return lined_up(grad, x.shape, axis) / won.sum(axis, keepdims=True) * won
+    return lined_up(grad, x.shape, axis) / won.sum(axis, keepdim=True) * won
 
 
 def _position_of_extreme(

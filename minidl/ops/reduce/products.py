@@ -8,12 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
-from minidl.core.op import op
-from minidl.core.registry import function
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Tensor, dt, function, op, rules
 from minidl.ops.arithmetic import conj
 from minidl.ops.reduce.accumulation import Accumulation, Axes
 from minidl.ops.reduce.sums import (

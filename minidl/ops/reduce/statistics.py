@@ -6,14 +6,8 @@ from typing import Annotated, Any
 import numpy as np
 
 from minidl.core.errors import ArgumentError, DTypeError
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
 from minidl.core.features.attributes import Check
-from minidl.core.features.dtypes import Array
-from minidl.core.op import Op
-from minidl.core.registry import function
-from minidl.core.spec import Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Op, Spec, Tensor, dt, function, rules
 from minidl.ops.compare import keep_where, where
 from minidl.ops.creation import size_value
 from minidl.ops.reduce.accumulation import Accumulation, Axes, Partial
@@ -21,6 +15,10 @@ from minidl.ops.reduce.summation import add_up
 from minidl.ops.reduce.sums import as_tensor_of, count_of, lined_up, reduction
 
 __all__ = ["norm", "std", "var"]
+
+_OF_ONE_NUMBER = (
+    "The spread of a single number is 0 / 0. Give it two or more, or pass correction=0."
+)
 
 
 def _real_spec(x: Spec, axis: Axes, keepdims: bool, **settings: float) -> Spec:
@@ -132,7 +130,7 @@ VAR = _spread(_variance)
 STD = _spread(lambda partial, count, correction=1: np.sqrt(_variance(partial, count, correction)))
 
 
-@reduction(VAR, name="var", infer=_real_spec, dtypes=dt.INEXACT)
+@reduction(VAR, name="var", infer=_real_spec, dtypes=dt.INEXACT, advice=_OF_ONE_NUMBER)
 def _var(x: Array, /, axis: Axes = None, keepdims: bool = False, correction: float = 1) -> Array:
     """The variance: the sum of squared distances from the mean, over the count less `correction`.
 
@@ -142,7 +140,7 @@ def _var(x: Array, /, axis: Axes = None, keepdims: bool = False, correction: flo
     return VAR.whole(x, axis=axis, keepdims=keepdims, correction=correction)
 
 
-@reduction(STD, name="std", infer=_real_spec, dtypes=dt.INEXACT)
+@reduction(STD, name="std", infer=_real_spec, dtypes=dt.INEXACT, advice=_OF_ONE_NUMBER)
 def _std(x: Array, /, axis: Axes = None, keepdims: bool = False, correction: float = 1) -> Array:
     """The standard deviation: the square root of the variance.
 
@@ -155,9 +153,9 @@ def _std(x: Array, /, axis: Axes = None, keepdims: bool = False, correction: flo
 def _half_slope_of_variance(x: Tensor, axis: Axes, correction: float) -> Tensor:
     count = count_of(x.shape, axis)
     if isinstance(count, int):
-        return (x - x.mean(axis, keepdims=True)) / max(count - correction, 0)
+        return (x - x.mean(axis, keepdim=True)) / max(count - correction, 0)
     freedom = as_tensor_of(size_value(size=count), dt.real_of(x.dtype)) - correction
-    return (x - x.mean(axis, keepdims=True)) / freedom.relu()
+    return (x - x.mean(axis, keepdim=True)) / freedom.relu()
 
 
 @_var.gradient("x")

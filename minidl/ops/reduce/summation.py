@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minidl.core.features import dtypes as dt
-from minidl.core.features.dtypes import Array
+from minidl.engine import Array, dt
 
 __all__: list[str] = []
 

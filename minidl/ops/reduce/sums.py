@@ -11,13 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.features import dtypes as dt
-from minidl.core.features import rules
-from minidl.core.features.dtypes import Array
-from minidl.core.op import Family, Op, op
-from minidl.core.registry import function
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Family, Op, Shape, Spec, Tensor, dt, function, op, rules
 from minidl.ops.casts import cast, clone
 from minidl.ops.reduce.accumulation import Accumulation, Axes
 from minidl.ops.reduce.summation import add_up
@@ -30,12 +24,8 @@ _axes = functools.lru_cache(rules.axes)  # working them out takes as long as a s
 def reduction(steps: Accumulation, **options: Any) -> Callable[[Callable[..., Any]], Op]:
     """`@op`, for a reduction that these steps compute."""
 
-    def register(kernel: Callable[..., Any]) -> Op:
-        result = op(kernel, **{"infer": rules.reduction, "family": Family.REDUCTION, **options})
-        result.accumulation = steps
-        return result
-
-    return register
+    usual = {"infer": rules.reduction, "family": Family.REDUCTION, "accumulation": steps}
+    return op(**usual | options)
 
 
 def lined_up(reduced: Tensor, shape: Shape, axis: Axes) -> Tensor:
@@ -109,7 +99,12 @@ MEAN = Accumulation(
 )
 
 
-@reduction(MEAN, name="mean", dtypes=dt.INEXACT)
+@reduction(
+    MEAN,
+    name="mean",
+    dtypes=dt.INEXACT,
+    advice="The mean of no elements is 0 / 0. Check that the selection is not empty.",
+)
 def _mean(x: Array, /, axis: Axes = None, keepdims: bool = False) -> Any:
     """The average along some axes, or of all elements. The mean of nothing is NaN.
 

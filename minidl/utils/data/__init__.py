@@ -5,12 +5,6 @@ from minidl.utils.data.dataset import Dataset, Subset, TensorDataset, random_spl
 from minidl.utils.data.sampler import SubsetRandomSampler, WeightedRandomSampler
 
 __all__ = [
-    "DataLoader",
-    "Dataset",
-    "Subset",
-    "SubsetRandomSampler",
-    "TensorDataset",
-    "WeightedRandomSampler",
-    "default_collate",
-    "random_split",
-]
+    "DataLoader", "Dataset", "Subset", "SubsetRandomSampler", "TensorDataset",
+    "WeightedRandomSampler", "default_collate", "random_split",
+]  # fmt: skip

@@ -8,7 +8,7 @@ import numpy as np
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
 from minidl.core.features.convert import refuse_pytorch, to_array
 from minidl.core.features.random import Generator
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor, wrap
 from minidl.ops.join import stack
 from minidl.utils.data.dataset import Subset, TensorDataset, shuffled
 
@@ -28,7 +28,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
         if isinstance(first, Tensor):
             return stack(list(batch))
     if isinstance(first, np.ndarray | np.number | np.bool_ | int | float):
-        return Tensor._of(to_array(np.array(batch)))  # as in PyTorch, Python floats give float64
+        return wrap(to_array(np.array(batch)))  # as in PyTorch, Python floats give float64
     if isinstance(first, str | bytes):
         return batch
     if isinstance(first, Mapping):

@@ -10,7 +10,7 @@ import numpy as np
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
 from minidl.core.features.convert import refuse_pytorch
 from minidl.core.features.random import Generator, draw_seed
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor
 
 __all__ = ["Dataset", "Subset", "TensorDataset", "random_split"]
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from minidl.core.features import dtypes as dt
 from minidl.core.features.random import Generator
+from minidl.engine import dt
 from minidl.ops.creation import as_tensor
 from minidl.utils.data.dataset import shuffled
 

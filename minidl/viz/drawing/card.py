@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minidl.core.node import Node
+from minidl.engine import Node
 from minidl.graph.recording import Recording
 from minidl.viz import theme
 from minidl.viz.drawing.diagram import Box

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from minidl.core.features.dtypes import Array
+from minidl.engine import Array
 from minidl.viz.drawing.marks import Arrowhead
 from minidl.viz.drawing.placement import Point
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from minidl.core.node import Leaf, Node
+from minidl.engine import Leaf, Node
 from minidl.viz.drawing.outline import Group, Item, Outline, ops_of
 
 # What a picture opens to unasked: about one screen.

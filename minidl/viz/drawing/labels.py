@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from minidl.core.node import Node
-from minidl.diagnose.why.arithmetic import INFIX
+from minidl.compiler.fusion.meta_op import fused
+from minidl.engine import Node
+from minidl.graph.text import infix
 from minidl.viz.drawing.diagram import Box, Edge
 from minidl.viz.drawing.outline import Group
 from minidl.viz.spelling import Names, copies
 
 LONGEST_NAME = 120
-_PLAIN_ORDER = {"add", "rowwise_add", "mul", "maximum", "minimum", "eq", "ne"}  # needs no numbers
 
 
 class Label(NamedTuple):
@@ -59,7 +59,7 @@ def box_label(box: Box, names: Names) -> Label:
     detail = detail or ("ragged" if node.spec.lod_level else "")
     if box.role != "forward":
         return Label(printable(name), "", shape, detail)
-    if node.op.name == "fused":
+    if node.op is fused:
         detail = printable(f"{node.attrs['form']}: {_chain(node.attrs['parts'])}")
     call = names.call(node) if _shows_its_call(node) else ""
     if is_own:
@@ -74,7 +74,7 @@ def _chain(ops: tuple[str, ...]) -> str:
 def _shows_its_call(node: Node) -> bool:
     """No edge brings a constant, so `x * 2` is written out. So is arithmetic on single numbers."""
     has_constant = any(x is not None and not isinstance(x, Node) for x in node.inputs)
-    return has_constant or (node.shape == () and node.op.name in INFIX)
+    return has_constant or (node.shape == () and infix(node.op) is not None)
 
 
 def broadcast_mark(edge: Edge) -> str:
@@ -93,4 +93,4 @@ def operand_mark(edge: Edge) -> str:
         return ""
     slots = [slot.name for slot in node.op.inputs]
     has_roles = "weight" in slots or len(slots) - len(node.op.selectors) == 1 < len(slots)
-    return "" if has_roles or node.op.name in _PLAIN_ORDER else str(position + 1)
+    return "" if has_roles or node.op.commutes else str(position + 1)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from minidl.core.features.dtypes import Array
+from minidl.engine import Array
 from minidl.viz.drawing.placement import Area, Point
 
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from minidl.core.node import Leaf, Node, Scope
+from minidl.engine import Leaf, Node, Scope
 from minidl.graph.recording import Recording
 from minidl.viz.drawing.repeats import find_repeats
 from minidl.viz.spelling import Names

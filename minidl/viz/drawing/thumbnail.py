@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minidl.core.features.dtypes import Array
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Tensor
 from minidl.viz import heatmap, theme
 from minidl.viz.drawing.marks import Mark, Pixels, Rectangle, Text
 from minidl.viz.drawing.placement import Area, Point

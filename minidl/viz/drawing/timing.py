@@ -7,8 +7,7 @@ shows and hides what is already there, so nothing can move.
 from collections import defaultdict
 from collections.abc import Sequence
 
-from minidl.core.node import Node
-from minidl.core.tensor import Tensor
+from minidl.engine import Node, Tensor
 from minidl.graph.recording import Recording, Step
 
 

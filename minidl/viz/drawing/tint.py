@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from minidl.core.errors import ArgumentError, did_you_mean
-from minidl.core.node import Node
+from minidl.engine import Node
 from minidl.graph.recording import Recording
 from minidl.viz.drawing.diagram import Box
 

@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.autodiff import Handoff
-from minidl.core.features.dtypes import Array
-from minidl.core.node import Leaf, Node
-from minidl.core.tensor import Tensor
+from minidl import engine
 from minidl.diagnose.why import probe
-from minidl.diagnose.why.arithmetic import INFIX, cell_name, number
+from minidl.diagnose.why.arithmetic import cell_name, sign_of
 from minidl.diagnose.why.cells import Why, value_cell
 from minidl.diagnose.why.probe import Index
 from minidl.diagnose.why.question import Explainer
+from minidl.engine import Array, Handoff, Leaf, Node, Tensor, array_of
 from minidl.graph.recording import Recording, Step
+from minidl.graph.text import infix, number
 from minidl.viz.grid import Style
 from minidl.viz.overlays import Band, sequence_bands
 from minidl.viz.panel.formula import Formula, backward_formula, definition_text, forward_formula
@@ -42,7 +41,7 @@ class Figure:
     style: Style | None = None  # chosen when the scene is laid out
 
     def __post_init__(self) -> None:
-        self.bands = sequence_bands(self.tensor._lod)
+        self.bands = sequence_bands(engine.lod_of(self.tensor))
 
 
 @dataclass
@@ -89,7 +88,7 @@ def _took_part(formula: Formula, figure: Figure, cell: Array, why: Why) -> Array
         return None
     with probe.aside():
         mask = probe.holding(why.sources[operand.key].mask, operand.value)
-        return formula.evaluate(part, {base: mask})._values()
+        return array_of(formula.evaluate(part, {base: mask}))
 
 
 def first_sentence(doc: str | None) -> str:
@@ -136,7 +135,7 @@ class Stage:
             sides.insert(0, name)
         heading = " = ".join(dict.fromkeys(sides))
         operands, tail = self._operands(formula, formula.raw.inputs, of_last_op=True)
-        sign = "=" if node.op.name in INFIX else "→" if operands else ""
+        sign = "=" if infix(node.op) else "→" if operands else ""
         result = self._value(node, name, f"{tail} {sign}".strip())
         return Scene(step, heading, first_sentence(node.op.__doc__), operands, result, formula)
 
@@ -155,7 +154,7 @@ class Stage:
         is_split = _shows_last_op(formula)
         parts = formula.raw.inputs if is_split else formula.operands_used()
         operands, tail = self._operands(formula, parts, is_split, ", saved in forward")
-        is_equation = is_split and formula.raw.op.name in INFIX and formula.result is formula.raw
+        is_equation = is_split and infix(formula.raw.op) and formula.result is formula.raw
         sign = f"{tail} {'=' if is_equation else '→'}".strip()
 
         uses, name = explainer.received[source], explainer.name(source)
@@ -193,8 +192,7 @@ class Stage:
         self, formula: Formula, parts: Sequence[Any], of_last_op: bool, saved: str = ""
     ) -> tuple[list[Figure], str]:
         """A figure for each tensor among `parts`. Numbers join the signs, or are left as a tail."""
-        name = formula.raw.op.name if of_last_op else ""
-        between = "×" if name == "mul" else INFIX[name][0] if name in INFIX else ","
+        between = (of_last_op and sign_of(formula.raw.op)) or ","
         figures, pending = list[Figure](), list[str]()
         for place, part in enumerate(x for x in parts if x is not None):
             if place:
@@ -230,7 +228,7 @@ def _explain_part(formula: Formula, part: Node, value: Tensor, index: Index, che
     """A cell of something that a rule works out on its way, such as 1 - h * h."""
     name = formula.texts[part].within(ATOM)
     if isinstance(part, Leaf):
-        constant = value._values()[index].item()
+        constant = array_of(value)[index].item()
         return Why(cell_name(name, index), constant, "It is a constant of the rule.")
     with probe.aside(grad_enabled=False):
         inputs = [formula.evaluate(x) if isinstance(x, Node) else x for x in part.inputs]

@@ -8,14 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from minidl.core.apply import apply
-from minidl.core.autodiff import Handoff
-from minidl.core.node import Leaf, Node
-from minidl.core.state import Tape, tick
-from minidl.core.tensor import Tensor
+from minidl import engine
 from minidl.diagnose.why import probe
+from minidl.engine import Handoff, Leaf, Node, Tensor, array_of, wrap
+from minidl.graph.interpreter import Interpreter, between
 from minidl.graph.recording import Recording
-from minidl.ops.fit import sum_to
+from minidl.ops.linalg import mmul
 from minidl.viz.spelling import Names, Text, constant, spell
 
 _LONGEST_DEFINITION, _LONGEST_PART = 72, 120  # characters
@@ -43,7 +41,7 @@ class Formula:
     def __post_init__(self) -> None:
         self._show_transposes()
         self.texts = {node: operand.text for node, operand in self.operands.items()}
-        for node in self.between(self.result, self.operands):
+        for node in between(self.operands, [self.result]):
             if isinstance(node, Leaf):
                 x = node.tensor
                 is_number = x is not None and not x.is_symbolic and x.spec.numel == 1
@@ -60,30 +58,16 @@ class Formula:
     def __str__(self) -> str:
         return self.texts[self.result].words
 
-    def between(self, last: Node, given: Mapping[Node, Any]) -> list[Node]:
-        """The nodes that make `last` out of the given ones, in running order."""
-        found, stack = set(), [last]
-        while stack:
-            if (node := stack.pop()) not in found and node not in given:
-                found.add(node)
-                stack += node.parents
-        return sorted(found, key=lambda node: node.order)
-
     def evaluate(self, last: Node, given: Mapping[Node, Tensor] | None = None) -> Tensor:
         """The value of one of its nodes, from the real operands or from those given."""
-        values = {node: operand.value for node, operand in self.operands.items()}
-        values.update(given or {})
-        for node in self.between(last, values):
-            if isinstance(node, Leaf):
-                values[node] = node.tensor  # type: ignore[assignment]
-            else:
-                inputs = [values[x] if isinstance(x, Node) else x for x in node.inputs]
-                values[node] = apply(node.op, inputs, node.attrs)
-        return values[last]
+        values = {node: operand.value for node, operand in self.operands.items()} | {
+            **(given or {})
+        }
+        return Interpreter(values).run(between(values, [last])).values[last]
 
     def operands_used(self) -> list[Node]:
         """Those that the result is made from, the incoming gradient first."""
-        nodes = self.between(self.result, self.operands)
+        nodes = between(self.operands, [self.result])
         used = {self.result, *(source for node in nodes for source in node.parents)}
         in_order = [node for node in self.operands if node in used]
         return sorted(in_order, key=lambda node: not self.operands[node].is_gradient)
@@ -96,29 +80,28 @@ class Formula:
 
     def _show_transposes(self) -> None:
         """mmul transposes for free, by a flag. The reader should see c.T itself."""
-        for node in self.between(self.result, self.operands):
-            if node.order < self.started:  # the learner's own, which their rule reads: leave it be
+        became: dict[Any, Node] = {}
+        for node in between(self.operands, [self.result]):
+            if isinstance(node, Leaf) or node.order < self.started:  # the learner's own: leave it
                 continue
-            if not isinstance(node, Leaf) and node.op.name == "mmul":
-                flips = node.attrs["transpose_a"], node.attrs["transpose_b"]
-                node.inputs = tuple(
-                    _flipped(x) if flip else x for x, flip in zip(node.inputs, flips, strict=True)
-                )
-                node.attrs = dict.fromkeys(node.attrs, False)
-            node.order = tick()
+            inputs, attrs = [became.get(x, x) for x in node.inputs], node.attrs
+            if node.op is mmul:
+                flips = attrs["transpose_a"], attrs["transpose_b"]
+                inputs = [_flipped(x) if flip else x for x, flip in zip(inputs, flips, strict=True)]
+                attrs = dict.fromkeys(attrs, False)
+            became[node] = node.copy(inputs, attrs=attrs)
+        self.raw, self.result = became.get(self.raw, self.raw), became.get(self.result, self.result)
 
 
 def _flipped(node: Node) -> Node:
     if len(node.shape) < 2:
         return node
-    x = Tensor._of(None, node.spec)
-    x._node = node
     with probe.aside():
-        return x.transpose(-1, -2).node
+        return engine.tensor_for(node).transpose(-1, -2).node
 
 
 def _stand_in(x: Tensor, with_data: bool) -> Tensor:
-    return probe.holding(x._values(), x) if with_data else Tensor._of(None, x.spec)
+    return probe.holding(array_of(x), x) if with_data else wrap(None, x.spec)
 
 
 def _without_data(
@@ -135,7 +118,7 @@ def _without_data(
 
 
 def forward_formula(recording: Recording, names: Names, node: Node) -> Formula:
-    started = tick()
+    started = engine.tick()
     inputs, operands = _without_data(recording, names, node)
     sources = tuple(x.node if isinstance(x, Tensor) else x for x in inputs)
     root = Node(node.op, sources, node.attrs, node.spec)
@@ -153,13 +136,13 @@ def backward_formula(recording: Recording, names: Names, use: Handoff) -> Formul
     read[len(sources)] = Operand(names.gradient(node), use.incoming, len(sources), node, True)
 
     def run(with_data: bool) -> Formula:
-        started = tick()
+        started = engine.tick()
         given = [None if isinstance(x, Node) else x for x in [*sources, node]]
         for k, operand in read.items():
             given[k] = _stand_in(operand.value, with_data)
-        with probe.aside(tape=Tape(symbolic=not with_data), grad_enabled=False):
+        with probe.aside(grad_enabled=False), engine.taping(not with_data):
             raw = probe.run_rule(node, use.position, given)
-            result = sum_to(raw, sources[use.position].shape)
+            result = engine.sum_to(raw, sources[use.position].shape)
         operands = {given[k].node: operand for k, operand in read.items()}  # type: ignore[union-attr]
         return Formula(operands, raw.node, result.node, started)
 
@@ -173,10 +156,10 @@ def definition_text(recording: Recording, names: Names, node: Node) -> str | Non
     """A tuned kernel in simpler ops, such as x @ W.T + b, if that fits in a few words."""
     if node.op.plain is None:
         return None
-    started = tick()
+    started = engine.tick()
     inputs, operands = _without_data(recording, names, node)
     try:
-        with probe.aside(tape=Tape(symbolic=True), grad_enabled=False):
+        with probe.aside(grad_enabled=False), engine.taping():
             root = node.op.plain(*node.op.grouped(inputs), **node.attrs).node
     except Exception:  # a learner's definition may need data
         return None

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from minidl.core.features.describe import source_of
-from minidl.core.features.dtypes import Array
 from minidl.diagnose.why.probe import Index
+from minidl.engine import Array, array_of
 from minidl.viz import heatmap
 from minidl.viz.grid import Grid
 from minidl.viz.panel import sizes
@@ -26,7 +26,7 @@ class Pick(NamedTuple):
 
 def telling_cell(scene: Scene) -> Pick | None:
     """The first NaN, or else the largest cell of the first slice: a 0 would teach little."""
-    values = scene.result.tensor._values()
+    values = array_of(scene.result.tensor)
     if not values.size:
         return None
     if (bad := heatmap.summary(values).first_bad) is not None:
@@ -44,7 +44,7 @@ def grid_of(scene: Scene, figure: Figure) -> Grid:
     count = sum(other.tensor.spec.numel > 1 for other in scene.figures)
     share = max(_HEAT_WIDTH / max(count, 1) - 25, 110)
     return Grid(
-        figure.tensor._values(),
+        array_of(figure.tensor),
         figure.role,
         bands=figure.bands,
         faded=figure.faded,

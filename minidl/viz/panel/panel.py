@@ -10,10 +10,11 @@ from html import escape
 
 import numpy as np
 
-from minidl.core.node import Leaf
 from minidl.diagnose.why import arithmetic
 from minidl.diagnose.why.cells import Why
+from minidl.engine import Leaf
 from minidl.graph.recording import Recording, Step
+from minidl.graph.text import number
 from minidl.viz.blocks import blocks_behind
 from minidl.viz.panel import markup, quiz, sizes
 from minidl.viz.panel.figures import Scene, Stage
@@ -106,7 +107,7 @@ class Panel:
             if is_result and scene.operands and scene.operands[0].role != "backward":
                 order.reverse()
                 text = arithmetic.sum_of_products(why.terms[:, ::-1])
-                text += f" = {arithmetic.number(why.value, 4)}"
+                text += f" = {number(why.value, 4)}"
             if "×" in text and not asides:
                 asides.append(f"Each term is {' × '.join(order)}.")
         if is_result and scene.step.phase == "forward" and not isinstance(scene.step.node, Leaf):

@@ -11,10 +11,9 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from minidl.core.node import Leaf
-from minidl.core.tensor import Tensor
 from minidl.diagnose.why.cells import Why
 from minidl.diagnose.why.probe import Index, one_cell
+from minidl.engine import Leaf, array_of, wrap
 from minidl.viz.overlays import MOST_BANDS, Band
 from minidl.viz.panel.figures import Figure, Scene
 from minidl.viz.spelling import Names, copies
@@ -24,10 +23,12 @@ def illustrate(scene: Scene, names: Names) -> None:
     node = scene.step.node
     if scene.formula is None or isinstance(node, Leaf) or scene.result.tensor.is_symbolic:
         return
-    if node.op.family.is_elementwise or node.op.name == "expand":
+    if node.op.family.is_elementwise or node.op.picture == "copies":
         (_summed_copies if scene.step.handoff else _copies)(scene, names)
-    if node.op.name in _PICTURES:
-        _PICTURES[node.op.name](scene, names)
+    if node.op.picture in _PICTURES:
+        _PICTURES[node.op.picture](scene, names)
+    if node.op.dead_at_zero:
+        _mask(scene, names)
     if node.op.reads_lod:
         _sequences(scene)
 
@@ -54,11 +55,11 @@ def _copies(scene: Scene, names: Names) -> None:
         is_copy = np.ones(shape, bool)
         is_copy[(*[slice(1)] * (len(shape) - len(small)), *map(slice, small))] = False
         scene.note = "Pale cells are copies made by broadcasting. They take no memory."
-        if scene.step.node.op.name == "expand":
+        if scene.step.node.op.picture == "copies":
             scene.result.faded = is_copy
             continue
         figure.caption += f", copied to {_repeats(small, shape)}"
-        figure.tensor = Tensor._of(np.broadcast_to(figure.tensor._values(), shape))
+        figure.tensor = wrap(np.broadcast_to(array_of(figure.tensor), shape))
         figure.faded, figure.bands = is_copy, []
         figure.explain = partial(_explain_original, figure.explain, small)
 
@@ -105,15 +106,15 @@ def _slice(scene: Scene, names: Names) -> None:
     scene.picks_itself = False
 
 
-def _relu(scene: Scene, names: Names) -> None:
+def _mask(scene: Scene, names: Names) -> None:
     node = scene.step.node
     if scene.step.handoff:
-        masks = [f.tensor._values() for f in scene.operands if f.tensor.dtype.kind == "b"]
+        masks = [array_of(f.tensor) for f in scene.operands if f.tensor.dtype.kind == "b"]
         if not masks:
             return
         passes = masks[0]
     else:
-        passes = np.asarray(scene.result.tensor._values() != 0)
+        passes = np.asarray(array_of(scene.result.tensor) != 0)
     for figure in [*scene.operands, scene.result]:
         figure.faded = np.asarray(~passes)
         figure.marks = passes if passes.size <= 30 else None  # any more, and outlines are a maze
@@ -126,7 +127,7 @@ def _relu(scene: Scene, names: Names) -> None:
 
 def _product(scene: Scene, names: Names) -> None:
     last = scene.formula.raw if scene.formula else None
-    if last and not isinstance(last, Leaf) and last.op.name == "mmul":
+    if last and not isinstance(last, Leaf) and last.op.picture == "product":
         scene.note = "Each result is the outlined row times the outlined column."
 
 
@@ -139,7 +140,7 @@ def _linear(scene: Scene, names: Names) -> None:
 def _window(scene: Scene, names: Names) -> None:
     if scene.step.handoff is None:
         rows, columns = scene.result.tensor.shape[-2:]
-        if scene.step.node.op.name == "conv2d":  # in the middle, no padding hides part of it
+        if scene.step.node.op.channels_first:  # in the middle, no padding hides part of it
             scene.first_pick = (0, 0, rows // 2, columns // 2)
         scene.note = "The outlined window makes the outlined result, and slides along for the next."
 
@@ -165,14 +166,12 @@ def _sequences(scene: Scene) -> None:
         scene.note = "Dashed lines divide the rows into sequences. Each sequence makes one row."
 
 
-_PICTURES: dict[str, Callable[[Scene, Names], None]] = {
-    "concat": _concat,
-    "slice": _slice,
-    "relu": _relu,
-    "mmul": _product,
-    "linear": _linear,
-    "conv2d": _window,
-    "max_pool2d": _window,
-    "avg_pool2d": _window,
-    "attention_weights": _attention,
+# By the `picture=` that an op declares.
+_PICTURES: dict[str | None, Callable[[Scene, Names], None]] = {
+    "pieces": _concat,
+    "part": _slice,
+    "product": _product,
+    "rows": _linear,
+    "window": _window,
+    "attention": _attention,
 }

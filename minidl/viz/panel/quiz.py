@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from minidl.diagnose.why.arithmetic import number
 from minidl.diagnose.why.cells import Why
+from minidl.graph.text import number
 from minidl.viz.panel import markup, sizes
 from minidl.viz.panel.figures import Scene
 

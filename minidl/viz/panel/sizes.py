@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
-from minidl.core.spec import Shape, Spec
-from minidl.core.tensor import Tensor
-from minidl.diagnose.why.arithmetic import INFIX
+from minidl.engine import Shape, Spec, Tensor, registry
 from minidl.viz.boxes import Box, draw_boxes
 from minidl.viz.links import Place, matching_sizes
 from minidl.viz.panel.figures import Figure, Scene
 
-_SIGNS = {sign for sign, _ in INFIX.values()}
+_SIGNS = {op.symbol for op in registry.values()}
 
 
 def _spec(figure: Figure) -> Spec:

@@ -2,8 +2,8 @@
 
 from html import escape
 
-from minidl.core.node import Node
 from minidl.diagnose.why.probe import Index
+from minidl.engine import Node
 from minidl.graph.recording import Recording, Step
 from minidl.viz.panel import markup
 from minidl.viz.panel.figures import Scene, Stage

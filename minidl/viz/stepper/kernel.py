@@ -3,9 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from minidl.core.node import Node
-from minidl.core.state import using
-from minidl.core.tensor import Tensor
+from minidl import engine
+from minidl.engine import Node, Tensor, array_of, using, wrap
 from minidl.graph.input import Input
 from minidl.graph.recording import Recording, Step, record
 
@@ -54,4 +53,4 @@ def _leaf(outer: Recording, node: Node, requires_grad: bool) -> Tensor:
     x, name = outer.values[node], outer.names[node].text
     if x.is_symbolic:
         return Input.like(x.spec, name, requires_grad)
-    return Tensor._of(x._values(), x.spec, x._lod).requires_grad_(requires_grad).named(name)
+    return wrap(array_of(x), x.spec, engine.lod_of(x)).requires_grad_(requires_grad).named(name)

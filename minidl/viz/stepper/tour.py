@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor
 from minidl.graph.recording import Recording, Step
 from minidl.viz.drawing.diagram import Diagram, opened_to_fit
 from minidl.viz.drawing.labels import group_label, printable

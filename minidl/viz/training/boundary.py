@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import ImageColor
 
-from minidl.core.features.dtypes import Array
+from minidl.engine import Array
 from minidl.viz import theme
 from minidl.viz.heatmap import png_uri
 from minidl.viz.picture import Drawing, beside, box, caption, label, stacked

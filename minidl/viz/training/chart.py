@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from minidl.core.features.dtypes import Array
+from minidl.engine import Array
+from minidl.graph.text import number
 from minidl.viz.picture import Drawing, caption, colour, label, line, stacked
-from minidl.viz.training.curve import FEW, Curve, number
+from minidl.viz.training.curve import FEW, Curve
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 22, 12, 36
 _ROLES = ["forward", "backward", "parameter", "input", "text"]
@@ -109,7 +110,7 @@ def _points(xs: Array, ys: Array) -> list[str]:
 
 
 def _key(name: str, curve: Curve, index: int) -> Drawing:
-    lines = [caption(f"{name}: {number(curve.values[-1])}", "text", bold=True)]
+    lines = [caption(f"{name}: {number(curve.values[-1], 4)}", "text", bold=True)]
     lines += [caption(f"× {curve.trouble()}", "error")] if curve.trouble() else []
     words = stacked(lines, centred=False)
     body = _stroke(f"M{_LEFT},9h22", index) + words.at(_LEFT + 28, 0)

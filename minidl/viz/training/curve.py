@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from minidl.core.features.dtypes import Array
+from minidl.engine import Array
+from minidl.graph.text import number
 
 MOST_BLOCKS = 240
 FEW = 30  # so few values are drawn with a dot each
@@ -50,10 +51,6 @@ class Curve:
         if self.first_bad is None:
             return ""
         return f"first {number(self.values[self.first_bad])} at step {self.steps[self.first_bad]:,}"
-
-
-def number(value: float) -> str:
-    return "NaN" if math.isnan(value) else f"{value:.4g}"
 
 
 def _singles(steps: list[int], values: list[float]) -> Array:

@@ -11,9 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from minidl.core.errors import ArgumentError, did_you_mean
-from minidl.core.features.dtypes import Array
-from minidl.core.node import Leaf, Node, Scope
 from minidl.diagnose.explain import health
+from minidl.engine import Array, Leaf, Node, Scope, array_of
 from minidl.graph.recording import Recording
 from minidl.nn.recurrent import GRU, LSTM, RNN
 from minidl.viz import theme
@@ -23,8 +22,6 @@ from minidl.viz.training.measuring import recording_with_data, root_mean_square
 
 MOST_ROWS, BINS = 40, 48
 WIDEST_RATIO = 100  # between the rows' sizes. Past it, a plain axis shows only the largest rows.
-_SATURATING = ("tanh", "sigmoid")
-_ACTIVATIONS = (*_SATURATING, "relu", "leaky_relu", "elu", "silu", "gelu", "softplus")
 _ROW_INCHES = 0.17  # the height of a line of text
 
 
@@ -52,7 +49,7 @@ def histograms(
     places = np.linspace(0, len(found) - 1, min(len(found), room, MOST_ROWS))
     nodes = [found[round(place)] for place in places]
     labels = [_label(recording, node) for node in nodes]
-    activations = [_activation_row(recording.values[node]._values(), node) for node in nodes]
+    activations = [_activation_row(array_of(recording.values[node]), node) for node in nodes]
     gradients = [_gradient_row(recording, node) for node in nodes]
 
     height = 1.1 + len(nodes) * (0.55 if len(nodes) <= 8 else 0.26)
@@ -74,10 +71,10 @@ def histograms(
 def _layer_results(recording: Recording) -> list[Node]:
     """The results of the activation functions; failing that of the layers; failing that of all."""
     ops = [n for n in recording.nodes if not isinstance(n, Leaf) and n.dtype.kind in "fc"]
-    ops = [node for node in ops if recording.values[node]._values().size > 1]
+    ops = [node for node in ops if array_of(recording.values[node]).size > 1]
     last = {node.layer: node for node in ops if node.layer and node.layer.module is not None}
     layers = [node for call, node in last.items() if not call.module._modules]
-    bends = [node for node in ops if node.op.name in _ACTIVATIONS]
+    bends = [node for node in ops if node.op.activation]
     # An LSTM has gates at every time step. One row for its result says more than hundreds.
     ends = {call: node for node in ops if (call := _recurrent_call(node))}
     rows = [ends[call] if (call := _recurrent_call(node)) else node for node in bends]
@@ -123,19 +120,19 @@ def _not_finite(values: Array) -> str:
 
 def _activation_row(array: Array, node: Node) -> Row:
     values = real(array).astype(np.float64)
-    finite, kind = values[np.isfinite(values)], "" if isinstance(node, Leaf) else node.op.name
+    finite, op = values[np.isfinite(values)], None if isinstance(node, Leaf) else node.op
     if not values.size:
         return Row(finite, "empty")
     if finite.size < values.size:
         return Row(finite, _not_finite(values), True)
     spread = f"std {root_mean_square([finite - finite.mean()]):.2g}"
-    if kind in _SATURATING:
-        share = health.saturated_share(values, kind)
+    if op and op.saturates:
+        share = health.saturated_share(values, op.saturates)
         return Row(
             finite, f"{spread}, {_percent(share)} saturated", share >= health.SATURATED_SHARE
         )
     share = health.dead_share(values)
-    if kind == "relu" or share:
+    if (op and op.dead_at_zero) or share:
         return Row(finite, f"{spread}, {_percent(share)} dead", share >= health.DEAD_SHARE)
     return Row(finite, spread)
 
@@ -143,7 +140,7 @@ def _activation_row(array: Array, node: Node) -> Row:
 def _gradient_row(recording: Recording, node: Node) -> Row:
     if node not in recording.grads:
         return Row(np.zeros(0), "no gradient")
-    sizes = np.abs(recording.grads[node]._values()).astype(np.float64)
+    sizes = np.abs(array_of(recording.grads[node])).astype(np.float64)
     finite = sizes[np.isfinite(sizes)]
     if finite.size < sizes.size:
         return Row(finite, _not_finite(sizes), True)

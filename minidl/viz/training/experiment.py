@@ -4,8 +4,7 @@ import copy
 import linecache
 import math
 import numbers
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -15,10 +14,8 @@ import numpy as np
 
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.features.convert import refuse_pytorch
-from minidl.core.features.dtypes import Array
 from minidl.core.features.random import default_generator
-from minidl.core.state import using
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Tensor, array_of, using, wrap
 from minidl.graph.recording import Recording
 from minidl.nn import functional
 from minidl.nn.activation import GELU, ReLU, Sigmoid, Tanh
@@ -102,25 +99,22 @@ class Experiment:
             self.optimizer = self._new_optimizer()
         self.optimizer.param_groups[0]["lr"] = settings.lr
 
-    @contextmanager
-    def _own_randomness(self) -> Iterator[None]:
+    def _own_randomness(self) -> using:
         """Layers draw from the global stream. Lend it a seed for this step, then put it back."""
-        saved = default_generator.get_state()
+        block = using()
+        block.afterwards.append(partial(default_generator.set_state, default_generator.get_state()))
         default_generator.manual_seed(int(self.settings.seed) << 32 | self.steps)
-        try:
-            yield
-        finally:
-            default_generator.set_state(saved)
+        return block
 
     def _tensor(self, points: Array) -> Tensor:
-        return Tensor._of(points.astype(self._dtype))
+        return wrap(points.astype(self._dtype))
 
     def _batch(self) -> tuple[Tensor, Tensor]:
         """It depends only on the step's number, so the stepper shows the very step to come."""
         x, y = self.data.train
         rng = np.random.default_rng([self.settings.seed, self.steps])
         rows = rng.choice(len(x), min(BATCH, len(x)), replace=False)
-        return self._tensor(x[rows]), Tensor._of(y[rows])
+        return self._tensor(x[rows]), wrap(y[rows])
 
     def step(self) -> None:
         with self._own_randomness(), using(grad_enabled=True):
@@ -146,7 +140,7 @@ class Experiment:
                 module.training = mode
         if not isinstance(result, Tensor):
             raise ArgumentError(f"The model must return a tensor, not a {type(result).__name__}.")
-        return result._values().astype(np.float64)
+        return array_of(result).astype(np.float64)
 
     def log_chances(self, points: Array) -> Array:
         """The log of each class's probability at each point."""

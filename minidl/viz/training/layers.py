@@ -10,13 +10,11 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from minidl import engine
 from minidl.core.errors import ArgumentError, GradientError
 from minidl.core.features.convert import refuse_pytorch
-from minidl.core.features.dtypes import Array
-from minidl.core.node import Leaf
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Leaf, Tensor, array_of
 from minidl.graph.naming import Unique, paths_of, variable_names
-from minidl.graph.recording import leaving_no_trace
 from minidl.nn.module import Module
 from minidl.viz import theme
 from minidl.viz.training.figures import as_typed, legend, mark_edge, series_style, themed
@@ -39,7 +37,7 @@ def gradient_flow(
         grads = _recorded_gradients(target, inputs)
     else:
         named = _named(target).items()
-        grads = {name: None if p.grad is None else p.grad._values() for name, p in named}
+        grads = {name: None if p.grad is None else array_of(p.grad) for name, p in named}
     sizes: Sizes = {
         layer: root_mean_square(grads[name] for name in names) if names else None
         for layer, names in _by_layer(grads).items()
@@ -63,7 +61,7 @@ def update_ratios(
     sizes: Sizes = {}
     for layer, names in _by_layer(updates).items():
         moved = root_mean_square(updates[name] for name in names)
-        size = root_mean_square(weights[name]._values() for name in names)
+        size = root_mean_square(array_of(weights[name]) for name in names)
         # Weights that are all 0 and then move have changed by an infinite factor.
         sizes[layer] = (moved / size if size else moved and moved * math.inf) if names else None
     with themed(ax, _figure_size(sizes)) as ax:
@@ -119,7 +117,7 @@ def _recorded_gradients(target: Any, inputs: tuple[Any, ...]) -> dict[str, Array
     leaves = [x for node in recording.nodes for x in node.parents if isinstance(x, Leaf)]
     grads = recording.grads
     return {
-        recording.names[x].text: grads[x]._values() if x in grads else None
+        recording.names[x].text: array_of(grads[x]) if x in grads else None
         for x in leaves
         if x in recording.parameters or recording.values[x].requires_grad
     }
@@ -129,19 +127,19 @@ def _coming_updates(weights: dict[str, Tensor], optimizer: Any) -> dict[str, Arr
     refuse_pytorch(optimizer)
     if not callable(getattr(optimizer, "step", None)):
         raise ArgumentError(f"Expected an optimizer, with a step method, not {optimizer!r:.60}.")
-    reached: dict[int, Any] = {}  # what the copy was made from, so the weights' twins can be found
+    reached: dict[int, Any] = {}  # what the copy was made from, so the weights' copies can be found
     rehearsal = copy.deepcopy(optimizer, reached)
-    twins = {name: reached[id(p)] for name, p in weights.items() if id(p) in reached}
-    if not twins:
+    copies = {name: reached[id(p)] for name, p in weights.items() if id(p) in reached}
+    if not copies:
         raise ArgumentError("This optimizer holds none of this model's parameters.")
-    for name, twin in twins.items():
-        twin.grad = None if (grad := weights[name].grad) is None else grad.detach().clone()
+    for name, copied in copies.items():
+        copied.grad = None if (grad := weights[name].grad) is None else grad.detach().clone()
     updates: dict[str, Array | None] = {}
-    with leaving_no_trace(), np.errstate(invalid="ignore", over="ignore"):
+    with engine.leaving_no_trace(), np.errstate(invalid="ignore", over="ignore"):
         rehearsal.step()
         for name, p in weights.items():
-            after = twins.get(name, p)._values()  # one that the optimizer lacks stays where it is
-            updates[name] = None if p.grad is None else after - p._values()
+            after = array_of(copies.get(name, p))  # one that the optimizer lacks stays where it is
+            updates[name] = None if p.grad is None else after - array_of(p)
     return updates
 
 
@@ -209,13 +207,7 @@ def _add_run(ax: Axes, sizes: Sizes, label: str | None, infinite: str = "infinit
     absent = "no gradient: call\nbackward() first" if missing.all() else "no gradient"
     for where, words, height, marker, colour in [
         (values == 0, "exactly 0", lift, "v", style["color"]),
-        (
-            missing,
-            absent,
-            lift,
-            "o",
-            style["color"],
-        ),
+        (missing, absent, lift, "o", style["color"]),
         (np.isnan(values) & ~missing, "NaN", 1 - lift, "X", error),
         (np.isinf(values), infinite, 1 - lift, "^", error),
     ]:

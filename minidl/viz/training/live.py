@@ -14,10 +14,11 @@ import numpy as np
 
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError, did_you_mean
 from minidl.core.features.convert import refuse_pytorch
-from minidl.core.tensor import Tensor
+from minidl.engine import Tensor, array_of
+from minidl.graph.text import number
 from minidl.viz.picture import Drawing, as_image, beside, caption, on_card, stacked
 from minidl.viz.training.chart import Axis, chart
-from minidl.viz.training.curve import Curve, number
+from minidl.viz.training.curve import Curve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -117,7 +118,7 @@ class Monitor:
         parts = [f"step {self._step:,}"]
         for name, curve in self._curves.items():
             trouble = f" ({curve.trouble()})" if curve.trouble() else ""
-            parts.append(f"{name} {number(curve.values[-1])}{trouble}")
+            parts.append(f"{name} {number(curve.values[-1], 4)}{trouble}")
         return " | ".join(parts) if self._curves else "Nothing has been logged yet."
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
@@ -146,7 +147,7 @@ def _bottoms_in_line(charts: list[Drawing]) -> Drawing:
 
 def _as_float(name: str, value: Any) -> float:
     if isinstance(value, Tensor):
-        array = value._values()  # not .item(), which takes time to note where the graph was cut
+        array = array_of(value)  # not .item(), which takes time to note where the graph was cut
     else:
         refuse_pytorch(value)
         array = np.asarray(value)

@@ -7,8 +7,7 @@ import numpy as np
 
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
 from minidl.core.features.convert import refuse_pytorch
-from minidl.core.features.dtypes import Array
-from minidl.core.tensor import Tensor
+from minidl.engine import Array, Tensor, array_of
 
 COUNT, MOST_CLASSES = 300, 10
 Rng = np.random.Generator
@@ -91,7 +90,7 @@ def _checked(data: Any) -> tuple[Array, Array]:
         raise ArgumentError(f"data is a pair (points, labels), or one of {list(DATA_SETS)}.")
     for part in data:
         refuse_pytorch(part)
-    x, labels = (part._values() if isinstance(part, Tensor) else np.asarray(part) for part in data)
+    x, labels = (array_of(part) if isinstance(part, Tensor) else np.asarray(part) for part in data)
     if x.ndim != 2 or x.shape[1] != 2:
         raise ShapeError(f"Points in the plane have shape (n, 2), but these have {x.shape}.")
     if x.dtype.kind not in "buif":

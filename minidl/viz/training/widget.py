@@ -16,12 +16,12 @@ import ipywidgets
 import traitlets
 
 from minidl.core.errors import ArgumentError, did_you_mean
+from minidl.graph.text import number
 from minidl.nn.module import Module
 from minidl.viz import theme
 from minidl.viz.picture import as_image, on_card
 from minidl.viz.stepper import Stepper
 from minidl.viz.training.boundary import picture
-from minidl.viz.training.curve import number
 from minidl.viz.training.experiment import (
     ACTIVATIONS,
     MEASURE_EVERY,
@@ -197,7 +197,7 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
         }
 
     def __repr__(self) -> str:
-        losses = [f"{name} {number(c.values[-1])}" for name, c in self._run.losses.items()]
+        losses = [f"{name} {number(c.values[-1], 4)}" for name, c in self._run.losses.items()]
         return f"A playground at step {self._run.steps:,}: {', '.join(losses)}"
 
     def _repr_mimebundle_(self, **options: Any) -> Any:

@@ -17,8 +17,8 @@ except md.NoValueError:
     pass
 else:
     raise AssertionError("an `if` on data was traced")
-assert source(Node.__init__).text.endswith("self.order = tick()")
-assert "seen" in source(ancestors).text and "sorted" in source(ancestors).text.splitlines()[-1]
+assert source("node").text.endswith("self.order = tick()")
+assert "seen" in source("ancestors").text and "sorted" in source("ancestors").text.splitlines()[-1]
 """
 WRONG = {
     "error-graph": """

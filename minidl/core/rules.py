@@ -3,43 +3,49 @@
 Rules see no data, so the same rule checks eager code and works out a Graph's shapes in advance.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any
+from __future__ import annotations
 
-from minidl.core.errors import BoundsError, ShapeError
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar, copy_context
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from minidl.core.errors import ArgumentError, BoundsError, ShapeError
 from minidl.core.features.attributes import Check, at_least, between
-from minidl.core.features.dtypes import bool_
+from minidl.core.features.dtypes import as_dtype, bool_
 from minidl.core.features.sizes import Size, Unknown
 from minidl.core.spec import Shape, Spec
 
-__all__ = [
-    "Check",
-    "at_least",
-    "axes",
-    "axis",
-    "between",
-    "broadcast",
-    "broadcast_shapes",
-    "comparison",
-    "reduction",
-    "same_as_input",
-    "same_size",
-]
+if TYPE_CHECKING:
+    from minidl.core.op import Op
 
+__all__ = [
+    "Check", "at_least", "axes", "axis", "between", "broadcast", "broadcast_shapes", "comparison",
+    "reduction", "same_as_input", "same_size",
+]  # fmt: skip
+
+T = TypeVar("T")
 _assumed: ContextVar[list[tuple[Size, Size]] | None] = ContextVar("assumed", default=None)
 
 
-@contextmanager
-def assumptions() -> Iterator[list[tuple[Size, Size]]]:
-    """Collect the pairs of sizes that a rule took to be equal without being able to tell."""
+def with_assumptions(rule: Callable[[], T]) -> tuple[T, tuple[tuple[Size, Size], ...]]:
+    """`rule()`, and the pairs of sizes that it took to be equal without being able to tell."""
     pairs: list[tuple[Size, Size]] = []
-    token = _assumed.set(pairs)
-    try:
-        yield pairs
-    finally:
-        _assumed.reset(token)
+    context = copy_context()
+    context.run(_assumed.set, pairs)
+    return context.run(rule), tuple(pairs)
+
+
+def infer_spec(
+    op: Op, specs: Sequence[Spec | None], attrs: dict[str, Any]
+) -> tuple[Spec | None, tuple[tuple[Size, Size], ...]]:
+    """What the op's shape rule says, if it has one, and what it assumed."""
+    if op.infer is None:
+        return None, ()
+    spec, assumed = with_assumptions(partial(op.infer, *op.grouped(specs), **attrs))
+    if not isinstance(spec, Spec):
+        raise ArgumentError(f"Its shape rule must return an md.Spec, not {spec!r}.")
+    return Spec(tuple(spec.shape), as_dtype(spec.dtype), spec.lod_level), assumed
 
 
 def same_size(a: Size, b: Size, problem: str, clash: Sequence[tuple[int, int]] = ()) -> Any:
