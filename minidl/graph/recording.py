@@ -7,79 +7,25 @@ learner's gradients, buffers and random state as they were.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from minidl import engine
 from minidl.core.errors import ArgumentError
 from minidl.core.features.convert import refuse_pytorch, to_array
-from minidl.engine import Handoff, Leaf, Node, Tensor, ancestors, array_of, dt, using, walk, wrap
+from minidl.engine import Handoff, Leaf, Node, Tensor, ancestors, dt, using, walk, wrap
 from minidl.graph.graph import Graph
 from minidl.graph.input import Input
 from minidl.graph.interpreter import Interpreter
 from minidl.graph.naming import Name, layer_paths, name_nodes, variable_names
+from minidl.graph.run import Run, Step
 from minidl.graph.trace import argument_names, tensors_in, trace
 from minidl.nn.parameter import Parameter
 
 
-class Step(NamedTuple):
-    """Forward, `node` is computed. Backward, it is seeded, or it makes a `handoff`."""
-
-    phase: Literal["forward", "backward"]
-    node: Node
-    handoff: Handoff | None = None
-
-
-@dataclass
-class Recording:
-    nodes: list[Node]  # leaves and ops, in running order
-    outputs: list[Node]
-    names: dict[Node, Name]
-    paths: dict[Any, str]  # of the layers, by Module
-    values: dict[Node, Tensor]  # symbolic where there is no data
-    parameters: set[Node]
-    originals: dict[Node, Tensor]  # the learner's own tensor behind each leaf that still has one
-    notes: list[str]  # what a view must say in a banner
-    grads: dict[Node, Tensor] = field(default_factory=dict)
-    steps: list[Step] = field(default_factory=list)
-
-    @property
-    def is_symbolic(self) -> bool:
-        return any(self.values[node].is_symbolic for node in self.outputs)
-
-    def replay(
-        self, changed: Mapping[Node, Tensor] | None = None, *, double: bool = False
-    ) -> dict[Node, Tensor]:
-        """All values again, with some nodes given other values, and in float64 if `double`."""
-        wide = {dt.float32: dt.float64, dt.complex64: dt.complex128} if double else {}
-
-        def widened(x: Tensor) -> Tensor:
-            return (
-                wrap(array_of(x).astype(wide[x.dtype]), lod=engine.lod_of(x))
-                if x.dtype in wide
-                else x
-            )
-
-        def step(node: Node) -> None:
-            dtypes = {k: wide.get(v, v) for k, v in node.attrs.items() if isinstance(v, np.dtype)}
-            run.values[node] = widened(node.op.apply(run.inputs_of(node), node.attrs | dtypes))
-
-        # Without inputs, a node is its own value: in float64, a seed draws other numbers.
-        given = {node: self.values[node] for node in self.nodes if not node.inputs} | {
-            **(changed or {})
-        }
-        run = Interpreter({node: widened(x) for node, x in given.items()})
-        with using(grad_enabled=False, tape=None, observers=()):
-            run.run(self.nodes, step)
-        return run.values
-
-
-def record(
-    target: Any, *inputs: Any, backward: bool = True, most_ops: int | None = None
-) -> Recording:
+def record(target: Any, *inputs: Any, backward: bool = True, most_ops: int | None = None) -> Run:
     """Record a tensor's history, a Graph's shapes, or a function or Module called on `inputs`.
 
     If the first output is one real number that wants a gradient, its backward pass is included.
@@ -136,7 +82,7 @@ def _argument(x: Any, for_graph: bool) -> Any:
     return x
 
 
-def _replay(nodes: list[Node], outputs: list[Node], labels: dict[Node, str]) -> Recording:
+def _replay(nodes: list[Node], outputs: list[Node], labels: dict[Node, str]) -> Run:
     paths = layer_paths(nodes)
     names = name_nodes(nodes, paths, labels)
     leaves = {node: node.tensor for node in nodes if isinstance(node, Leaf)}
@@ -152,7 +98,7 @@ def _replay(nodes: list[Node], outputs: list[Node], labels: dict[Node, str]) -> 
         run = Interpreter({leaf: _stand_in(leaf, leaf in wanted) for leaf in leaves})
         run.run(nodes, symbolic=not has_data)
     copies = {node: run.values[node].node for node in nodes}
-    return Recording(
+    return Run(
         nodes=list(copies.values()),
         outputs=[copies[node] for node in outputs],
         names={copies[node]: name for node, name in names.items()},
@@ -206,7 +152,7 @@ def _is_statistic(leaf: Leaf, reader: Node) -> bool:
     return reader.attrs.get("training") is True and reader.inputs[0] is not leaf and not is_learned
 
 
-def _add_backward(recording: Recording) -> None:
+def _add_backward(recording: Run) -> None:
     root = recording.outputs[0]
     loss = recording.values[root]
     if loss.is_symbolic or not loss.requires_grad or loss.spec.numel != 1 or loss.dtype.kind != "f":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from minidl.engine import Leaf, Node, Shape
-from minidl.graph.recording import Recording
+from minidl.graph.run import Run
 from minidl.graph.text import call_text, infix, key_text, number
 from minidl.ops.casts import clone
 from minidl.ops.index import index, take_slice
@@ -79,7 +79,7 @@ def copies(small: Shape, large: Shape) -> tuple[Any, str]:
 class Names:
     """What to call the nodes of a recording in a formula. `unique` has their plain names."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Run) -> None:
         self.unique = recording.names
         root = self.unique[recording.outputs[0]]
         is_taken = any(name.text == "loss" for name in self.unique.values())

@@ -6,7 +6,7 @@ import numpy as np
 
 from minidl.diagnose.finding import Finding
 from minidl.engine import Array, Family, Leaf, Node, array_of
-from minidl.graph.recording import Recording
+from minidl.graph.run import Run
 from minidl.ops.shape import permutation
 
 # A healthy ReLU layer can start with half of its units off for a whole batch.
@@ -29,7 +29,7 @@ def saturated_share(activations: Array, ends: tuple[float, float]) -> float:
     return float(np.mean(np.abs(centred) > 0.99))
 
 
-def _hidden(recording: Recording) -> list[Node]:
+def _hidden(recording: Run) -> list[Node]:
     """The nodes that lie before some layer with weights. A confident output is no mistake."""
     before: set[Node] = set()
     for node in reversed(recording.nodes):
@@ -44,7 +44,7 @@ def _behind_views(node: Node) -> Node:
     return node
 
 
-def _weights_of(recording: Recording, node: Node) -> list[Node]:
+def _weights_of(recording: Run, node: Node) -> list[Node]:
     """The learned matrices that a node reads, if it is a layer. A penalty such as W * W is none."""
     if isinstance(node, Leaf) or node.op.view:
         return []
@@ -56,7 +56,7 @@ def _weights_of(recording: Recording, node: Node) -> list[Node]:
     return [x for x in learned if recording.values[x].requires_grad]
 
 
-def _with_channels(recording: Recording) -> set[Node]:
+def _with_channels(recording: Run) -> set[Node]:
     """The results of convolutions, and what is made from them with their axes left in place."""
     found: set[Node] = set()
     for node in recording.nodes:
@@ -69,7 +69,7 @@ def _with_channels(recording: Recording) -> set[Node]:
     return found
 
 
-def stuck_layers(recording: Recording) -> Iterator[Finding]:
+def stuck_layers(recording: Run) -> Iterator[Finding]:
     dead, saturated, with_channels = [], [], _with_channels(recording)
     for node in _hidden(recording):
         values = array_of(recording.values[node])
@@ -99,7 +99,7 @@ def stuck_layers(recording: Recording) -> Iterator[Finding]:
 
 
 def _first_of(
-    recording: Recording, found: list[tuple[Node, float]], kind: str, what: str, advice: str
+    recording: Run, found: list[tuple[Node, float]], kind: str, what: str, advice: str
 ) -> Iterator[Finding]:
     if found:
         node, share = found[0]
@@ -108,7 +108,7 @@ def _first_of(
         yield Finding(kind, text, advice, location=node.location)
 
 
-def flat_steps(recording: Recording) -> Iterator[Finding]:
+def flat_steps(recording: Run) -> Iterator[Finding]:
     """A leaf whose gradient is exactly 0, because its way to the loss leads through a staircase."""
     behind: dict[Node, Node] = {}  # for each node with no gradient, the staircase that took it
     for node in reversed(recording.nodes):
@@ -128,7 +128,7 @@ def flat_steps(recording: Recording) -> Iterator[Finding]:
                 behind[x] = stairs
 
 
-def _ends(recording: Recording, layers: Collection[Node]) -> tuple[list[Node], list[Node]]:
+def _ends(recording: Run, layers: Collection[Node]) -> tuple[list[Node], list[Node]]:
     """The layers with no layer before them, and those with none after them."""
     after_one: set[Node] = set()
     for node in recording.nodes:
@@ -138,7 +138,7 @@ def _ends(recording: Recording, layers: Collection[Node]) -> tuple[list[Node], l
     return [x for x in layers if x not in after_one], [x for x in layers if x not in hidden]
 
 
-def gradient_trend(recording: Recording) -> Iterator[Finding]:
+def gradient_trend(recording: Run) -> Iterator[Finding]:
     """Compare the gradient that arrives at the first layer with the one at the last."""
     weights = {node: _weights_of(recording, node) for node in recording.nodes}
     arriving = {

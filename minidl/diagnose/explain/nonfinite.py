@@ -7,7 +7,7 @@ import numpy as np
 
 from minidl.diagnose.finding import Finding
 from minidl.engine import Array, Handoff, Leaf, Node, Op, Tensor, array_of
-from minidl.graph.recording import Recording
+from minidl.graph.run import Run
 
 _OWN_OP = "Its formula has no finite answer there. Keep its input in range, as with x.clamp(...)."
 _OVERFLOW = "The numbers outgrew their dtype. Lower the learning rate, or scale the inputs down."
@@ -39,7 +39,7 @@ def safe_form(op: Op) -> str:
     return op.advice or (_OVERFLOW) if op.builtin else _OWN_OP
 
 
-def non_finite(recording: Recording) -> Iterator[Finding]:
+def non_finite(recording: Run) -> Iterator[Finding]:
     """The source of a NaN or inf in the loss, or else of one in a leaf's gradient."""
     if node := _source_in_forward(recording):
         yield _forward_finding(recording, node)
@@ -51,7 +51,7 @@ def _is_bad(x: Tensor) -> bool:
     return not np.isfinite(array_of(x)).all()
 
 
-def _source_in_forward(recording: Recording) -> Node | None:
+def _source_in_forward(recording: Run) -> Node | None:
     # Only what reaches the loss counts: a mask's -inf that softmax turns into 0 is no mistake.
     values, reaching = recording.values, set(recording.outputs)
     tainted = []
@@ -78,7 +78,7 @@ def _source_in_forward(recording: Recording) -> Node | None:
     return suspects[0] if suspects else None
 
 
-def _forward_finding(recording: Recording, node: Node) -> Finding:
+def _forward_finding(recording: Run, node: Node) -> Finding:
     array, name = array_of(recording.values[node]), recording.names[node].text
     cell = first_bad_cell(array)
     if isinstance(node, Leaf):
@@ -98,7 +98,7 @@ def _forward_finding(recording: Recording, node: Node) -> Finding:
     return Finding("not finite", f"{text}.", safe_form(node.op), cell, node.location)
 
 
-def _source_in_backward(recording: Recording) -> Handoff | None:
+def _source_in_backward(recording: Run) -> Handoff | None:
     """The first bad handoff that goes on to spoil a leaf's gradient."""
     grads = recording.grads
     spoiled: set[Node] = {x for x in grads if isinstance(x, Leaf) and _is_bad(grads[x])}
@@ -120,7 +120,7 @@ def _guarded(op: Op) -> str:
     return _GUARDED.get(op.symbol or "", f"{x}.{op.name}()") if op.builtin else f"{op.name}({x})"
 
 
-def _backward_finding(recording: Recording, handoff: Handoff) -> Finding:
+def _backward_finding(recording: Run, handoff: Handoff) -> Finding:
     node, array = handoff.node, array_of(handoff.total)
     cell, source = first_bad_cell(array), recording.names[node.inputs[handoff.position]].text
     text = f"The loss is finite, but {node.op.name} hands {source} a gradient of "

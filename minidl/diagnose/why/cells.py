@@ -16,7 +16,7 @@ from minidl.diagnose.why.nudge import Check
 from minidl.diagnose.why.probe import ByOperand, Function, Index, holding
 from minidl.diagnose.why.worked import run_definition
 from minidl.engine import Array, Family, Node, Tensor, apply, array_of, rules
-from minidl.graph.recording import Recording
+from minidl.graph.run import Run
 from minidl.graph.text import call_text, number
 
 _MOST_NAMED = 6  # operands, or cells of one
@@ -54,7 +54,7 @@ class Why(Displayable):
     check: Check | None = None
     nudged: str = ""
     # For its picture: the run, the node, the cell, and whether the gradient was asked for.
-    asked: tuple[Recording, Node, Index, bool] | None = None
+    asked: tuple[Run, Node, Index, bool] | None = None
 
     @property
     def question(self) -> str:

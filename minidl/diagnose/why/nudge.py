@@ -13,7 +13,7 @@ from minidl.autograd.differences import STEP, Slopes, measure_slopes
 from minidl.core.errors import DTypeError
 from minidl.diagnose.why.probe import Index, aside, holding
 from minidl.engine import Array, Handoff, Node, Tensor, apply, array_of
-from minidl.graph.recording import Recording
+from minidl.graph.run import Run
 from minidl.graph.text import number
 
 Verdict = Literal["agrees", "kink", "too small", "not finite", "no float64", "cut", "differs"]
@@ -47,7 +47,7 @@ class Check(NamedTuple):
 class Nudger:
     """Checks gradients of one recording. The float64 run that they share is made once."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Run) -> None:
         self.recording = recording
 
     @functools.cached_property

@@ -17,7 +17,8 @@ from minidl.diagnose.why.gradient_cells import gradient_cell
 from minidl.diagnose.why.nudge import Nudger
 from minidl.diagnose.why.probe import Index
 from minidl.engine import Handoff, Leaf, Node, Tensor, ancestors, array_of
-from minidl.graph.recording import Recording, record
+from minidl.graph.recording import record
+from minidl.graph.run import Run
 from minidl.graph.text import number
 
 _MOST_PARTS = 8
@@ -36,7 +37,7 @@ def why(target: Any, *inputs: Any, of: Any = None, at: Any = (), grad: bool = Fa
     >>> md.why(loss, of=w, at=1, grad=True).check.verdict
     'agrees'
     """
-    recording = target if isinstance(target, Recording) else record(target, *inputs, backward=grad)
+    recording = target if isinstance(target, Run) else record(target, *inputs, backward=grad)
     node = _find(recording, target, of)
     name = recording.names[node].text
     if recording.values[node].is_symbolic:
@@ -54,7 +55,7 @@ def why(target: Any, *inputs: Any, of: Any = None, at: Any = (), grad: bool = Fa
 class Explainer:
     """Answers for the cells of one recording."""
 
-    def __init__(self, recording: Recording, namer: Callable[[Node], str] | None = None) -> None:
+    def __init__(self, recording: Run, namer: Callable[[Node], str] | None = None) -> None:
         self.recording, self.nudger = recording, Nudger(recording)
         self._namer = namer or (lambda node: recording.names[node].text)
         self._op_counts = Counter(x.op for x in recording.nodes if not isinstance(x, Leaf))
@@ -128,7 +129,7 @@ class Explainer:
         return answer
 
 
-def _find(recording: Recording, target: Any, of: Any) -> Node:
+def _find(recording: Run, target: Any, of: Any) -> Node:
     if of is None:
         return recording.outputs[0]
     if isinstance(of, str):

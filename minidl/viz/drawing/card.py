@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minidl.engine import Node
-from minidl.graph.recording import Recording
+from minidl.graph.run import Run
 from minidl.viz import theme
 from minidl.viz.drawing.diagram import Box
 from minidl.viz.drawing.labels import box_label, printable
@@ -56,7 +56,7 @@ class Card:
             if node in recording.grads:
                 self.slots["gradient"] = self._gradients(node, recording)
 
-    def _gradients(self, node: Node, recording: Recording) -> list[Version]:
+    def _gradients(self, node: Node, recording: Run) -> list[Version]:
         if self.timing is None:
             return [Version(thumbnail(recording.grads[node], "backward"), {})]
         sums = self.timing.receives[node]

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from minidl.core.errors import ArgumentError
-from minidl.graph.recording import Recording, record
+from minidl.graph.recording import record
+from minidl.graph.run import Run
 from minidl.viz.drawing.diagram import Diagram, opened_to_depth, opened_to_fit
 from minidl.viz.drawing.dot import to_dot
 from minidl.viz.drawing.labels import counted
@@ -43,8 +44,8 @@ def draw(
     return Drawing(recording, depth, None if tint is None else Tint(recording, tint, unit))
 
 
-def recorded(target: Any, inputs: tuple[Any, ...]) -> Recording:
-    if isinstance(target, Recording) and not inputs:
+def recorded(target: Any, inputs: tuple[Any, ...]) -> Run:
+    if isinstance(target, Run) and not inputs:
         return target
     return record(target, *inputs, most_ops=MOST_OPS)
 
@@ -52,7 +53,7 @@ def recorded(target: Any, inputs: tuple[Any, ...]) -> Recording:
 class Drawing:
     """A picture of a graph. `.svg` is the picture, and `.source` is the same graph in DOT."""
 
-    def __init__(self, recording: Recording, depth: int | None, tint: Tint | None) -> None:
+    def __init__(self, recording: Run, depth: int | None, tint: Tint | None) -> None:
         self._outline, self._tint = Outline(recording), tint
         self._widget: FoldingWidget | None = None
         top = self._outline.top

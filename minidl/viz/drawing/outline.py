@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from minidl.engine import Leaf, Node, Scope
-from minidl.graph.recording import Recording
+from minidl.graph.run import Run
 from minidl.viz.drawing.repeats import find_repeats
 from minidl.viz.spelling import Names
 
@@ -45,7 +45,7 @@ def ops_of(item: Item) -> list[Node]:
 
 
 class Outline:
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Run) -> None:
         self.recording, self.names = recording, Names(recording)
         ops = [node for node in recording.nodes if not isinstance(node, Leaf)]
         self._calls = {scope: self._named_calls(scope) for scope in {op.layer for op in ops}}

@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from minidl.engine import Node, Tensor
-from minidl.graph.recording import Recording, Step
+from minidl.graph.run import Run, Step
 
 
 class Timing:
-    def __init__(self, recording: Recording, steps: Sequence[Step]) -> None:
+    def __init__(self, recording: Run, steps: Sequence[Step]) -> None:
         self.computed: dict[Node, int] = {}
         self.first_read: dict[Node, int] = {}
         self.hands_on: dict[Node, list[int]] = defaultdict(list)

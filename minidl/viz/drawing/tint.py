@@ -7,14 +7,14 @@ from typing import Any
 
 from minidl.core.errors import ArgumentError, did_you_mean
 from minidl.engine import Node
-from minidl.graph.recording import Recording
+from minidl.graph.run import Run
 from minidl.viz.drawing.diagram import Box
 
 
 class Tint:
     """Amounts by the name of a node or the path of a layer. A folded box adds up what it holds."""
 
-    def __init__(self, recording: Recording, amounts: Mapping[Any, float], unit: str) -> None:
+    def __init__(self, recording: Run, amounts: Mapping[Any, float], unit: str) -> None:
         self.unit = unit
         nodes = {name.text: node for node, name in recording.names.items()}
         layers = {path: module for module, path in recording.paths.items()}

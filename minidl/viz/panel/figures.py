@@ -14,7 +14,7 @@ from minidl.diagnose.why.cells import Why, value_cell
 from minidl.diagnose.why.probe import Index
 from minidl.diagnose.why.question import Explainer
 from minidl.engine import Array, Handoff, Leaf, Node, Tensor, array_of
-from minidl.graph.recording import Recording, Step
+from minidl.graph.run import Run, Step
 from minidl.graph.text import infix, number
 from minidl.viz.grid import Style
 from minidl.viz.overlays import Band, sequence_bands
@@ -100,7 +100,7 @@ def first_sentence(doc: str | None) -> str:
 class Stage:
     """Sets the scene for each step of one recording."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Run) -> None:
         self.recording, self.names = recording, Names(recording)
         self.explainer = Explainer(recording, lambda node: self.names.of(node).within(ATOM))
 

@@ -12,7 +12,7 @@ from minidl import engine
 from minidl.diagnose.why import probe
 from minidl.engine import Handoff, Leaf, Node, Tensor, array_of, wrap
 from minidl.graph.interpreter import Interpreter, between
-from minidl.graph.recording import Recording
+from minidl.graph.run import Run
 from minidl.ops.linalg import mmul
 from minidl.viz.spelling import Names, Text, constant, spell
 
@@ -105,7 +105,7 @@ def _stand_in(x: Tensor, with_data: bool) -> Tensor:
 
 
 def _without_data(
-    recording: Recording, names: Names, node: Node
+    recording: Run, names: Names, node: Node
 ) -> tuple[list[Any], dict[Node, Operand]]:
     """The inputs of an op as tensors without data, and what each of those stands for."""
     inputs, operands = list(node.inputs), {}
@@ -117,7 +117,7 @@ def _without_data(
     return inputs, operands
 
 
-def forward_formula(recording: Recording, names: Names, node: Node) -> Formula:
+def forward_formula(recording: Run, names: Names, node: Node) -> Formula:
     started = engine.tick()
     inputs, operands = _without_data(recording, names, node)
     sources = tuple(x.node if isinstance(x, Tensor) else x for x in inputs)
@@ -125,7 +125,7 @@ def forward_formula(recording: Recording, names: Names, node: Node) -> Formula:
     return Formula(operands, root, root, started)
 
 
-def backward_formula(recording: Recording, names: Names, use: Handoff) -> Formula:
+def backward_formula(recording: Run, names: Names, use: Handoff) -> Formula:
     node = use.node
     sources = [*node.inputs, node]
     read = {
@@ -152,7 +152,7 @@ def backward_formula(recording: Recording, names: Names, use: Handoff) -> Formul
         return run(with_data=True)
 
 
-def definition_text(recording: Recording, names: Names, node: Node) -> str | None:
+def definition_text(recording: Run, names: Names, node: Node) -> str | None:
     """A tuned kernel in simpler ops, such as x @ W.T + b, if that fits in a few words."""
     if node.op.plain is None:
         return None

@@ -13,7 +13,7 @@ import numpy as np
 from minidl.diagnose.why import arithmetic
 from minidl.diagnose.why.cells import Why
 from minidl.engine import Leaf
-from minidl.graph.recording import Recording, Step
+from minidl.graph.run import Run, Step
 from minidl.graph.text import number
 from minidl.viz.blocks import blocks_behind
 from minidl.viz.panel import markup, quiz, sizes
@@ -33,7 +33,7 @@ _TOKEN = re.compile(rf"(\d+):([\d,]*)(?:@{_FRACTION},{_FRACTION})?")
 class Panel:
     """Renders the steps of one recording."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Run) -> None:
         self.recording, self._stage = recording, Stage(recording)
         self._latest: Scene | None = None
         cells = sum(node.spec.numel for node in recording.nodes if node.spec.is_known)

@@ -4,7 +4,7 @@ from html import escape
 
 from minidl.diagnose.why.probe import Index
 from minidl.engine import Node
-from minidl.graph.recording import Recording, Step
+from minidl.graph.run import Run, Step
 from minidl.viz.panel import markup
 from minidl.viz.panel.figures import Scene, Stage
 from minidl.viz.panel.pictures import illustrate
@@ -22,7 +22,7 @@ from minidl.viz.picture import (
 _MOST_USES = 3
 
 
-def why_html(words: str, recording: Recording, node: Node, index: Index, grad: bool) -> str:
+def why_html(words: str, recording: Run, node: Node, index: Index, grad: bool) -> str:
     """A value has one row of grids. A gradient has one for each use of its tensor."""
     stage, rows, steps = Stage(recording), [], [Step("forward", node)]
     if grad:

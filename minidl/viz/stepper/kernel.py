@@ -6,7 +6,8 @@ from typing import Any
 from minidl import engine
 from minidl.engine import Node, Tensor, array_of, using, wrap
 from minidl.graph.input import Input
-from minidl.graph.recording import Recording, Step, record
+from minidl.graph.recording import record
+from minidl.graph.run import Run, Step
 
 
 def can_step_into(step: Step) -> bool:
@@ -15,7 +16,7 @@ def can_step_into(step: Step) -> bool:
     return step.node.op.plain is not None
 
 
-def record_definition(outer: Recording, step: Step) -> tuple[Recording, Recording]:
+def record_definition(outer: Run, step: Step) -> tuple[Run, Run]:
     """The whole recording, and the part of it to show: the definition's steps in this phase.
 
     Backward, the definition is closed with `(result * incoming).sum()`. Near these inputs that
@@ -49,7 +50,7 @@ def record_definition(outer: Recording, step: Step) -> tuple[Recording, Recordin
     return whole, replace(whole, nodes=nodes, steps=steps, notes=[])
 
 
-def _leaf(outer: Recording, node: Node, requires_grad: bool) -> Tensor:
+def _leaf(outer: Run, node: Node, requires_grad: bool) -> Tensor:
     x, name = outer.values[node], outer.names[node].text
     if x.is_symbolic:
         return Input.like(x.spec, name, requires_grad)

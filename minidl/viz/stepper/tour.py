@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from minidl.engine import Tensor
-from minidl.graph.recording import Recording, Step
+from minidl.graph.run import Run, Step
 from minidl.viz.drawing.diagram import Diagram, opened_to_fit
 from minidl.viz.drawing.labels import group_label, printable
 from minidl.viz.drawing.outline import Group, Item, Outline
@@ -25,7 +25,7 @@ ROOM_FOR_ROWS, ROOM_FOR_RANKS = 3, 14
 class Tour:
     """`shown` is the part of the recording to step through, if not all of it."""
 
-    def __init__(self, recording: Recording, shown: Recording | None = None) -> None:
+    def __init__(self, recording: Run, shown: Run | None = None) -> None:
         self.recording = shown or recording
         self.steps = self.recording.steps
         self.forward_count = sum(step.phase == "forward" for step in self.steps)

@@ -9,7 +9,7 @@ import anywidget
 import traitlets
 
 from minidl.core.errors import ArgumentError, BoundsError, MinidlError
-from minidl.graph.recording import Recording
+from minidl.graph.run import Run
 from minidl.viz.drawing.drawing import Drawing, recorded
 from minidl.viz.stepper import shell
 from minidl.viz.stepper.page import opening_keys, to_page
@@ -34,7 +34,7 @@ class Stepper(anywidget.AnyWidget):
     _opening: Any = traitlets.Dict().tag(sync=True)  # so that it shows while the kernel is busy
     index: Any = traitlets.Any(0).tag(sync=True)
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Run) -> None:
         self._tour = Tour(recording)
         self.steps = list(recording.steps)
         super().__init__(_opening={key: answer(self._tour, key) for key in opening_keys("", 0)})

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from minidl.core.errors import ArgumentError, did_you_mean
 from minidl.diagnose.explain import health
 from minidl.engine import Array, Leaf, Node, Scope, array_of
-from minidl.graph.recording import Recording
+from minidl.graph.run import Run
 from minidl.nn.recurrent import GRU, LSTM, RNN
 from minidl.viz import theme
 from minidl.viz.heatmap import real
@@ -68,7 +68,7 @@ def histograms(
     return host
 
 
-def _layer_results(recording: Recording) -> list[Node]:
+def _layer_results(recording: Run) -> list[Node]:
     """The results of the activation functions; failing that of the layers; failing that of all."""
     ops = [n for n in recording.nodes if not isinstance(n, Leaf) and n.dtype.kind in "fc"]
     ops = [node for node in ops if array_of(recording.values[node]).size > 1]
@@ -89,14 +89,14 @@ def _recurrent_call(node: Node) -> Scope | None:
     return next((call for call in calls if isinstance(call.module, RNN | GRU | LSTM)), None)
 
 
-def _label(recording: Recording, node: Node) -> str:
+def _label(recording: Run, node: Node) -> str:
     name, call = recording.names[node], _recurrent_call(node)
     if call is None or name.is_own:
         return name.text
     return recording.paths.get(call.module) or type(call.module).__name__.lower()
 
 
-def _picked(recording: Recording, names: Iterable[str]) -> list[Node]:
+def _picked(recording: Run, names: Iterable[str]) -> list[Node]:
     known = {name.text: node for node, name in recording.names.items()}
     wanted = [names] if isinstance(names, str) else list(names)
     if not wanted:
@@ -137,7 +137,7 @@ def _activation_row(array: Array, node: Node) -> Row:
     return Row(finite, spread)
 
 
-def _gradient_row(recording: Recording, node: Node) -> Row:
+def _gradient_row(recording: Run, node: Node) -> Row:
     if node not in recording.grads:
         return Row(np.zeros(0), "no gradient")
     sizes = np.abs(array_of(recording.grads[node])).astype(np.float64)

@@ -16,7 +16,7 @@ from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.features.convert import refuse_pytorch
 from minidl.core.features.random import default_generator
 from minidl.engine import Array, Tensor, array_of, using, wrap
-from minidl.graph.recording import Recording
+from minidl.graph.run import Run
 from minidl.nn import functional
 from minidl.nn.activation import GELU, ReLU, Sigmoid, Tanh
 from minidl.nn.containers import Sequential
@@ -125,7 +125,7 @@ class Experiment:
         if self.steps % MEASURE_EVERY == 0:
             self.measure()
 
-    def coming_step(self) -> Recording:
+    def coming_step(self) -> Run:
         with self._own_randomness():
             return recorded(self._loss, self._batch())
 

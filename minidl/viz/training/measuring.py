@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import NoValueError
-from minidl.graph.recording import Recording, record
+from minidl.graph.recording import record
+from minidl.graph.run import Run
 
 
-def recording_with_data(target: Any, inputs: tuple[Any, ...]) -> Recording:
+def recording_with_data(target: Any, inputs: tuple[Any, ...]) -> Run:
     recording = record(target, *inputs)
     if recording.is_symbolic:
         reason = " ".join(recording.notes) or "Pass real inputs too."
