@@ -5,6 +5,7 @@ container   the bytes: safetensors, the format version, and what is wrong with a
 tensors     tensors as the plain arrays that safetensors takes
 values      dicts, lists and the like as JSON
 graphs      a Graph as JSON
+writing     a file is written completely or not at all
 """
 
 from minidl.serialization.container import FileError

@@ -1,12 +1,8 @@
 """`save` and `load`, spelled as PyTorch's are."""
 
-import errno
 import io
 import json
 import os
-import secrets
-import shutil
-from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from minidl.core.errors import ArgumentError, MinidlError, UnknownOpError
@@ -14,6 +10,7 @@ from minidl.serialization import container
 from minidl.serialization.container import FileError
 from minidl.serialization.tensors import widened
 from minidl.serialization.values import Reader, Writer
+from minidl.serialization.writing import refuse_folder, write_whole
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
@@ -31,28 +28,9 @@ def save(obj: Any, f: File) -> None:
     text = json.dumps(writer.content(obj), allow_nan=False, separators=(",", ":"))
     data = container.to_bytes(writer.tensors.arrays, text)
     if isinstance(f, str | os.PathLike):
-        _replace(Path(os.path.realpath(f)), data)  # through a link, not over it
+        write_whole(f, data)
     else:
         f.write(data)
-
-
-def _replace(path: Path, data: bytes) -> None:
-    """Write beside the file and then rename, which the system does completely or not at all."""
-    if not path.parent.is_dir():
-        raise FileNotFoundError(errno.ENOENT, "The folder does not exist", str(path.parent))
-    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
-        raise PermissionError(errno.EACCES, "This is not a file that can be written", str(path))
-    temporary = path.with_name(f".minidl-{secrets.token_hex(8)}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            if path.exists():
-                shutil.copymode(path, temporary)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
-        os.replace(temporary, path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def load(f: File, map_location: Any = None, *, weights_only: bool | None = None) -> Any:
@@ -96,8 +74,7 @@ def _load(file: IO[bytes], name: str) -> Any:
 
 def _check_file(f: Any, method: str) -> None:
     if isinstance(f, str | os.PathLike):
-        if os.path.isdir(f or "."):
-            raise IsADirectoryError(errno.EISDIR, "This is a folder. Name a file in it", str(f))
+        refuse_folder(f)
     elif isinstance(f, io.TextIOBase):
         raise ArgumentError(f'The file is open as text. Open it with mode "{method[0]}b".')
     elif not hasattr(f, method):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from unicodedata import east_asian_width
 
 from minidl.core.errors import ArgumentError
+from minidl.serialization.writing import write_whole
 from minidl.viz import theme
 
 CARD_MARGIN = 10
@@ -128,7 +129,7 @@ class Picture:
     def save(self, path: str | os.PathLike[str]) -> None:
         if Path(path).suffix.lower() != ".svg":
             raise ArgumentError(f"This picture saves as SVG, so {str(path)!r} must end in .svg.")
-        Path(path).write_text(self.svg, encoding="utf-8")
+        write_whole(path, self.svg)
 
     def __repr__(self) -> str:
         return self.text
