@@ -32,4 +32,4 @@ def write_whole(path: str | os.PathLike[str], content: bytes | str) -> None:
 def refuse_folder(path: str | os.PathLike[str]) -> None:
     """A path such as "new/" names a folder, whether or not there is one."""
     if os.path.basename(path) in ("", os.curdir, os.pardir) or os.path.isdir(path):
-        raise IsADirectoryError(errno.EISDIR, "This names a folder. Name a file in it", str(path))
+        raise IsADirectoryError(errno.EISDIR, "This is a folder. Name a file in it", str(path))
