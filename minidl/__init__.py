@@ -3,10 +3,24 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from minidl import autograd, backends, compiler, course, cuda, datasets, func, nn, optim, utils, viz
+from minidl import (
+    autograd,
+    backends,
+    compiler,
+    course,
+    cuda,
+    datasets,
+    func,
+    nn,
+    optim,
+    testing,
+    utils,
+    viz,
+)
 from minidl.backends import set_float32_matmul_precision
 from minidl.compat.autograd import inference_mode
 from minidl.compat.constants import *
+from minidl.compat.functions import *
 from minidl.compat.moved import serve_old_paths
 from minidl.compat.tensors import *
 from minidl.compiler import compile, fuse
@@ -50,7 +64,7 @@ for _name, _value in list(globals().items()):
 __all__ = [
     # Subpackages.
     "accelerator", "autograd", "backends", "compiler", "course", "cuda", "datasets", "func",
-    "linalg", "nn", "optim", "rules", "utils", "viz",
+    "linalg", "nn", "optim", "rules", "testing", "utils", "viz",
     # Tensors, ops and graphs.
     "Family", "Generator", "Graph", "Input", "Op", "Spec", "Tensor", "compile", "fuse", "load",
     "manual_seed", "op", "registry", "save", "trace", "enable_grad", "is_grad_enabled", "no_grad",
@@ -64,30 +78,32 @@ __all__ = [
     "bool", "complex64", "complex128", "float32", "float64", "int32", "int64", "uint8",
     # Functions of tensors, and PyTorch's other names, from minidl.ops.
     "Accumulation", "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor",
-    "LongTensor", "Size", "abs", "acos", "add", "addcdiv", "addcmul", "all", "allclose", "amax",
-    "amin", "any", "arange", "argmax", "argmin", "argsort", "argwhere", "as_tensor", "asin", "atan",
-    "atan2", "bernoulli", "bincount", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor",
-    "bmm", "broadcast_tensors", "broadcast_to", "cat", "cdouble", "ceil", "cfloat", "chunk",
-    "clamp", "clamp_max", "clamp_min", "clip", "clone", "column_stack", "concat", "concatenate",
-    "conj", "cos", "cosh", "count_nonzero", "cumprod", "cumsum", "detach", "device", "diag",
-    "diagonal", "div", "divide", "dot", "double", "dtype", "e", "einsum", "empty", "empty_like",
-    "eq", "equal", "erf", "exp", "expm1", "eye", "finfo", "flatten", "flip", "float", "floor",
-    "floor_divide", "from_numpy", "full", "full_like", "gather", "ge", "get_default_dtype", "gt",
-    "histogram", "hstack", "iinfo", "imag", "index_add", "index_select", "inf", "int", "is_complex",
-    "is_floating_point", "is_tensor", "isclose", "isfinite", "isinf", "isnan", "le", "lerp",
-    "linspace", "log", "log10", "log1p", "log2", "log_softmax", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "logspace", "logsumexp", "long", "lt", "masked_fill",
-    "masked_select", "matmul", "max", "maximum", "mean", "meshgrid", "min", "minimum", "mm", "mmul",
-    "moveaxis", "movedim", "mul", "multinomial", "multiply", "mv", "nan", "nan_to_num", "narrow",
-    "ne", "neg", "newaxis", "nonzero", "norm", "normal", "numel", "ones", "ones_like", "outer",
-    "permute", "pi", "pow", "prod", "ragged", "rand", "rand_like", "randint", "randint_like",
-    "randn", "randn_like", "randperm", "ravel", "real", "reciprocal", "relu", "remainder",
-    "repeat_interleave", "reshape", "roll", "round", "rowwise_add", "rsqrt", "scatter",
-    "scatter_add", "select", "sequence_expand", "sequence_pad", "sequence_pool", "sequence_softmax",
-    "sequence_unpad", "set_printoptions", "sigmoid", "sign", "sin", "sinh", "softmax", "sort",
-    "split", "sqrt", "square", "squeeze", "stack", "std", "sub", "subtract", "sum", "swapaxes", "t",
-    "tan", "tanh", "tensor", "tile", "topk", "transpose", "tril", "triu", "trunc", "unbind",
-    "unflatten", "unique", "unsqueeze", "var", "vstack", "where", "zeros", "zeros_like",
+    "LongTensor", "Size", "abs", "acos", "add", "addcdiv", "addcmul", "addmm", "all", "allclose",
+    "amax", "amin", "any", "arange", "argmax", "argmin", "argsort", "argwhere", "as_tensor", "asin",
+    "atan", "atan2", "bernoulli", "bincount", "bitwise_and", "bitwise_not", "bitwise_or",
+    "bitwise_xor", "bmm", "broadcast_tensors", "broadcast_to", "cat", "cdouble", "ceil", "cfloat",
+    "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone", "column_stack", "concat",
+    "concatenate", "conj", "cos", "cosh", "count_nonzero", "cumprod", "cumsum", "detach", "device",
+    "diag", "diagonal", "div", "divide", "dot", "double", "dtype", "e", "einsum", "empty",
+    "empty_like", "eq", "equal", "erf", "exp", "expm1", "eye", "finfo", "flatten", "flip", "float",
+    "floor", "floor_divide", "fmod", "from_numpy", "full", "full_like", "gather", "ge",
+    "get_default_dtype", "gt", "histogram", "hstack", "iinfo", "imag", "index_add", "index_fill",
+    "index_select", "inf", "int", "is_complex", "is_floating_point", "is_tensor", "isclose",
+    "isfinite", "isinf", "isnan", "le", "lerp", "linspace", "log", "log10", "log1p", "log2",
+    "log_softmax", "logical_and", "logical_not", "logical_or", "logical_xor", "logspace",
+    "logsumexp", "long", "lt", "masked_fill", "masked_select", "matmul", "max", "maximum", "mean",
+    "meshgrid", "min", "minimum", "mm", "mmul", "moveaxis", "movedim", "mul", "multinomial",
+    "multiply", "mv", "nan", "nan_to_num", "narrow", "ne", "neg", "newaxis", "nonzero", "norm",
+    "normal", "numel", "ones", "ones_like", "outer", "permute", "pi", "polar", "pow", "prod",
+    "ragged", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm",
+    "ravel", "real", "reciprocal", "relu", "remainder", "repeat_interleave", "reshape", "roll",
+    "round", "rowwise_add", "rsqrt", "scatter", "scatter_add", "select", "sequence_expand",
+    "sequence_pad", "sequence_pool", "sequence_softmax", "sequence_unpad", "set_printoptions",
+    "sigmoid", "sign", "sin", "sinh", "softmax", "sort", "split", "sqrt", "square", "squeeze",
+    "stack", "std", "sub", "subtract", "sum", "swapaxes", "t", "tan", "tanh", "tensor",
+    "tensor_split", "tile", "topk", "transpose", "tril", "triu", "trunc", "unbind", "unflatten",
+    "unique", "unsqueeze", "var", "view_as_complex", "view_as_real", "vstack", "where", "zeros",
+    "zeros_like",
 ]  # fmt: skip
 
 

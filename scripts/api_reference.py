@@ -10,7 +10,7 @@ REFERENCE = Path(__file__).parents[1] / "docs" / "api.md"
 SUBMODULES = (
     "rules nn nn.functional nn.init nn.utils nn.utils.rnn optim optim.lr_scheduler utils.data "
     "utils.checkpoint autograd autograd.functional func linalg cuda backends.cudnn backends.mps "
-    "datasets compiler viz course"
+    "testing datasets compiler viz course"
 )
 OPENING = """\
 # API

@@ -24,6 +24,7 @@ from minidl.core.node import Node
 from minidl.core.spec import Shape
 
 if TYPE_CHECKING:
+    import minidl.compat.functions
     import minidl.engine
     import minidl.ops
     from minidl.core.op import Op
@@ -246,6 +247,10 @@ class TensorMethods(Casts):
     def remainder(self: Tensor, other: Operand) -> Tensor:
         """What is left after floor division. It has the sign of the divisor."""
         return minidl.ops.remainder(self, other)
+
+    def fmod(self: Tensor, other: Operand) -> Tensor:
+        """What is left after a division that rounds toward zero. It has this tensor's sign."""
+        return minidl.compat.functions.fmod(self, other)
 
     def pow(self: Tensor, exponent: Operand) -> Tensor:
         """Raise each element to a power."""
@@ -710,6 +715,12 @@ class TensorMethods(Casts):
         """The product of two matrices. Unlike `@`, it takes nothing else."""
         return minidl.ops.mm(self, other)
 
+    def addmm(
+        self: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1
+    ) -> Tensor:
+        """`beta` times this tensor, plus `alpha` times the product of two matrices."""
+        return minidl.compat.functions.addmm(self, mat1, mat2, beta=beta, alpha=alpha)
+
     def bmm(self: Tensor, other: Tensor) -> Tensor:
         """(batch, n, k) times (batch, k, m), pair by pair. Unlike `@`, it never broadcasts."""
         return minidl.ops.bmm(self, other)
@@ -855,6 +866,12 @@ class TensorMethods(Casts):
         """Cut into at most `chunks` views of one size. The last may be shorter."""
         return minidl.ops.chunk(self, chunks, dim)
 
+    def tensor_split(
+        self: Tensor, indices_or_sections: int | Sequence[int] | Tensor, dim: int = 0
+    ) -> tuple[Tensor, ...]:
+        """Cut into exactly so many views, of nearly one size, or else at the listed positions."""
+        return minidl.ops.tensor_split(self, indices_or_sections, dim)
+
     def unbind(self: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
         """One view for each position along an axis, which the views no longer have."""
         return minidl.ops.unbind(self, dim)
@@ -928,6 +945,10 @@ class TensorMethods(Casts):
         index[i]."""
         return minidl.ops.index_add(self, dim, index, source, alpha=alpha)
 
+    def index_fill(self: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
+        """A copy of this tensor, with one value in the slices that a vector of indices names."""
+        return minidl.ops.index_fill(self, dim, index, value)
+
     def nonzero(self: Tensor, *, as_tuple: bool = False) -> Any:
         """The position of each element that is not 0: one a row, or as one tensor for each axis."""
         return minidl.ops.nonzero(self, as_tuple=as_tuple)
@@ -979,6 +1000,10 @@ class TensorMethods(Casts):
     def remainder_(self: Tensor, other: Operand) -> Tensor:
         """Store the result of `remainder` in this tensor, and return it."""
         return minidl.engine.edit(self, minidl.ops.remainder, other)
+
+    def fmod_(self: Tensor, other: Operand) -> Tensor:
+        """Store the result of `fmod` in this tensor, and return it."""
+        return minidl.engine.edit(self, minidl.compat.functions.fmod, other)
 
     def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Operand = 1) -> Tensor:
         """Store the result of `addcmul` in this tensor, and return it."""
@@ -1093,6 +1118,10 @@ class TensorMethods(Casts):
         """Store the result of `index_add` in this tensor, and return it."""
         return minidl.engine.edit(self, minidl.ops.index_add, dim, index, source, alpha=alpha)
 
+    def index_fill_(self: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
+        """Store the result of `index_fill` in this tensor, and return it."""
+        return minidl.engine.edit(self, minidl.ops.index_fill, dim, index, value)
+
     def squeeze_(self: Tensor, dim: Axes = None) -> Tensor:
         """Give this tensor the shape that `squeeze` would, and return it."""
         return minidl.ops.inplace.reshape_in_place(self, minidl.ops.squeeze, dim)
@@ -1126,6 +1155,10 @@ class TensorMethods(Casts):
     def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Seed = None) -> Tensor:
         """Fill with uniform draws from a to b."""
         return minidl.ops.random.uniform_(self, a, b, generator=generator)
+
+    def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Seed = None) -> Tensor:
+        """Fill this tensor with waiting times, whose mean is 1 / lambd."""
+        return minidl.ops.random.exponential_(self, lambd, generator=generator)
 
     def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Seed = None) -> Tensor:
         """Fill this tensor with 1s, each with probability p, and 0s."""

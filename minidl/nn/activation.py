@@ -1,17 +1,24 @@
 """Activations, as functions and as layers. Without one, a stack of layers is one linear map."""
 
+from typing import Any
+
 from minidl import engine
 from minidl.core.errors import ArgumentError
 from minidl.engine import Op, Tensor
+from minidl.nn.init import constant_
 from minidl.nn.module import Module
-from minidl.ops.creation import as_tensor
+from minidl.nn.parameter import Parameter
+from minidl.ops.compare import where
+from minidl.ops.creation import as_tensor, zeros
 from minidl.ops.layers import activation
 from minidl.ops.layers.activation import gelu
+from minidl.ops.layers.batch_norm import per_channel, require_channels
 from minidl.ops.layers.softmax import log_softmax, softmax
+from minidl.ops.layers.weights import as_data, require_one_dtype
 
 __all__ = [
-    "ELU", "GELU", "LeakyReLU", "LogSoftmax", "ReLU", "SiLU", "Sigmoid", "Softmax", "Softplus",
-    "Tanh",
+    "ELU", "GELU", "LeakyReLU", "LogSoftmax", "PReLU", "ReLU", "SiLU", "Sigmoid", "Softmax",
+    "Softplus", "Tanh",
 ]  # fmt: skip
 
 
@@ -37,6 +44,16 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """Each element times its own sigmoid."""
     return _run(activation.silu, input, inplace)
+
+
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """leaky_relu with a slope that is learned: one for all, or one for each channel."""
+    x = as_data(input, weight)
+    require_one_dtype(x.spec, weight.spec)
+    if weight.numel() != 1:
+        require_channels(x.spec, [weight.spec], first_operand=1)
+    slope = weight.reshape(()) if weight.numel() == 1 else per_channel(weight, x)
+    return where(x > 0, x, slope * x)
 
 
 class _MayEditInput(Module):
@@ -75,6 +92,31 @@ class LeakyReLU(_MayEditInput):
 
     def _settings(self) -> list[str]:
         return [f"negative_slope={self.negative_slope}"]
+
+
+class PReLU(Module):
+    """LeakyReLU whose slope is learned: one for all, or one for each of `num_parameters` channels.
+
+    >>> nn.PReLU()(md.tensor([-4.0, 4.0])).detach()
+    tensor([-1.,  4.])
+    """
+
+    def __init__(
+        self, num_parameters: int = 1, init: float = 0.25, device: Any = None, dtype: Any = None
+    ) -> None:
+        super().__init__()
+        self.num_parameters, self.init = num_parameters, init
+        self.weight = Parameter(zeros(num_parameters, dtype=dtype, device=device))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        constant_(self.weight, self.init)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return prelu(x, self.weight)
+
+    def extra_repr(self) -> str:
+        return f"num_parameters={self.num_parameters}"
 
 
 class ELU(_MayEditInput):

@@ -1,8 +1,10 @@
 """The layers as plain functions, which are handed their weights. Import it as F."""
 
 from minidl.engine import Tensor, function
-from minidl.nn.activation import elu, leaky_relu, relu, silu
+from minidl.nn.activation import elu, leaky_relu, prelu, relu, silu
 from minidl.nn.dropout import dropout, dropout2d
+from minidl.nn.group_norm import group_norm, instance_norm
+from minidl.nn.normalization import rms_norm
 from minidl.nn.upsampling import interpolate
 from minidl.ops.arrange import broadcast_tensors
 from minidl.ops.creation import as_tensor
@@ -24,11 +26,11 @@ from minidl.ops.pad import pad
 __all__ = [
     "adaptive_avg_pool2d", "avg_pool2d", "batch_norm", "binary_cross_entropy",
     "binary_cross_entropy_with_logits", "conv1d", "conv2d", "conv_transpose2d", "cosine_similarity",
-    "cross_entropy", "dropout", "dropout2d", "elu", "embedding", "gelu", "interpolate", "kl_div",
-    "l1_loss", "layer_norm", "leaky_relu", "linear", "log_softmax", "logsigmoid", "max_pool1d",
-    "max_pool2d", "mse_loss", "nll_loss", "normalize", "one_hot", "pad", "relu",
-    "scaled_dot_product_attention", "sigmoid", "silu", "smooth_l1_loss", "softmax", "softplus",
-    "tanh",
+    "cross_entropy", "dropout", "dropout2d", "elu", "embedding", "gelu", "group_norm",
+    "instance_norm", "interpolate", "kl_div", "l1_loss", "layer_norm", "leaky_relu", "linear",
+    "log_softmax", "logsigmoid", "max_pool1d", "max_pool2d", "mse_loss", "nll_loss", "normalize",
+    "one_hot", "pad", "prelu", "relu", "rms_norm", "scaled_dot_product_attention", "sigmoid",
+    "silu", "smooth_l1_loss", "softmax", "softplus", "tanh",
 ]  # fmt: skip
 
 

@@ -2,24 +2,26 @@
 
 from typing import Any
 
+import numpy as np
+
 from minidl import engine
-from minidl.core.errors import ShapeError
-from minidl.engine import Shape, Tensor
+from minidl.core.errors import DTypeError, ShapeError
+from minidl.engine import Shape, Tensor, dt, rules
 from minidl.nn import init
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
 from minidl.ops.creation import ones, tensor, zeros
 from minidl.ops.layers.batch_norm import batch_norm, is_training
 from minidl.ops.layers.layer_norm import as_last_axes, layer_norm
-from minidl.ops.layers.weights import as_data
+from minidl.ops.layers.weights import as_data, require_shape
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "LayerNorm"]
+__all__ = ["BatchNorm1d", "BatchNorm2d", "LayerNorm", "RMSNorm"]
 
 
-class _Norm(Module):
+class Norm(Module):
     """After normalising, a learned weight and bias can restore any mean and variance."""
 
-    def __init__(self, shape: Shape, affine: bool, bias: bool, eps: float, **like: Any) -> None:
+    def __init__(self, shape: Shape, affine: bool, bias: bool, eps: Any, **like: Any) -> None:
         super().__init__()
         self.eps = eps
         scale, shift = Parameter(ones(shape, **like)), Parameter(zeros(shape, **like))
@@ -33,7 +35,7 @@ class _Norm(Module):
             init.zeros_(self.bias)
 
 
-class LayerNorm(_Norm):
+class LayerNorm(Norm):
     """Normalise each example over its last axes. It does the same in training and in eval mode.
 
     >>> nn.LayerNorm(2)(md.tensor([[10.0, 30.0]])).detach()
@@ -61,7 +63,54 @@ class LayerNorm(_Norm):
         return f"{self.normalized_shape}, eps={self.eps}, {affine}"
 
 
-class _BatchNorm(_Norm):
+def rms_norm(
+    input: Tensor, normalized_shape: Any, weight: Tensor | None = None, eps: float | None = None
+) -> Tensor:
+    """Divide the last axes by their root mean square, then scale by a weight."""
+    x, shape = as_data(input, weight), as_last_axes(normalized_shape)
+    if x.dtype not in dt.FLOATS:
+        raise DTypeError(f"rms_norm takes floats, not {x.dtype}. Call .float() on the data.")
+    problem = f"rms_norm normalises over last axes of {shape}, but the data is {x.shape}."
+    if not 0 < len(shape) <= x.ndim:
+        raise ShapeError(problem)
+    for size, wanted in zip(x.shape[-len(shape) :], shape, strict=True):
+        rules.same_size(size, wanted, problem)
+    require_shape("weight", None if weight is None else weight.spec, shape, 1, against=(0, 0))
+    mean_square = (x * x).mean(tuple(range(-len(shape), 0)), keepdim=True)
+    out: Tensor = x * (mean_square + (np.finfo(x.dtype).eps if eps is None else eps)).rsqrt()
+    return out if weight is None else (out * weight).to(x.dtype)
+
+
+class RMSNorm(Norm):
+    """LayerNorm without the centring and the bias, as in Llama. By default, eps is the dtype's.
+
+    >>> nn.RMSNorm(2)(md.tensor([[1.0, 7.0]])).detach()
+    tensor([[0.2, 1.4]])
+    """
+
+    def __init__(
+        self,
+        normalized_shape: Any,
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        shape = as_last_axes(normalized_shape)
+        super().__init__(shape, elementwise_affine, False, eps, device=device, dtype=dtype)
+        self.normalized_shape, self.elementwise_affine = shape, elementwise_affine
+
+    def forward(self, x: Tensor) -> Tensor:
+        return rms_norm(x, self.normalized_shape, self.weight, self.eps)
+
+    def extra_repr(self) -> str:
+        affine = f"elementwise_affine={self.elementwise_affine}"
+        return f"{self.normalized_shape}, eps={self.eps}, {affine}"
+
+
+class ChannelNorm(Norm):
+    """A norm with one weight a channel, which can keep running statistics for eval mode."""
+
     _ranks: tuple[int, ...]
     _layout: str
 
@@ -98,6 +147,14 @@ class _BatchNorm(_Norm):
         self.reset_running_stats()
         super().reset_parameters()
 
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}, "
+            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
+        )
+
+
+class _BatchNorm(ChannelNorm):
     def forward(self, x: Tensor) -> Tensor:
         x = as_data(x, self.weight, self.running_mean)
         if x.ndim not in self._ranks:
@@ -123,12 +180,6 @@ class _BatchNorm(_Norm):
         if x.ndim in (2, 3, 4) and x.shape[1] == self.num_features:
             return f" For this data, use BatchNorm{2 if x.ndim == 4 else 1}d."
         return ""
-
-    def extra_repr(self) -> str:
-        return (
-            f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}, "
-            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
-        )
 
 
 class BatchNorm1d(_BatchNorm):

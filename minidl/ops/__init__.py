@@ -8,6 +8,7 @@ from minidl.ops.arithmetic import *
 from minidl.ops.arrange import *
 from minidl.ops.casts import *
 from minidl.ops.compare import *
+from minidl.ops.complex import *
 from minidl.ops.creation import *
 from minidl.ops.einsum import *
 from minidl.ops.elementwise import *

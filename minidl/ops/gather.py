@@ -13,8 +13,8 @@ from minidl.ops.index import along, getitem
 from minidl.ops.join import unbind
 
 __all__ = [
-    "argwhere", "gather", "index_add", "index_select", "masked_select", "narrow", "nonzero",
-    "scatter", "scatter_add", "select",
+    "argwhere", "gather", "index_add", "index_fill", "index_select", "masked_select", "narrow",
+    "nonzero", "scatter", "scatter_add", "select",
 ]  # fmt: skip
 
 
@@ -103,15 +103,30 @@ def _(grad: Tensor, index: Tensor, axis: int) -> Tensor:
 @function
 def gather(x: Tensor, axis: int, index: Tensor) -> Tensor:
     """Pick along one axis. For axis 1, out[i, j] is x[i, index[i, j]]."""
+    x, index = as_tensor(x), as_tensor(index)
+    if {x.ndim, index.ndim} == {0, 1}:
+        return _gather(_with_an_axis(x), _with_an_axis(index), axis=axis).reshape(index.shape)
     return _gather(x, index, axis=axis)
+
+
+def _with_an_axis(x: Tensor) -> Tensor:
+    """Here a single number counts as a vector of one."""
+    return x if x.ndim else x[None]
 
 
 def _one_for_each(index: Tensor, source: Any, dtype: dt.DType) -> Tensor:
     """A number is repeated, and a larger tensor is cut down to the shape of the index."""
     if np.isscalar(source):
         return full(index.shape, source, dtype=dtype)
-    values = source if isinstance(source, Tensor) else as_tensor(source, dtype)
+    values = _with_an_axis(source if isinstance(source, Tensor) else as_tensor(source, dtype))
     return values if values.shape == index.shape else values[tuple(map(slice, index.shape))]
+
+
+def _write(x: Tensor, axis: int, index: Tensor, source: Any, add: bool) -> Tensor:
+    index = _with_an_axis(as_tensor(index))
+    source = _one_for_each(index, source, x.dtype)
+    result = _scatter(_with_an_axis(x), index, source, axis=axis, add=add)
+    return result if x.ndim else result.reshape(()).clone()
 
 
 @function
@@ -119,21 +134,20 @@ def scatter(x: Tensor, axis: int, index: Tensor, src: Any = None, *, value: Any 
     """A copy of x in which, for axis 1, [i, index[i, j]] is src[i, j], or else one `value`."""
     if (src is None) == (value is None):
         raise ArgumentError("scatter takes a src or a value, and only one of them.")
-    source = _one_for_each(index, value if src is None else src, x.dtype)
-    return _scatter(x, index, source, axis=axis)
+    return _write(x, axis, index, value if src is None else src, add=False)
 
 
 @function
 def scatter_add(x: Tensor, axis: int, index: Tensor, src: Tensor) -> Tensor:
     """As `scatter`, but adding to what is there. A place named twice gets both."""
-    return _scatter(x, index, _one_for_each(index, src, x.dtype), axis=axis, add=True)
+    return _write(x, axis, index, src, add=True)
 
 
 def _as_vector(name: str, index: Tensor) -> Tensor:
     index = as_tensor(index)
     if index.ndim > 1:
         raise ShapeError(f"{name} takes a vector of indices, not {index.shape}.")
-    return index if index.ndim else index[None]
+    return _with_an_axis(index)
 
 
 @function
@@ -149,6 +163,23 @@ def index_add(x: Tensor, axis: int, index: Tensor, source: Tensor, *, alpha: Any
     shape = (*x.shape[:axis], *index.shape, *x.shape[axis + 1 :])
     spread = index.reshape(*index.shape, *[1] * (x.ndim - axis - 1)).expand(shape)
     return _scatter(x, spread, source if alpha is None else source * alpha, axis=axis, add=True)
+
+
+@function
+def index_fill(x: Tensor, axis: int, index: Tensor, value: Any) -> Tensor:
+    """A copy of x, with one value in the slices that a vector of indices names.
+
+    >>> md.ones(3).index_fill(0, md.tensor([0, 2]), 5)
+    tensor([5., 1., 5.])
+    """
+    axis, index = rules.axis(axis, x.ndim or 1), _as_vector("index_fill", index)
+    if index.dtype not in dt.INTEGERS:
+        raise DTypeError(f"index_fill takes integer indices, not {index.dtype}.")
+    named = zeros(_with_an_axis(x).shape[axis], dtype=dt.bool_)
+    named[index] = True
+    return x.masked_fill(
+        named.reshape([n if i == axis else 1 for i, n in enumerate(x.shape)]), value
+    )
 
 
 @function
@@ -183,7 +214,7 @@ def narrow(x: Tensor, axis: int, start: Any, length: Any) -> Tensor:
 def nonzero(x: Tensor, *, as_tuple: bool = False) -> Any:
     """The position of each element that is not 0: one a row, or as one tensor for each axis."""
     if as_tuple:
-        return unbind(indexing.nonzero(x if x.ndim else x[None]), 1)
+        return unbind(indexing.nonzero(_with_an_axis(x)), 1)
     return indexing.nonzero(x)
 
 

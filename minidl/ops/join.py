@@ -2,21 +2,22 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
 from minidl import engine
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.features import lod as lods
-from minidl.core.features.sizes import Unknown
+from minidl.core.features.sizes import Unknown, derive
 from minidl.engine import Array, LoD, Shape, Spec, Tensor, function, op, rules
 from minidl.ops.creation import as_tensor
 from minidl.ops.index import along, getitem, take_slice
 from minidl.ops.shape import unsqueeze
 
 __all__ = [
-    "cat", "chunk", "column_stack", "concat", "concatenate", "hstack", "split", "stack", "unbind",
-    "vstack",
+    "cat", "chunk", "column_stack", "concat", "concatenate", "hstack", "split", "stack",
+    "tensor_split", "unbind", "vstack",
 ]  # fmt: skip
 
 
@@ -158,6 +159,25 @@ def chunk(x: Tensor, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
     if isinstance(total, Unknown) or total == 0:  # an unknown size must prove to divide evenly
         return split(x, [total // chunks] * chunks, axis)
     return split(x, (total + chunks - 1) // chunks, axis)
+
+
+@function
+def tensor_split(
+    x: Tensor, indices_or_sections: int | Sequence[int] | Tensor, axis: int = 0
+) -> tuple[Tensor, ...]:
+    """Cut into exactly so many views, of nearly one size, or else at the listed positions.
+
+    >>> [len(piece) for piece in md.tensor_split(md.arange(7), 3)]
+    [3, 2, 2]
+    """
+    axis, cuts = rules.axis(axis, x.ndim), indices_or_sections
+    places: Any = cuts.tolist() if isinstance(cuts, Tensor | np.ndarray | np.generic) else cuts
+    if not isinstance(places, Sequence):
+        if not isinstance(places, int) or places < 1:
+            raise ArgumentError(f"tensor_split needs 1 section or more, not {places!r}.")
+        size, spare = x.shape[axis] // places, x.shape[axis] % places
+        places = [i * size + derive("min", i, spare) for i in range(1, places)]
+    return tuple(getitem(x, along(axis, slice(*ends))) for ends in pairwise([0, *places, None]))
 
 
 @function

@@ -246,6 +246,17 @@ def uniform_(x: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Seed = Non
     return x.copy_(rand_like(x, generator=generator) * (b - a) + a)
 
 
+def exponential_(x: Tensor, lambd: float = 1.0, *, generator: Seed = None) -> Tensor:
+    """Fill x with waiting times, whose mean is 1 / lambd."""
+    if x.dtype not in dt.FLOATS:
+        raise DTypeError(f"exponential_ draws floats, not {x.dtype}.")
+    if not lambd > 0:
+        raise ArgumentError(f"exponential_ needs a rate above 0, not lambd={lambd}.")
+    # In float32 one draw in 17 million would be exactly 0, and code divides by these.
+    uniform = rand(x.shape, dtype=dt.float64, generator=generator)
+    return x.copy_((-uniform).log1p() / -lambd)
+
+
 def bernoulli_(x: Tensor, p: Any = 0.5, *, generator: Seed = None) -> Tensor:
     """Fill x with 1s, each with probability p, and 0s."""
     chances = p.expand(x.shape) if isinstance(p, Tensor) else full(x.shape, float(p))

@@ -36,6 +36,17 @@ LAYERS = [
     ("BatchNorm2d", (4,), {"momentum": 0.4, "eps": 0.1}, IMAGES),
     ("BatchNorm2d", (4,), {}, (0, 4, 2, 2)),
     ("BatchNorm2d", (4,), {"track_running_stats": False}, IMAGES),
+    ("RMSNorm", (6,), {}, IMAGES),
+    ("RMSNorm", ([7, 6],), {"eps": 0.1, "elementwise_affine": False}, IMAGES),
+    ("GroupNorm", (2, 4), {}, IMAGES),
+    ("GroupNorm", (1, 4), {"bias": False}, (5, 4)),
+    ("GroupNorm", (4, 4), {"affine": False, "eps": 0.1}, (0, 4, 3)),
+    ("InstanceNorm1d", (4,), {"affine": True}, (5, 4, 3)),
+    ("InstanceNorm2d", (4,), {}, IMAGES),
+    ("InstanceNorm2d", (4,), {"affine": True, "track_running_stats": True}, IMAGES),
+    ("InstanceNorm2d", (4,), {"momentum": 0.5, "track_running_stats": True}, IMAGES[1:]),
+    ("PReLU", (), {}, IMAGES),
+    ("PReLU", (4, 0.1), {}, IMAGES),
 ]
 every_layer = pytest.mark.parametrize(("name", "args", "options", "shape"), LAYERS)
 
