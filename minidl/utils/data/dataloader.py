@@ -1,95 +1,137 @@
-"""Serving a data set in batches."""
+"""Serving a data set in batches: a sampler picks keys, and their examples are joined.
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+Nothing is asked of the sampler or the data set before it is needed, so either may be endless.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import numpy as np
-
-from minidl.core.errors import ArgumentError, DTypeError, ShapeError
-from minidl.core.features.convert import refuse_pytorch, to_array
+from minidl.core.errors import ArgumentError
 from minidl.core.features.random import Generator
-from minidl.engine import Tensor, wrap
-from minidl.ops.join import stack
-from minidl.utils.data.dataset import Subset, TensorDataset, shuffled
+from minidl.utils.data.collate import default_collate, default_convert, how_to_convert
+from minidl.utils.data.dataset import IterableDataset, Subset, TensorDataset, as_key
+from minidl.utils.data.sampler import (
+    BatchSampler,
+    RandomSampler,
+    SequentialSampler,
+    length_of,
+    positive,
+)
 
-__all__ = ["DataLoader", "default_collate"]
-
-
-def default_collate(batch: Sequence[Any]) -> Any:
-    """Turn a list of examples into one example whose tensors have a batch axis in front."""
-    first = batch[0]
-    refuse_pytorch(first)
-    if isinstance(first, Tensor | np.ndarray):
-        if len(shapes := {example.shape for example in batch}) > 1:
-            raise ShapeError(
-                f"Examples of shapes {sorted(shapes)[:4]} cannot share a batch. Pad them, or give "
-                "the DataLoader a collate_fn, such as one that calls md.ragged."
-            )
-        if isinstance(first, Tensor):
-            return stack(list(batch))
-    if isinstance(first, np.ndarray | np.number | np.bool_ | int | float):
-        return wrap(to_array(np.array(batch)))  # as in PyTorch, Python floats give float64
-    if isinstance(first, str | bytes):
-        return batch
-    if isinstance(first, Mapping):
-        return {key: default_collate([example[key] for example in batch]) for key in first}
-    if isinstance(first, Sequence):
-        if len(lengths := set(map(len, batch))) > 1:
-            raise ShapeError(f"Examples of lengths {sorted(lengths)[:4]} cannot share a batch.")
-        fields = [default_collate(field) for field in zip(*batch, strict=True)]
-        return type(first)(*fields) if hasattr(first, "_fields") else fields
-    raise DTypeError(f"A {type(first).__name__} cannot be put in a batch. Give a collate_fn.")
+__all__ = ["DataLoader", "get_worker_info"]
 
 
 class DataLoader:
     """Iterate over a data set in batches. With `shuffle`, the order is new for each pass.
 
-    Batches are made in this process. `num_workers` and `pin_memory`, which change only PyTorch's
-    speed, are accepted so that code written for it runs.
+    With `batch_size=None`, examples come one by one, with no batch axis. Batches are made in this
+    process: the options for PyTorch's workers and pinned memory are accepted, and do nothing.
     """
 
     def __init__(
         self,
         dataset: Any,
-        batch_size: int = 1,
+        batch_size: int | None = 1,
         shuffle: bool | None = False,
-        sampler: Any = None,
+        sampler: Iterable[Any] | None = None,
         *,
         num_workers: int = 0,
-        collate_fn: Callable[[list[Any]], Any] | None = None,
+        collate_fn: Callable[[Any], Any] | None = None,
         pin_memory: bool = False,
         drop_last: bool = False,
         generator: Generator | None = None,
+        batch_sampler: Iterable[Iterable[Any]] | None = None,
+        worker_init_fn: Callable[[int], object] | None = None,
+        timeout: float = 0,
+        multiprocessing_context: object = None,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
     ) -> None:
-        if not isinstance(batch_size, int | np.integer) or batch_size < 1:
-            raise ArgumentError(f"batch_size must be a whole number above 0, not {batch_size!r}.")
-        if shuffle and sampler is not None:
+        has_keys = sampler is not None or batch_sampler is not None
+        if shuffle and has_keys:
             raise ArgumentError("A sampler chooses the order, so it cannot go with shuffle=True.")
-        if not hasattr(dataset, "__len__") or not hasattr(dataset, "__getitem__"):
-            raise ArgumentError(
-                f"A data set needs __len__ and __getitem__: {type(dataset).__name__}."
-            )
-        self.dataset, self.batch_size, self.drop_last = dataset, int(batch_size), drop_last
-        self.shuffle, self.sampler, self.generator = shuffle, sampler, generator
+        if batch_sampler is not None:
+            if batch_size != 1 or sampler is not None or drop_last:
+                raise ArgumentError(
+                    "A batch_sampler makes the batches, so it cannot go with batch_size, sampler "
+                    "or drop_last."
+                )
+            batch_size = None
+        if batch_size is None and drop_last:
+            raise ArgumentError("With batch_size=None there is no last batch for drop_last.")
+        if isinstance(dataset, IterableDataset):
+            if shuffle or has_keys:
+                raise ArgumentError("An IterableDataset has its own order: no shuffle or sampler.")
+        elif not (has_keys and collate_fn):
+            _check_dataset(dataset, ["__getitem__"] if has_keys else ["__len__", "__getitem__"])
+        self.dataset, self.drop_last = dataset, drop_last
+        self.batch_size = None if batch_size is None else positive("batch_size", batch_size)
+        self.shuffle, self.generator = shuffle, generator
+        self._sampler, self._batch_sampler = sampler, batch_sampler
         self.num_workers, self.pin_memory = num_workers, pin_memory
-        self.collate_fn = collate_fn or default_collate
+        self.worker_init_fn = worker_init_fn
+        is_batched = batch_size is not None or batch_sampler is not None
+        default: Callable[[Any], Any] = default_collate if is_batched else default_convert
+        self.collate_fn = collate_fn or default
+
+    @property
+    def sampler(self) -> Iterable[Any]:
+        """What gives the keys. A stream has none, and gives its examples in their place."""
+        if self._sampler is not None:
+            return self._sampler
+        if isinstance(self.dataset, IterableDataset):
+            return self.dataset
+        if self.shuffle:
+            return RandomSampler(self.dataset, generator=self.generator)
+        return SequentialSampler(self.dataset)
+
+    @sampler.setter
+    def sampler(self, sampler: Iterable[Any] | None) -> None:
+        self._sampler = sampler
+
+    @property
+    def batch_sampler(self) -> Iterable[Iterable[Any]] | None:
+        """What gives the keys of each batch, or None if examples come one by one."""
+        if self.batch_size is None:
+            return self._batch_sampler
+        return BatchSampler(self.sampler, self.batch_size, self.drop_last)
 
     def __len__(self) -> int:
-        examples = len(self.dataset if self.sampler is None else self.sampler)
-        whole, rest = divmod(examples, self.batch_size)
-        return whole + 1 if rest and not self.drop_last else whole
+        return length_of(self.sampler if self.batch_sampler is None else self.batch_sampler)
 
     def __iter__(self) -> Iterator[Any]:
-        order = list(range(len(self.dataset)) if self.sampler is None else map(int, self.sampler))
-        if self.shuffle:
-            order = shuffled(len(order), self.generator)
-        at_once = self.collate_fn is default_collate and _holds_plain_tensors(self.dataset)
-        for start in range(0, len(self) * self.batch_size, self.batch_size):
-            chosen = order[start : start + self.batch_size]
-            if at_once:  # one indexing op for the batch, not one for each example
-                yield list(self.dataset[chosen])
-            else:
-                yield self.collate_fn([self.dataset[index] for index in chosen])
+        batches = self.batch_sampler
+        if isinstance(self.dataset, IterableDataset):
+            yield from map(self.collate_fn, self.dataset if batches is None else batches)
+        elif batches is None:
+            for key in self.sampler:
+                yield self.collate_fn(self.dataset[key])
+        else:
+            for keys in batches:
+                yield self._batch([as_key(key) for key in keys])
+
+    def _batch(self, keys: list[Any]) -> Any:
+        is_plain = self.collate_fn is default_collate and set(map(type, keys)) == {int}
+        if is_plain and _holds_plain_tensors(self.dataset):
+            return list(self.dataset[keys])  # one indexing op for the batch, not one an example
+        return self.collate_fn([self.dataset[key] for key in keys])
+
+
+def get_worker_info() -> None:
+    """Always None, which in PyTorch means that the data is loaded in the main process."""
+
+
+def _check_dataset(dataset: Any, methods: list[str]) -> None:
+    kind = type(dataset).__name__
+    is_column = getattr(dataset, "ndim", None) == 1  # as a pandas Series is: a fine data set
+    if (line := how_to_convert(dataset)) and not is_column:
+        raise ArgumentError(f"A {kind} is not a data set. {line} Tensors go in a TensorDataset.")
+    if not all(hasattr(dataset, method) for method in methods):
+        raise ArgumentError(
+            f"A data set needs {' and '.join(methods)}, or to be an IterableDataset: {kind}."
+        )
 
 
 def _holds_plain_tensors(dataset: Any) -> bool:
