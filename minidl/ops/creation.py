@@ -11,6 +11,7 @@ from minidl.core.errors import ArgumentError, DTypeError, ShapeError
 from minidl.core.features.attributes import at_least
 from minidl.core.features.convert import refuse_pytorch, to_array
 from minidl.core.features.lod import checked
+from minidl.core.features.numpy_source import watch_source
 from minidl.core.features.sizes import Unknown
 from minidl.engine import Array, DType, Shape, Spec, Tensor, dt, function, op, wrap
 from minidl.ops.casts import lod_like, require_cpu, to
@@ -60,7 +61,9 @@ def as_tensor(data: Any, dtype: Any = None, device: object = None) -> Tensor:
     """A tensor stays itself, with its history. Anything else is copied into a new one."""
     if isinstance(data, Tensor):
         return to(data, dtype=dtype, device=device)
-    return tensor(data, dtype, device=device)
+    x = tensor(data, dtype, device=device)
+    is_shared_in_pytorch = isinstance(data, np.ndarray) and data.dtype == x.dtype
+    return watch_source(x, data) if is_shared_in_pytorch else x
 
 
 def from_numpy(array: Array) -> Tensor:
@@ -68,7 +71,7 @@ def from_numpy(array: Array) -> Tensor:
     if not isinstance(array, np.ndarray):
         refuse_pytorch(array)
         raise DTypeError(f"from_numpy takes an array, not a {type(array).__name__}. Use md.tensor.")
-    return tensor(array)
+    return watch_source(tensor(array), array)
 
 
 def new_spec(shape: Shape, dtype: DType, **others: Any) -> Spec:

@@ -37,6 +37,12 @@ def _for_python(x: Tensor) -> dt.Array:
     return array_of(x)
 
 
+def _about_to_print(x: Tensor) -> None:
+    version = x._version
+    if version and version.on_print and version.on_print():
+        version.on_print = None
+
+
 class PythonValues(TensorFields):
     __array_priority__ = 1000  # so that `array * tensor` asks the tensor
 
@@ -106,12 +112,14 @@ class PythonValues(TensorFields):
         return isinstance(matches, PythonValues) and bool(matches.numpy().any())
 
     def __format__(self: Tensor, style: str) -> str:
+        _about_to_print(self)
         is_number = not self.is_symbolic and (style or not self.shape)
         return format(self.item() if is_number else repr(self), style)
 
     def __repr__(self: Tensor) -> str:
         if self.is_symbolic:
             return f"{self.name or 'tensor'}: {self.spec}, no data yet"
+        _about_to_print(self)
         parts = [np.array2string(array_of(self), separator=", ", prefix="tensor(", **print_options)]
         if self._array.size == 0 and self.ndim > 1:
             parts.append(f"shape={self.shape}")

@@ -31,6 +31,7 @@ class Version:
     rerouted = 0  # the last edit that also changed the memory's history
     site: Site | None = None
     on_edit: Callable[[], None] | None = None  # called once, at the next edit
+    on_print: Callable[[], bool] | None = None  # called at each print, until it returns True
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Version, ()  # a copy has not been edited yet

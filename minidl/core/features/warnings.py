@@ -28,12 +28,14 @@ def warn(message: str) -> None:
         return
     frame = user_frame()
     code, line = frame.f_code, frame.f_lineno
+    module = frame.f_globals.get("__name__", "<unknown>")
+    if module.startswith("IPython."):  # it is showing a cell's result, so no line is to blame
+        return warnings.warn_explicit(message, MistakeWarning, "<this cell>", 1, "__main__")
     if len(_lines) > _MOST_LINES:
         _lines.clear()
     # Python shows each text once for each registry. So a line keeps its first text, and has a
     # registry of its own, which a cell that is run again does not share.
     _, first, registry = _lines.setdefault((id(code), line), (code, message, {}))
-    module = frame.f_globals.get("__name__", "<unknown>")
     warnings.warn_explicit(first, MistakeWarning, code.co_filename, line, module, registry)
 
 
