@@ -94,8 +94,10 @@ def _full(*, shape: tuple[int, ...], value: Any, dtype: DType) -> Array:
 def full(size: Shape, fill_value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
     """A tensor with the same value everywhere."""
     shape = as_shape((size,))
-    if isinstance(fill_value, Unknown):
-        return finished(tensor(fill_value, dtype).expand(shape).clone(), **options)
+    if isinstance(fill_value, Unknown) or (
+        isinstance(fill_value, Tensor) and fill_value.requires_grad and fill_value.spec.numel == 1
+    ):  # with ops, so that the size is read when a graph runs, and the gradient gets through
+        return finished(as_tensor(fill_value, dtype).reshape(()).expand(shape).clone(), **options)
     value = to_array(fill_value, dtype)
     if value.size != 1:
         raise ShapeError(f"full takes one number to fill with, not {value.size}.")
@@ -146,7 +148,9 @@ def new(x: Tensor, *data: Any) -> Tensor:
     """How old courses write `x.new_zeros(2, 3)` and `x.new_tensor([1, 2])`."""
     if len(data) == 1 and type(data[0]) is tuple:  # x.shape is one, and so is data
         raise ShapeError("new cannot tell sizes from data here. Use new_zeros or new_tensor.")
-    if len(data) == 1 and isinstance(data[0], list | range | np.ndarray | Tensor):
+    if len(data) == 1 and isinstance(data[0], Tensor):  # as in PyTorch, a view with its history
+        return to(data[0], dtype=x.dtype)[...]
+    if len(data) == 1 and isinstance(data[0], list | range | np.ndarray):
         return x.new_tensor(data[0])
     return x.new_zeros(*(data or [0]))
 

@@ -143,10 +143,13 @@ def mark_as_copy(view: Tensor) -> None:
         view._origin = view._origin._replace(copied=True)
 
 
-def unlink(copy: Tensor) -> None:
-    """Make a tensor of its own out of a view that had to be copied."""
-    copy._origin = copy._version = None
-    copy._array.flags.writeable = True
+def unlink(view: Tensor) -> Tensor:
+    """Make a tensor of its own out of a view that is a copy, or whose base nobody else has."""
+    origin, array, view._origin = view._origin, view._array, None
+    if origin is not None and array is not None and not array.flags.writeable:
+        view._array, view._version = array if origin.copied else array.copy(), None
+        view._array.flags.writeable = True
+    return view
 
 
 def refresh_history(view: Tensor) -> None:
@@ -179,5 +182,9 @@ def refresh(view: Tensor) -> None:
         own_tape = tape if tape and view._born > tape.started else None
         with using(grad_enabled=origin.grad_enabled, tape=own_tape):
             again = origin.op(origin.base, **origin.attrs)
+        if (old := view._node) and (new := again._node):
+            # What was asked of the view still holds: its checks of sizes, and `retain_grad`.
+            new.assumes = tuple(dict.fromkeys(new.assumes + old.assumes))
+            new.retained, old.retained = old.retained, None
         view._array, view._node, view._born = again._array, again._node, again._born
         view._requires_grad = again._requires_grad
