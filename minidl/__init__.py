@@ -10,6 +10,7 @@ from minidl import (
     course,
     cuda,
     datasets,
+    distributions,
     func,
     nn,
     optim,
@@ -18,10 +19,12 @@ from minidl import (
     viz,
 )
 from minidl.backends import set_float32_matmul_precision
+from minidl.compat import random as _random
 from minidl.compat.autograd import inference_mode
 from minidl.compat.constants import *
 from minidl.compat.functions import *
-from minidl.compat.moved import serve_old_paths
+from minidl.compat.missing import explain_missing_names, no_attribute, serve_placeholders
+from minidl.compat.moved import serve_as, serve_old_paths
 from minidl.compat.tensors import *
 from minidl.compiler import compile, fuse
 from minidl.core.errors import (
@@ -54,17 +57,26 @@ keep_freed_memory()
 close_blocks_after_cells()
 serve_old_paths()
 
-accelerator = cuda  # PyTorch's newer name for any GPU
-
 # The star import also brought the op files, which would pass for PyTorch's `random` and `linalg`.
 for _name, _value in list(globals().items()):
     if getattr(_value, "__name__", "") == f"minidl.ops.{_name}":
         del globals()[_name]
+_linalg = importlib.import_module("minidl.linalg")
+
+accelerator = cuda  # PyTorch's newer name for any GPU
+serve_as("minidl.accelerator", cuda)
+serve_as("minidl.random", _random)
+serve_placeholders()
+explain_missing_names(
+    autograd, autograd.functional, backends, backends.cudnn, backends.mps, compiler, cuda,
+    distributions, func, _linalg, nn, nn.functional, nn.init, nn.utils, nn.utils.rnn, optim,
+    optim.lr_scheduler, _random, testing, utils, utils.checkpoint, utils.data,
+)  # fmt: skip
 
 __all__ = [
     # Subpackages.
-    "accelerator", "autograd", "backends", "compiler", "course", "cuda", "datasets", "func",
-    "linalg", "nn", "optim", "rules", "testing", "utils", "viz",
+    "accelerator", "autograd", "backends", "compiler", "course", "cuda", "datasets",
+    "distributions", "func", "linalg", "nn", "optim", "random", "rules", "testing", "utils", "viz",
     # Tensors, ops and graphs.
     "Family", "Generator", "Graph", "Input", "Op", "Spec", "Tensor", "compile", "fuse", "load",
     "manual_seed", "op", "registry", "save", "trace", "enable_grad", "is_grad_enabled", "no_grad",
@@ -80,39 +92,37 @@ __all__ = [
     "Accumulation", "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor",
     "LongTensor", "Size", "abs", "acos", "add", "addcdiv", "addcmul", "addmm", "all", "allclose",
     "amax", "amin", "any", "arange", "argmax", "argmin", "argsort", "argwhere", "as_tensor", "asin",
-    "atan", "atan2", "bernoulli", "bincount", "bitwise_and", "bitwise_not", "bitwise_or",
-    "bitwise_xor", "bmm", "broadcast_tensors", "broadcast_to", "cat", "cdouble", "ceil", "cfloat",
-    "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone", "column_stack", "concat",
-    "concatenate", "conj", "cos", "cosh", "count_nonzero", "cumprod", "cumsum", "detach", "device",
-    "diag", "diagonal", "div", "divide", "dot", "double", "dtype", "e", "einsum", "empty",
+    "atan", "atan2", "bernoulli", "bfloat16", "bincount", "bitwise_and", "bitwise_not",
+    "bitwise_or", "bitwise_xor", "bmm", "broadcast_tensors", "broadcast_to", "cat", "cdouble",
+    "ceil", "cfloat", "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone", "column_stack",
+    "concat", "concatenate", "conj", "cos", "cosh", "count_nonzero", "cumprod", "cumsum", "detach",
+    "device", "diag", "diagonal", "div", "divide", "dot", "double", "dtype", "e", "einsum", "empty",
     "empty_like", "eq", "equal", "erf", "exp", "expm1", "eye", "finfo", "flatten", "flip", "float",
-    "floor", "floor_divide", "fmod", "from_numpy", "full", "full_like", "gather", "ge",
-    "get_default_dtype", "gt", "histogram", "hstack", "iinfo", "imag", "index_add", "index_fill",
-    "index_select", "inf", "int", "is_complex", "is_floating_point", "is_tensor", "isclose",
-    "isfinite", "isinf", "isnan", "le", "lerp", "linspace", "log", "log10", "log1p", "log2",
-    "log_softmax", "logical_and", "logical_not", "logical_or", "logical_xor", "logspace",
-    "logsumexp", "long", "lt", "masked_fill", "masked_select", "matmul", "max", "maximum", "mean",
-    "meshgrid", "min", "minimum", "mm", "mmul", "moveaxis", "movedim", "mul", "multinomial",
-    "multiply", "mv", "nan", "nan_to_num", "narrow", "ne", "neg", "newaxis", "nonzero", "norm",
-    "normal", "numel", "ones", "ones_like", "outer", "permute", "pi", "polar", "pow", "prod",
-    "ragged", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm",
-    "ravel", "real", "reciprocal", "relu", "remainder", "repeat_interleave", "reshape", "roll",
-    "round", "rowwise_add", "rsqrt", "scatter", "scatter_add", "select", "sequence_expand",
-    "sequence_pad", "sequence_pool", "sequence_softmax", "sequence_unpad", "set_printoptions",
-    "sigmoid", "sign", "sin", "sinh", "softmax", "sort", "split", "sqrt", "square", "squeeze",
-    "stack", "std", "sub", "subtract", "sum", "swapaxes", "t", "tan", "tanh", "tensor",
-    "tensor_split", "tile", "topk", "transpose", "tril", "triu", "trunc", "unbind", "unflatten",
-    "unique", "unsqueeze", "var", "view_as_complex", "view_as_real", "vstack", "where", "zeros",
-    "zeros_like",
+    "float16", "floor", "floor_divide", "fmod", "from_numpy", "full", "full_like", "gather", "ge",
+    "get_default_device", "get_default_dtype", "gt", "half", "histogram", "hstack", "iinfo", "imag",
+    "index_add", "index_fill", "index_select", "inf", "int", "is_complex", "is_floating_point",
+    "is_tensor", "isclose", "isfinite", "isinf", "isnan", "le", "lerp", "linspace", "log", "log10",
+    "log1p", "log2", "log_softmax", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "logspace", "logsumexp", "long", "lt", "masked_fill", "masked_select", "matmul", "max",
+    "maximum", "mean", "meshgrid", "min", "minimum", "mm", "mmul", "moveaxis", "movedim", "mul",
+    "multinomial", "multiply", "mv", "nan", "nan_to_num", "narrow", "ne", "neg", "newaxis",
+    "nonzero", "norm", "normal", "numel", "ones", "ones_like", "outer", "permute", "pi", "polar",
+    "pow", "prod", "ragged", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like",
+    "randperm", "ravel", "real", "reciprocal", "relu", "remainder", "repeat_interleave", "reshape",
+    "roll", "round", "rowwise_add", "rsqrt", "scatter", "scatter_add", "select", "sequence_expand",
+    "sequence_pad", "sequence_pool", "sequence_softmax", "sequence_unpad", "set_default_device",
+    "set_printoptions", "sigmoid", "sign", "sin", "sinh", "softmax", "sort", "split", "sqrt",
+    "square", "squeeze", "stack", "std", "sub", "subtract", "sum", "swapaxes", "t", "tan", "tanh",
+    "tensor", "tensor_split", "tile", "topk", "transpose", "tril", "triu", "trunc", "unbind",
+    "unflatten", "unique", "unsqueeze", "var", "view_as_complex", "view_as_real", "vstack", "where",
+    "zeros", "zeros_like",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
     if name in ("draw", "step"):  # Graphviz and the widgets load only when a view is asked for
         return getattr(viz, name)
-    if name == "linalg":
-        return importlib.import_module("minidl.linalg")
-    raise AttributeError(f"module 'minidl' has no attribute {name!r}")
+    raise no_attribute(__name__, name)
 
 
 def __dir__() -> list[str]:

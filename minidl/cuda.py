@@ -1,6 +1,9 @@
 """There is no GPU here. These answers send code that asks for one down its CPU path."""
 
-__all__ = ["device_count", "empty_cache", "is_available", "manual_seed", "manual_seed_all"]
+__all__ = [
+    "current_accelerator", "device_count", "empty_cache", "is_available", "manual_seed",
+    "manual_seed_all",
+]  # fmt: skip
 
 
 def is_available() -> bool:
@@ -11,6 +14,10 @@ def is_available() -> bool:
 def device_count() -> int:
     """Always 0."""
     return 0
+
+
+def current_accelerator(check_available: bool = False) -> None:
+    """Always None, as in PyTorch on a machine without a GPU."""
 
 
 def manual_seed(seed: int) -> None:

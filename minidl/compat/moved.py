@@ -21,9 +21,14 @@ MOVED: dict[str, object] = {
 }
 
 
+def serve_as(path: str, thing: object) -> None:
+    """Make something importable under a path that is not its own."""
+    parent, _, name = path.rpartition(".")
+    setattr(sys.modules[parent], name, thing)
+    if isinstance(thing, ModuleType):
+        sys.modules[path] = thing
+
+
 def serve_old_paths() -> None:
     for path, thing in MOVED.items():
-        parent, _, name = path.rpartition(".")
-        setattr(sys.modules[parent], name, thing)
-        if isinstance(thing, ModuleType):
-            sys.modules[path] = thing
+        serve_as(path, thing)

@@ -7,10 +7,11 @@ import numpy as np
 from minidl.core.errors import DTypeError
 from minidl.core.features.convert import print_options
 from minidl.engine import Tensor, dt, function
+from minidl.ops.casts import CPU, device, require_cpu
 
 __all__ = [
-    "finfo", "get_default_dtype", "iinfo", "is_complex", "is_floating_point", "is_tensor", "numel",
-    "set_printoptions",
+    "finfo", "get_default_device", "get_default_dtype", "iinfo", "is_complex", "is_floating_point",
+    "is_tensor", "numel", "set_default_device", "set_printoptions",
 ]  # fmt: skip
 
 
@@ -40,6 +41,16 @@ def is_tensor(value: object) -> bool:
 def get_default_dtype() -> dt.DType:
     """The dtype that Python's floats become: always float32."""
     return dt.float32
+
+
+def get_default_device() -> device:
+    """Where new tensors are made: always on the CPU."""
+    return CPU
+
+
+def set_default_device(device: object) -> None:
+    """Accept the CPU, which is the only device."""
+    require_cpu(device)
 
 
 def set_printoptions(

@@ -20,6 +20,7 @@ from minidl.core.features import convert, hooks, views
 from minidl.core.features import dtypes as dt
 from minidl.core.features.arguments import function
 from minidl.core.features.sizes import Size
+from minidl.core.features.unsupported import HalfPrecision
 from minidl.core.node import Node
 from minidl.core.spec import Shape
 
@@ -83,6 +84,14 @@ class Casts:
     def double(self: Tensor) -> Tensor:
         """Converted to float64."""
         return minidl.ops.casts.to(self, dt.float64)
+
+    def half(self: Tensor) -> Tensor:
+        """Raise, and say that minidl has no float16."""
+        return minidl.ops.casts.to(self, HalfPrecision.float16)
+
+    def bfloat16(self: Tensor) -> Tensor:
+        """Raise, and say that minidl has no bfloat16."""
+        return minidl.ops.casts.to(self, HalfPrecision.bfloat16)
 
     def cfloat(self: Tensor) -> Tensor:
         """Converted to complex64."""
@@ -1271,7 +1280,8 @@ class TensorMethods(Casts):
         """With the dtype of `other`."""
         return self.to(other)
 
-    is_cuda = False
+    is_cpu = True
+    is_cuda = is_mps = is_xpu = False
 
     # The operators that are one of those methods.
     __neg__, __abs__, __invert__ = neg, abs, bitwise_not

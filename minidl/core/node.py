@@ -88,6 +88,8 @@ class Leaf(Node):
         """None once the leaf has let go and nobody else holds the tensor."""
         return self.retained() if self.retained else None
 
+    variable = tensor  # PyTorch's name for it
+
     def copy(self, inputs: Iterable[Any] = (), **changes: Any) -> Self:
         return super().copy(_held=self.tensor, **changes)
 

@@ -1,5 +1,15 @@
 """The layers as plain functions, which are handed their weights. Import it as F."""
 
+from minidl.compat.losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    kl_div,
+    l1_loss,
+    mse_loss,
+    nll_loss,
+    smooth_l1_loss,
+)
 from minidl.engine import Tensor, function
 from minidl.nn.activation import elu, leaky_relu, prelu, relu, silu
 from minidl.nn.dropout import dropout, dropout2d
@@ -17,10 +27,7 @@ from minidl.ops.layers.layer_norm import layer_norm
 from minidl.ops.layers.linear import linear
 from minidl.ops.layers.pool import adaptive_avg_pool2d, avg_pool2d, max_pool1d, max_pool2d
 from minidl.ops.layers.softmax import log_softmax, softmax
-from minidl.ops.losses.binary import binary_cross_entropy, binary_cross_entropy_with_logits
-from minidl.ops.losses.cross_entropy import cross_entropy, kl_div, nll_loss
 from minidl.ops.losses.labels import one_hot
-from minidl.ops.losses.regression import l1_loss, mse_loss, smooth_l1_loss
 from minidl.ops.pad import pad
 
 __all__ = [

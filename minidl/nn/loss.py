@@ -1,5 +1,6 @@
 """The losses as layers. Each only remembers its settings for the function of the same name."""
 
+from minidl.compat.keywords import with_old_reduction
 from minidl.engine import Tensor
 from minidl.nn.module import Module
 from minidl.ops.losses.binary import binary_cross_entropy, binary_cross_entropy_with_logits
@@ -19,12 +20,14 @@ __all__ = [
 
 
 class _Loss(Module):
+    @with_old_reduction
     def __init__(self, *, reduction: Reduction = "mean") -> None:
         super().__init__()
         self.reduction = checked_reduction(reduction)
 
 
 class _WeightedLoss(_Loss):
+    @with_old_reduction
     def __init__(self, weight: Tensor | None = None, *, reduction: Reduction = "mean") -> None:
         super().__init__(reduction=reduction)
         self.register_buffer("weight", weight)
@@ -47,6 +50,7 @@ class L1Loss(_Loss):
 class SmoothL1Loss(_Loss):
     """Squared for errors below beta, and like L1Loss for larger ones."""
 
+    @with_old_reduction
     def __init__(self, *, reduction: Reduction = "mean", beta: float = 1.0) -> None:
         super().__init__(reduction=reduction)
         self.beta = beta
@@ -58,6 +62,7 @@ class SmoothL1Loss(_Loss):
 class NLLLoss(_WeightedLoss):
     """The loss for one class of several, from the result of LogSoftmax."""
 
+    @with_old_reduction
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -77,6 +82,7 @@ class NLLLoss(_WeightedLoss):
 class CrossEntropyLoss(_WeightedLoss):
     """The loss for one class of several, from raw scores."""
 
+    @with_old_reduction
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -109,6 +115,7 @@ class BCELoss(_WeightedLoss):
 class BCEWithLogitsLoss(_WeightedLoss):
     """The loss for yes or no, from raw scores."""
 
+    @with_old_reduction
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -128,6 +135,7 @@ class BCEWithLogitsLoss(_WeightedLoss):
 class KLDivLoss(Module):
     """How far the result of LogSoftmax is from a target distribution."""
 
+    @with_old_reduction
     def __init__(self, *, reduction: Averaging = "mean", log_target: bool = False) -> None:
         super().__init__()
         self.reduction, self.log_target = reduction, log_target

@@ -33,7 +33,7 @@ def saved_tensors(model: Members) -> dict[str, Tensor]:
     """Every parameter and persistent buffer. A tied weight appears under each of its names."""
     return {
         join(path, name): tensor
-        for path, module in model.named_modules(remove_duplicate=False)
+        for path, module in Members.named_modules(model, remove_duplicate=False)
         for name, tensor in (module._parameters | module._buffers).items()
         if tensor is not None and name not in module._not_saved
     }
@@ -51,10 +51,17 @@ def load(model: Members, given: Mapping[str, Any], strict: bool) -> Incompatible
     unexpected = [key for key in given if key not in own]
     # Copies, since an entry may share its memory with a tensor that is overwritten first.
     arrays = {key: _copy_for(own[key], key, given[key]) for key in own if key in given}
+    shapes, waiting = {key: tensor.spec.shape for key, tensor in own.items()}, {}
+    for path, layer in Members.named_modules(model, remove_duplicate=False):
+        if hasattr(layer, "_size_in"):  # a lazy layer takes its size from what is loaded
+            keys = {name: join(path, name) for name in layer._shapes_for(0)}
+            if size := layer._size_in({n: arrays[k].shape for n, k in keys.items() if k in arrays}):
+                shapes |= {keys[name]: shape for name, shape in layer._shapes_for(size).items()}
+                waiting[layer] = size
     misshapen = [
-        f"{key} is {array.shape}, but the model's is {own[key].shape}"
+        f"{key} is {array.shape}, but the model's is {shapes[key]}"
         for key, array in arrays.items()
-        if array.shape != own[key].shape
+        if array.shape != shapes[key]
     ]
     problems = {"Missing keys": missing, "Unexpected keys": unexpected} if strict else {}
     problems["Shapes that differ (size mismatch)"] = misshapen
@@ -66,7 +73,16 @@ def load(model: Members, given: Mapping[str, Any], strict: bool) -> Incompatible
             for key in unexpected
             if isinstance(given[key], Mapping) and given[key].keys() == own.keys()
         ]
+        stored = {id(own[key]): key for key in arrays}
+        lines += [
+            f"  {key} is tied to {stored[id(own[key])]}, which is given. Files from Hugging Face "
+            "hold a tied weight once: pass strict=False, and it is loaded too."
+            for key in missing
+            if strict and id(own[key]) in stored
+        ]
         raise (ShapeError if misshapen else ArgumentError)("\n".join(lines))
+    for layer, size in waiting.items():
+        layer._materialize(size)
     for key, array in arrays.items():
         np.copyto(engine.writable(own[key]), array)
     return IncompatibleKeys(missing, unexpected)

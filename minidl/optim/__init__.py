@@ -2,7 +2,18 @@
 
 from minidl.optim import lr_scheduler
 from minidl.optim.adaptive import Adadelta, Adagrad, Adam, AdamW, RMSprop
+from minidl.optim.lbfgs import LBFGS
 from minidl.optim.optimizer import Optimizer
 from minidl.optim.sgd import SGD
 
-__all__ = ["SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "lr_scheduler"]
+__all__ = [
+    "LBFGS",
+    "SGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Optimizer",
+    "RMSprop",
+    "lr_scheduler",
+]  # fmt: skip

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from minidl.compat.keywords import without_effect
 from minidl.core.errors import ArgumentError
 from minidl.engine import Array, wrap
 from minidl.optim.optimizer import Group, Memory, Optimizer, remembered
@@ -39,6 +40,7 @@ def _decayed(grad: Array, value: Array, group: Group) -> Array:
 class Adagrad(Optimizer):
     """Divide the gradient by the root of the sum of all its squares so far."""
 
+    @without_effect(foreach=None, fused=None)
     def __init__(
         self,
         params: Iterable[Any],
@@ -59,6 +61,7 @@ class Adagrad(Optimizer):
 class Adadelta(Optimizer):
     """Like RMSprop, but each step is also scaled by the size of the recent steps."""
 
+    @without_effect(foreach=None, fused=None)
     def __init__(
         self,
         params: Iterable[Any],
@@ -84,6 +87,7 @@ class Adadelta(Optimizer):
 class RMSprop(Optimizer):
     """Divide the gradient by the root of its recent mean square."""
 
+    @without_effect(foreach=None, fused=None)
     def __init__(
         self,
         params: Iterable[Any],
@@ -117,6 +121,7 @@ class RMSprop(Optimizer):
 class Adam(Optimizer):
     """Step against the recent mean of the gradient, divided by the root of its mean square."""
 
+    @without_effect(foreach=None, fused=None)
     def __init__(
         self,
         params: Iterable[Any],
@@ -160,6 +165,7 @@ class Adam(Optimizer):
 class AdamW(Adam):
     """Adam, with weight decay that shrinks the weights directly, not through the gradient."""
 
+    @without_effect(foreach=None, fused=None)
     def __init__(
         self,
         params: Iterable[Any],

@@ -6,6 +6,7 @@ from typing import Any
 
 from minidl.core.errors import ArgumentError
 from minidl.core.features.convert import refuse_pytorch
+from minidl.engine import Tensor
 from minidl.optim.optimizer import Optimizer
 
 __all__ = [
@@ -34,10 +35,17 @@ class LRScheduler:
         """Each group's rate for the epoch `self.last_epoch`."""
         raise NotImplementedError(f"{type(self).__name__} must define get_lr().")
 
-    def step(self) -> None:
-        self.last_epoch += 1
+    def _get_closed_form_lr(self) -> list[float]:
+        """The same from the first rates, where `get_lr` counts on having seen the epoch before."""
+        return self.get_lr()
+
+    def step(self, epoch: int | None = None) -> None:
+        """Go on to the next epoch, or jump to the one that is given."""
+        if isinstance(epoch, Tensor) and epoch.is_floating_point():
+            raise ArgumentError("step takes an epoch. Only ReduceLROnPlateau watches a loss.")
+        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         self._step_count += 1
-        self._set_rates(self.get_lr())
+        self._set_rates(self.get_lr() if epoch is None else self._get_closed_form_lr())
 
     def _set_rates(self, rates: list[float]) -> None:
         for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
@@ -65,6 +73,9 @@ class LRScheduler:
         self._set_rates(list(self._last_lr))
 
 
+_LRScheduler = LRScheduler  # its name in older courses
+
+
 class StepLR(LRScheduler):
     """Multiply the rate by `gamma` every `step_size` epochs."""
 
@@ -79,6 +90,9 @@ class StepLR(LRScheduler):
     def get_lr(self) -> list[float]:
         is_due = self.last_epoch > 0 and self.last_epoch % self.step_size == 0
         return self._scaled(self.gamma if is_due else 1)
+
+    def _get_closed_form_lr(self) -> list[float]:
+        return [base * self.gamma ** (self.last_epoch // self.step_size) for base in self.base_lrs]
 
 
 class MultiStepLR(LRScheduler):
@@ -97,6 +111,10 @@ class MultiStepLR(LRScheduler):
     def get_lr(self) -> list[float]:
         return self._scaled(self.gamma ** self.milestones.count(self.last_epoch))
 
+    def _get_closed_form_lr(self) -> list[float]:
+        passed = sum(milestone <= self.last_epoch for milestone in self.milestones)
+        return [base * self.gamma**passed for base in self.base_lrs]
+
 
 class ExponentialLR(LRScheduler):
     """Multiply the rate by `gamma` every epoch."""
@@ -107,6 +125,9 @@ class ExponentialLR(LRScheduler):
 
     def get_lr(self) -> list[float]:
         return self._scaled(self.gamma if self._step_count > 1 else 1)
+
+    def _get_closed_form_lr(self) -> list[float]:
+        return [base * self.gamma**self.last_epoch for base in self.base_lrs]
 
 
 class CosineAnnealingLR(LRScheduler):
@@ -129,6 +150,10 @@ class CosineAnnealingLR(LRScheduler):
         if (self.last_epoch - 1 - self.T_max) % (2 * self.T_max) == 0:  # `before` is 0: the bottom
             return [rate + (base - self.eta_min) * now for rate, base in pairs]
         return [self.eta_min + (rate - self.eta_min) * now / before for rate, _ in pairs]
+
+    def _get_closed_form_lr(self) -> list[float]:
+        height = (1 + math.cos(math.pi * self.last_epoch / self.T_max)) / 2
+        return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]
 
 
 class LambdaLR(LRScheduler):
@@ -176,7 +201,7 @@ class ReduceLROnPlateau(LRScheduler):
         self.num_bad_epochs = self.cooldown_counter = 0
         super().__init__(optimizer)
 
-    def step(self, metrics: Any = None) -> None:
+    def step(self, metrics: Any = None, epoch: int | None = None) -> None:
         if self._step_count:  # the first call only records the starting rates
             if metrics is None:
                 raise ArgumentError("This schedule watches a score: call step(validation_loss).")
@@ -191,7 +216,7 @@ class ReduceLROnPlateau(LRScheduler):
             else:
                 self.num_bad_epochs += 1
             self.cooldown_counter = max(self.cooldown_counter - 1, 0)
-        super().step()
+        super().step(epoch)
 
     def get_lr(self) -> list[float]:
         if self.num_bad_epochs <= self.patience:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from minidl.compat.keywords import without_effect
 from minidl.core.errors import ArgumentError
 from minidl.engine import Array
 from minidl.optim.optimizer import Group, Memory, Optimizer, remembered
@@ -15,6 +16,7 @@ _BLOCK = 1 << 16  # elements at a time
 class SGD(Optimizer):
     """Step against the gradient. With `momentum`, step against a fading sum of past gradients."""
 
+    @without_effect(foreach=None, fused=None)
     def __init__(
         self,
         params: Iterable[Any],

@@ -137,7 +137,8 @@ def test_the_result_of_size_is_a_tuple_to_files_and_graphs(tmp_path):
 
 def test_no_op_file_passes_for_a_submodule():
     assert md.linalg.__name__ == "minidl.linalg"
-    assert not any(hasattr(md, name) for name in ("random", "shape", "layout"))
+    assert not any(hasattr(md, name) for name in ("complex", "shape", "layout"))
+    assert md.random.__name__ != "minidl.ops.random"
 
 
 def test_every_question_about_a_gpu_leads_to_the_cpu():

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minidl.core.errors import DTypeError
+from minidl.core.features.unsupported import HalfPrecision, not_in_minidl
 
 DType: TypeAlias = np.dtype[Any]
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -37,6 +38,8 @@ _CATEGORIES = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 def as_dtype(value: Any) -> DType:
     """Accept `md.float32`, `np.float32`, "float32" or a Python type such as `float`."""
+    if isinstance(value, HalfPrecision):
+        raise DTypeError(f"{not_in_minidl(value.name)} Here, use float32.")
     try:
         dtype = np.dtype(value)
     except TypeError:

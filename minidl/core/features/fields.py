@@ -49,6 +49,13 @@ class NodeFields:
     updates: tuple[Update, ...] = ()
     gradient_of: Node | None = None  # on a backward program's nodes: whose rule made this one
 
+    @property
+    def next_functions(self: Any) -> tuple[tuple[Node | None, int], ...]:
+        """PyTorch's way to walk a graph: (node, 0) for each input, or None for a node that wants
+        no gradient. The 0 is which of that node's results was read, and here each has one."""
+        given = [(place, x) for place, x in enumerate(self.inputs) if x is not None]
+        return tuple((x if place in self.wanted else None, 0) for place, x in given)
+
 
 @dataclass(eq=False, repr=False)
 class OpFields:
@@ -56,6 +63,8 @@ class OpFields:
 
     # Facts for the pictures and the diagnoses, which ask the op and keep no list of names.
     symbol: str | None = None  # the Python operator that stands for it, such as "*"
+    notation: str | None = None  # how formulas write it, as in "{x} * {mask}", if not as a call
+    result: str | None = None  # what its result is called, where the learner has not named it
     commutes: bool = False  # the order of its operands does not matter
     picture: Picture | None = None  # the extra help that the stepper draws
     activation: bool = False  # it is the bend between two layers
@@ -66,6 +75,7 @@ class OpFields:
     chooses: bool = False  # it passes on one of its other inputs, according to a mask
     hides_edit: bool = False  # its gradient ignores, on purpose, how the values changed
     channels_first: bool = False  # axis 1 of its result counts channels
+    loops: bool = False  # its definition repeats a step, and diagnoses look at each repeat
     advice: str | None = None  # how to keep its result and its slope finite
     safe_input: float = 1.0  # an operand for which they are
 
@@ -74,8 +84,12 @@ class OpFields:
     always_recorded: bool = False  # tracing.py: even with no input that wants a gradient
     # arguments.py: keywords that the kernel lacks, such as add's alpha, and what takes each.
     variants: Mapping[str, Callable[..., Tensor]] = field(default_factory=dict)
-    # memory.py, for an op that takes a part: add its gradient into (whole, part, **attributes).
+    # memory.py, for an op that takes a part: add its gradient into
+    # (whole, part, *indices, **attributes).
     add_back: Callable[..., None] | None = None
+    # memory.py, for an op that overwrites a part: zero it in (whole, *indices, **attributes), and
+    # return what was there.
+    take_out: Callable[..., Any] | None = None
     # edits.py, for a view: what (base, new, **attributes) makes of the base if the view is edited.
     write_back: Callable[..., Tensor | None] | None = None
     # warnings.py: asked once with (*specs, **attributes), for a function to check the inputs with.

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from minidl import engine
+from minidl.compat.keywords import without_effect
 from minidl.core.errors import ArgumentError, GradientError
 from minidl.core.features.convert import refuse_pytorch
 from minidl.engine import Tensor, array_of, dt, wrap
@@ -26,6 +27,7 @@ def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
 
 
 @np.errstate(all="ignore")
+@without_effect(foreach=None)
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor],
     max_norm: float,
@@ -53,6 +55,7 @@ def clip_grad_norm_(
     return wrap(np.asarray(length))
 
 
+@without_effect(foreach=None)
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
     """Cut each element of each gradient down to at most `clip_value` in size."""
     if not clip_value >= 0:
