@@ -6,11 +6,12 @@ Rules see no data, so the same rule checks eager code and works out a Graph's sh
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from minidl.core.errors import ArgumentError, BoundsError, ShapeError
+from minidl.core.features import sizes
 from minidl.core.features.attributes import Check, at_least, between
 from minidl.core.features.dtypes import as_dtype, bool_
 from minidl.core.features.sizes import Size, Unknown
@@ -25,14 +26,13 @@ __all__ = [
 ]  # fmt: skip
 
 T = TypeVar("T")
-_assumed: ContextVar[list[tuple[Size, Size]] | None] = ContextVar("assumed", default=None)
 
 
 def with_assumptions(rule: Callable[[], T]) -> tuple[T, tuple[tuple[Size, Size], ...]]:
     """`rule()`, and the pairs of sizes that it took to be equal without being able to tell."""
     pairs: list[tuple[Size, Size]] = []
     context = copy_context()
-    context.run(_assumed.set, pairs)
+    context.run(sizes.assumed.set, pairs)
     return context.run(rule), tuple(pairs)
 
 
@@ -54,7 +54,7 @@ def same_size(a: Size, b: Size, problem: str, clash: Sequence[tuple[int, int]] =
         return a
     if isinstance(a, int) and isinstance(b, int):
         raise ShapeError(problem, clash)
-    if (pairs := _assumed.get()) is not None:
+    if (pairs := sizes.assumed.get()) is not None:
         pairs.append((a, b))
     return a if isinstance(b, Unknown) else b
 

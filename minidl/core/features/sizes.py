@@ -2,19 +2,30 @@
 
 An Unknown is a polynomial in named sizes, so `n + 3` and `batch * time` stay exact. Any other
 result, such as `n // 2`, becomes a new name that remembers how to compute itself.
+
+Inside minidl, `==` asks whether two sizes are the same expression. A model's own code means the
+numbers, and a graph would keep only the branch that it took. So there, a question that the data
+could answer either way is refused.
 """
 
 from __future__ import annotations
 
+import dis
+import functools
 import itertools
 import math
+import numbers
 import operator
+import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from minidl.core.errors import NoValueError, ShapeError
+from minidl.core.state import state
 
 # How each kind of derived size is computed, and how it is written.
 FORMULAS: dict[str, tuple[Callable[..., int], str]] = {
@@ -25,6 +36,9 @@ FORMULAS: dict[str, tuple[Callable[..., int], str]] = {
     "slice": (lambda size, *bounds: len(range(size)[slice(*bounds)]), "len({}[{}:{}:{}])"),
 }
 _fresh_numbers = itertools.count(1)
+_MOST_CHARACTERS = 200  # a formula that names a size twice doubles its text with every layer
+# While a shape rule runs: the pairs of sizes that it has taken to be equal.
+assumed: ContextVar[list[tuple[Size, Size]] | None] = ContextVar("assumed", default=None)
 
 
 class Derived(NamedTuple):
@@ -39,13 +53,14 @@ class Derived(NamedTuple):
 Product: TypeAlias = tuple[str | Derived, ...]  # its factors, sorted; () is the constant term
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Unknown:
-    """A size with no value yet. `==` asks whether two are the same expression."""
+    """A size with no value yet."""
 
     terms: frozenset[tuple[Product, int]]  # (product of names, its coefficient)
 
     @staticmethod
+    @functools.lru_cache(maxsize=4096)  # equal formulas become one object, and compare at once
     def named(name: str | Derived) -> Unknown:
         return Unknown(frozenset({((name,), 1)}))
 
@@ -60,14 +75,37 @@ class Unknown:
         bare = not others and coefficient == 1 and len(product) == 1
         return product[0] if bare and isinstance(product[0], str) else None
 
-    def names(self) -> Iterator[str]:
+    def names(self) -> frozenset[str]:
         """Every name that must be known before this size is."""
-        for factor in (factor for product, _ in self.terms for factor in product):
-            if isinstance(factor, str):
-                yield factor
-            else:
-                for argument in factor.arguments:
-                    yield from argument.names() if isinstance(argument, Unknown) else ()
+        return self._names
+
+    @functools.cached_property
+    def _names(self) -> frozenset[str]:
+        factors = [factor for product, _ in self.terms for factor in product]
+        inner = (a for f in factors if isinstance(f, Derived) for a in f.arguments)
+        own = frozenset(factor for factor in factors if isinstance(factor, str))
+        return own.union(*(a.names() for a in inner if isinstance(a, Unknown)))
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Unknown) and self.terms == other.terms:
+            return True
+        if not isinstance(other, Unknown | numbers.Number):
+            return NotImplemented
+        # Between traces and layers, one may look whether two graphs name the same size.
+        is_looking = isinstance(other, Unknown) and state.tape is None and state.layer is None
+        if _is_model_code(sys._getframe(1)) and not (is_looking or _never_equal(self, other)):
+            self._no_value()
+        return False
+
+    def __hash__(self) -> int:
+        # `size in {0, 1}` finds no equal hash, and would be False without ever asking `==`.
+        caller = sys._getframe(1)
+        if (
+            _is_model_code(caller)
+            and dis.opname[caller.f_code.co_code[caller.f_lasti]] == "CONTAINS_OP"
+        ):
+            self._no_value()
+        return hash(self.terms)
 
     def __add__(self, other: Size) -> Size:
         if not isinstance(other, int | Unknown):
@@ -78,7 +116,7 @@ class Unknown:
         if not isinstance(other, int | Unknown):
             return self._with_non_size(other)
         pairs = itertools.product(self.terms, _terms(other))
-        return _collect([(tuple(sorted(p + q, key=str)), a * b) for (p, a), (q, b) in pairs])
+        return _collect([(_product(p + q), a * b) for (p, a), (q, b) in pairs])
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -104,7 +142,8 @@ class Unknown:
     def _no_value(self, *_: object) -> NoReturn:
         raise NoValueError(
             f"The size {self} is unknown until data arrives, so Python cannot count to it, compare "
-            "it or turn it into a number. Give the Input a fixed size on that axis."
+            "it or turn it into a number. Give the Input a fixed size on that axis, or choose "
+            "with md.where."
         )
 
     def _with_non_size(self, other: object) -> Any:
@@ -116,18 +155,45 @@ class Unknown:
     __truediv__ = _with_non_size
 
     def __repr__(self) -> str:
+        return self._text
+
+    @functools.cached_property
+    def _text(self) -> str:
         words = []
         for product, count in sorted(self.terms, key=lambda t: (t[1] < 0, -len(t[0]), str(t[0]))):
             factors = [abs(count)] if abs(count) != 1 or not product else []
             words += ["-" if count < 0 else "+", "*".join(map(str, [*factors, *product]))]
-        return " ".join(words).removeprefix("+ ")
+        text, half = " ".join(words).removeprefix("+ "), _MOST_CHARACTERS // 2
+        return text if len(text) <= _MOST_CHARACTERS else f"{text[:half]}...{text[-half:]}"
 
 
 Size: TypeAlias = int | Unknown
 
 
+def _is_model_code(caller: FrameType) -> bool:
+    """Not minidl or Python's library, nor a shape rule or a pass, which do mean the expression."""
+    package = caller.f_globals.get("__name__", "").partition(".")[0]
+    if package == "minidl" or package in sys.stdlib_module_names:
+        return False
+    return assumed.get() is None and state.repeating is None
+
+
+def _never_equal(size: Unknown, other: object) -> bool:
+    """As n and n + 1, or n and -1. A derived size is left open, since it may be negative."""
+    if not isinstance(other, int | Unknown):
+        return False
+    gap = dict(_terms(size - other))
+    is_plain = all(isinstance(factor, str) for product in gap for factor in product)
+    return is_plain and () in gap and len({count > 0 for count in gap.values()}) == 1
+
+
 def _terms(size: Size) -> frozenset[tuple[Product, int]]:
     return size.terms if isinstance(size, Unknown) else frozenset({((), size)})
+
+
+def _product(factors: Product) -> Product:
+    # Two long formulas may be shortened to the same text.
+    return tuple(sorted(factors, key=lambda factor: (str(factor), hash(factor))))
 
 
 def _collect(terms: list[tuple[Product, int]]) -> Size:
@@ -172,12 +238,20 @@ def evaluate(size: Any, known: Mapping[str, Size]) -> Any:
     """Put the known sizes in place of their names. Anything but an Unknown passes through."""
     if not isinstance(size, Unknown):
         return size
+    found: dict[Derived, Size] = {}  # a formula may use one part many times
 
     def value(factor: str | Derived) -> Any:
         if isinstance(factor, Derived):
-            return derive(factor.formula, *(evaluate(a, known) for a in factor.arguments))
+            if factor not in found:
+                found[factor] = derive(factor.formula, *map(total, factor.arguments))
+            return found[factor]
         if factor not in known:
             raise ShapeError(f"The size {factor} is needed, but no Input of this graph gives it.")
         return known[factor]
 
-    return sum(math.prod(map(value, product)) * count for product, count in size.terms)
+    def total(part: Any) -> Any:
+        if not isinstance(part, Unknown):
+            return part
+        return sum(math.prod(map(value, product)) * count for product, count in part.terms)
+
+    return total(size)

@@ -15,7 +15,6 @@ from numpy.lib.stride_tricks import as_strided
 
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.features.attributes import Check
-from minidl.core.features.sizes import derive
 from minidl.engine import Array, Shape, Spec, Tensor, dt, op
 
 __all__: list[str] = []
@@ -65,7 +64,8 @@ class Window(NamedTuple):
             room = n + 2 * pad - span
             count = room // step + 1
             if ceil_mode:  # a last window may hang over the edge, if it starts inside the image
-                count = derive("min", (room + step - 1) // step, (n + pad - 1) // step) + 1
+                last_start = n + pad - 1 + min(pad - span + step, 0)
+                count = last_start // step + 1
             if n == 0 or (isinstance(count, int) and count < 1):
                 axis = 2 + len(counts)
                 raise ShapeError(
