@@ -26,8 +26,9 @@ _FROM_PYTORCH = (
     "Loading a pickle can run code, so minidl never does. Convert it where PyTorch is installed: "
     'safetensors.torch.save_file(torch.load(path), "weights.safetensors").'
 )
+_ZIP = b"PK\x03\x04"
 _OTHER_FORMATS = {  # by their first bytes
-    b"PK\x03\x04": f"is a zip archive, such as the pickle that torch.save writes. {_FROM_PYTORCH}",
+    _ZIP: f"is a zip archive, such as the pickle that torch.save writes. {_FROM_PYTORCH}",
     b"\x80": f"is a pickle, as from torch.save or pickle.dump. {_FROM_PYTORCH}",
     b"version https://git-lfs": "is only a Git LFS pointer. Fetch the real file: git lfs pull.",
     b"\x93NUMPY": "is a NumPy array. Read it with np.load, and pass that to md.tensor.",
@@ -69,7 +70,7 @@ def _checksum(arrays: dict[str, Array], text: str) -> str:
 
 def read(file: IO[bytes], name: str) -> Contents:
     """The header is judged before the rest is read, so a wrong file is refused at once."""
-    start = file.read(32)
+    start = file.read(512)
     length = _header_length(start, name)
     start += file.read(max(0, 8 + length - len(start)))
     if len(start) < 8 + length:
@@ -111,10 +112,20 @@ def _header_length(start: bytes, name: str) -> int:
             f"{name} is damaged, or not a safetensors file: it claims a header of {length:,} "
             f"bytes, and the limit is {MOST_HEADER_BYTES:,}."
         )
+    if start.startswith(_ZIP) and _first_member(start).endswith(b".npy"):
+        raise FileError(
+            f"{name} is a NumPy .npz archive. Read it with np.load, and pass each array to "
+            "md.tensor."
+        )
     for signature, what in _OTHER_FORMATS.items():
         if start.startswith(signature):
             raise FileError(f"{name} {what}")
     raise FileError(f"{name} is not a safetensors file, or is damaged. It starts {start[:16]!r}.")
+
+
+def _first_member(start: bytes) -> bytes:
+    """The name of a zip archive's first file. Its length is at byte 26, and it starts at 30."""
+    return start[30 : 30 + int.from_bytes(start[26:28], "little")]
 
 
 def _check_version(metadata: dict[str, Any], name: str) -> None:

@@ -188,7 +188,7 @@ class GraphReader:
         return layer
 
     def _spec(self, saved: dict[str, Any]) -> Spec:
-        shape = tuple(self.values.read(saved["shape"]))
+        shape = tuple(self.values.items(saved["shape"]))
         return Spec(shape, dt.as_dtype(saved["dtype"]), saved.get("lod_level", 0))
 
     def _inputs(self, run: Interpreter) -> list[Input]:
@@ -223,12 +223,14 @@ class GraphReader:
         if len(inputs) != len(op.inputs) and not op.takes_list:
             raise ValueError(f"{op.signature} cannot take the {len(inputs)} inputs of {name!r}")
         attrs = {key: read(value) for key, value in saved.get("attributes", {}).items()}
+        if _holds_range([inputs, attrs if op.builtin else None]):  # the op would spell it out
+            raise ValueError(f"{name!r} is given a range, which {op.name} does not take")
         served = run.values[self._node(saved["gradient_of"])] if "gradient_of" in saved else None
         fields = {
             "name": name,
             "has_runtime_attrs": True,
             "differentiable": not saved.get("no_grad"),
-            "assumes": tuple((a, b) for a, b in read(saved.get("assumes", []))),
+            "assumes": tuple((a, b) for a, b in map(self.values.items, saved.get("assumes", []))),
             "layer": self.calls[saved["call"]] if "call" in saved else None,
             "gradient_of": None if served is None else served.node,
         }
@@ -249,6 +251,16 @@ def _op(saved: dict[str, Any]) -> Op:
     if saved.get("own_op") and op.builtin:
         raise UnknownOpError(f"{op.name!r} was your own op, and is now the name of a built-in one.")
     return op
+
+
+def _holds_range(value: Any) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    return (
+        any(map(_holds_range, value))
+        if isinstance(value, list | tuple)
+        else isinstance(value, range)
+    )
 
 
 def _may_be_equal(a: Spec, b: Spec) -> bool:

@@ -129,18 +129,19 @@ class Reader:
         self.tensors = read_tensors(arrays, content["tensors"])
         modes = [Mode(bool(training)) for training in content["modes"]]
         generators: list[Generator] = []
+        items = self.items
         self._tags: dict[str, Callable[[Any], Any]] = {
             "int": lambda digits: int(digits, 16),
             "float": float,
-            "complex": lambda parts: complex(*self.read(parts)),
+            "complex": lambda parts: complex(*items(parts)),
             "bytes": bytes.fromhex,
-            "tuple": lambda items: tuple(self.read(items)),
-            "set": lambda items: set(self.read(items)),
-            "frozenset": lambda items: frozenset(self.read(items)),
-            "slice": lambda bounds: slice(*self.read(bounds)),
-            "range": lambda bounds: range(*self.read(bounds)),
-            "dict": lambda pairs: dict(self.read(pairs)),
-            "ordered_dict": lambda pairs: OrderedDict(self.read(pairs)),
+            "tuple": lambda saved: tuple(items(saved)),
+            "set": lambda saved: set(items(saved)),
+            "frozenset": lambda saved: frozenset(items(saved)),
+            "slice": lambda bounds: slice(*items(bounds)),
+            "range": lambda bounds: range(*items(bounds)),
+            "dict": lambda pairs: dict(map(items, pairs)),
+            "ordered_dict": lambda pairs: OrderedDict(map(items, pairs)),
             "tensor": self.tensors.__getitem__,
             "graph": lambda saved: GraphReader(self, saved).read(),
             "generator": generators.__getitem__,
@@ -149,7 +150,7 @@ class Reader:
             "size": self._size,
             "ellipsis": lambda _: ...,
         }
-        generators += [Generator().set_state(saved) for saved in self.read(content["generators"])]
+        generators += [Generator().set_state(saved) for saved in items(content["generators"])]
 
     def read(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -161,9 +162,23 @@ class Reader:
             raise ValueError(f"{tag!r} is not a kind of value that a file can hold")
         return self._tags[tag](inside)
 
-    def _size(self, terms: list[Any]) -> Size:
-        def factor(saved: Any) -> Any:
-            return Unknown.named(saved) if isinstance(saved, str) else derive(*self.read(saved))
+    def items(self, saved: Any) -> list[Any]:
+        """Read what must be a list. A range in its place could stand for billions of items."""
+        if not isinstance(saved, list):
+            raise ValueError(f"{saved!r:.60} stands where a list should")
+        return [self.read(item) for item in saved]
 
-        size: Size = sum(math.prod(map(factor, names)) * count for count, *names in terms)
+    def _size(self, terms: list[Any]) -> Size:
+        def whole(number: Any) -> Any:
+            if not isinstance(number, int | Unknown | None):
+                raise ValueError(f"a size is made of whole numbers, not of {number!r:.60}")
+            return number
+
+        def factor(saved: Any) -> Any:
+            if isinstance(saved, str):
+                return Unknown.named(saved)
+            formula, *arguments = self.items(saved)
+            return derive(formula, *map(whole, arguments))
+
+        size: Size = sum(math.prod(map(factor, names)) * whole(count) for count, *names in terms)
         return size

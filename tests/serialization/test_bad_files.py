@@ -134,3 +134,42 @@ def test_a_graph_that_does_not_add_up(graph_file, change, message):
         metadata["minidl.content"] = json.dumps(content)
 
     refused(edited(graph_file, change_graph), message)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_npz_is_named(save):
+    file = io.BytesIO()
+    save(file, a_long_name_for_the_weights=np.ones(2))
+    refused(file.getvalue(), "npz archive. Read it with np.load")
+
+
+def test_a_path_that_names_a_folder_writes_nothing(tmp_path):
+    with pytest.raises(IsADirectoryError):
+        md.save(1, f"{tmp_path}/new/")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_range_in_place_of_any_part_is_refused_at_once():
+    def f(x):
+        return x[::2].reshape(-1, 1).sum((0, 1)) + x.expand(2, -1) * md.randn(x.shape[0])
+
+    data = saved([md.trace(f, md.Input(("n",))), {1: {2j}}, slice(1), md.Generator()])
+    content = json.loads(
+        json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"][
+            "minidl.content"
+        ]
+    )
+
+    def places(value):
+        keys = range(len(value)) if isinstance(value, list) else value
+        for key in keys if isinstance(value, list | dict) else ():
+            yield value, key
+            yield from places(value[key])
+
+    def write(metadata, arrays):
+        metadata["minidl.content"] = json.dumps(content)
+
+    for holder, key in list(places(content)):
+        part, holder[key] = holder[key], {"range": [0, 10**15, 1]}
+        refused(edited(data, write), "damaged")
+        holder[key] = part
