@@ -7,7 +7,7 @@ import numpy as np
 
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.features.sizes import Unknown, derive
-from minidl.engine import Array, Shape, Spec, Tensor, function, op, rules
+from minidl.engine import Array, Shape, Spec, Tensor, function, op, rules, unlink
 from minidl.ops.compare import keep_where
 from minidl.ops.creation import arange, as_shape, as_tensor
 from minidl.ops.gather import index_select
@@ -33,7 +33,7 @@ def repeat(x: Tensor, *repeats: Any) -> Tensor:
     # Put a new axis before each old one, stretch it to the count, and merge the two.
     spaced = x.reshape([n for _, size in pairs for n in (1, size)])
     copies = copy_in_order(spaced.expand([n for pair in pairs for n in pair]))
-    return copies.reshape([count * size for count, size in pairs])
+    return unlink(copies.reshape([count * size for count, size in pairs]))
 
 
 @function
@@ -67,7 +67,7 @@ def flip(x: Tensor, *which: Any, dims: Sequence[int] | None = None) -> Tensor:
 def roll(x: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] | None = None) -> Tensor:
     """Shift along some axes, or else in reading order. What leaves one end enters at the other."""
     if dims is None:
-        return roll(x.flatten(), shifts, 0).reshape(x.shape)
+        return unlink(roll(x.flatten(), shifts, 0).reshape(x.shape))
     steps, axes = as_shape((shifts,)), as_shape((dims,))
     if not steps or len(steps) != len(axes):
         raise ArgumentError(f"roll needs one shift for each axis, not {shifts} for {dims}.")

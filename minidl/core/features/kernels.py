@@ -11,6 +11,7 @@ import numpy as np
 
 from minidl.core.errors import DTypeError, ShapeError
 from minidl.core.features import dtypes as dt
+from minidl.core.features.views import share_memory, unlink
 from minidl.core.spec import Spec
 from minidl.core.state import state, using
 from minidl.core.tensor import Tensor, wrap
@@ -71,7 +72,12 @@ def check_has_slope(op: Op, plan: Plan, inputs: Any, attrs: Any, out: Tensor) ->
 def run_definition(op: Op, plan: Plan, inputs: Sequence[Any], attrs: Any) -> Tensor:
     """Run the op as simpler ones, which have the gradient rules that it lacks."""
     assert op.plain
-    return op.plain(*op.grouped(inputs), **plan.attrs)
+    out = op.plain(*op.grouped(inputs), **plan.attrs)
+    if op.view:
+        return out
+    # Like the kernel's, the result is a tensor of its own, even if the last step was a reshape.
+    is_shared = any(isinstance(x, Tensor) and share_memory(out, x) for x in inputs)
+    return out.clone() if is_shared else unlink(out)
 
 
 def observing(observer: Callable[..., None]) -> using:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ArgumentError, ShapeError
-from minidl.engine import Array, DType, Shape, Spec, Tensor, dt, op
+from minidl.engine import Array, DType, Shape, Spec, Tensor, dt, op, unlink
 from minidl.ops.compare import keep_where
 from minidl.ops.creation import arange
 from minidl.ops.index import along, unindex
@@ -359,7 +359,7 @@ def _batched(x: Tensor) -> Tensor:
 
 
 def _batched_like(out: Tensor, x: Tensor) -> Tensor:
-    return out.reshape(out.shape[1:]) if x.ndim == 3 else out
+    return unlink(out.reshape(out.shape[1:])) if x.ndim == 3 else out
 
 
 def max_pool2d(
@@ -399,8 +399,8 @@ def max_pool1d(
     window = (*kernel, 1), (*stride, 1), (*padding, 0), (*per_axis("dilation", dilation, 1), 1)
     found = max_pool2d(unsqueeze(input, -1), *window, ceil_mode, return_indices)
     if return_indices:
-        return tuple(part.reshape(part.shape[:-1]) for part in found)
-    return found.reshape(found.shape[:-1])
+        return tuple(unlink(part.reshape(part.shape[:-1])) for part in found)
+    return unlink(found.reshape(found.shape[:-1]))
 
 
 def avg_pool2d(

@@ -12,7 +12,7 @@ import numpy as np
 from minidl.core.errors import ArgumentError, BoundsError
 from minidl.core.features.attributes import at_least
 from minidl.core.features.sizes import derive
-from minidl.engine import Array, DType, Family, Op, Spec, Tensor, dt, function, op, rules
+from minidl.engine import Array, DType, Family, Op, Spec, Tensor, dt, function, op, rules, unlink
 from minidl.ops.piecewise import maximum, minimum
 from minidl.ops.reduce.accumulation import Accumulation, Axes, Partial, in_rows
 from minidl.ops.reduce.sums import as_tensor_of, lined_up, reduction
@@ -186,7 +186,7 @@ def _three_forms(
     indices = find(x, axis=axis, keepdims=True)
     picked = pick(x, indices, int(axis))
     shape = rules.reduction(x.spec, int(axis), keepdims).shape
-    return picked if keepdims else Picked(*(part.reshape(shape) for part in picked))
+    return picked if keepdims else Picked(*(unlink(part.reshape(shape)) for part in picked))
 
 
 def pick(x: Tensor, indices: Tensor, axis: int) -> Picked:
