@@ -27,6 +27,8 @@ class MinidlError(Exception):
 class ShapeError(MinidlError, ValueError, RuntimeError):
     """Shapes that do not fit. `clash` lists the sizes at fault as (operand, axis) pairs."""
 
+    is_drawn = False  # a notebook has shown its picture
+
     def __init__(self, message: str, clash: Iterable[tuple[int, int]] = ()) -> None:
         super().__init__(message)
         self.clash = tuple(clash)

@@ -16,6 +16,7 @@ import numpy as np
 
 from minidl import engine
 from minidl.core.errors import ArgumentError, did_you_mean
+from minidl.core.features.display import Printable
 from minidl.core.features.source import is_ours
 from minidl.course import checks
 from minidl.engine import Tensor
@@ -27,7 +28,7 @@ _LOOKS = {"passed": ("✓", "#2e9e5b"), "not yet": ("○", "#8a8f98"), "try agai
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verdict(Printable):
     """What a check found. It is true if the answer passed."""
 
     status: Literal["passed", "not yet", "try again"]

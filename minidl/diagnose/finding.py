@@ -3,10 +3,11 @@
 import html
 from typing import NamedTuple
 
+from minidl.core.features.display import Printable, printable
 from minidl.core.features.source import Location
 
 
-class Prose:
+class Prose(Printable):
     """A report whose repr is sentences. As plain text, Jupyter would break them in mid-word."""
 
     def _repr_html_(self) -> str:
@@ -23,4 +24,5 @@ class Finding(NamedTuple):
 
     def __str__(self) -> str:
         place = [f"  at {self.location}"] if self.location else []
-        return "\n".join([f"✗ {self.kind.capitalize()}: {self.what}", *place, f"  {self.advice}"])
+        lines = [f"✗ {self.kind.capitalize()}: {self.what}", *place, f"  {self.advice}"]
+        return printable("\n".join(lines))

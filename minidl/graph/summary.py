@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minidl.core.errors import ArgumentError, did_you_mean
+from minidl.core.features.display import Printable
 from minidl.core.features.runtime_attributes import resolve
 from minidl.core.features.sizes import Size, Unknown
 from minidl.engine import Family, Leaf, Node, Shape, Spec, dt
@@ -34,7 +35,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Summary:
+class Summary(Printable):
     """A row for each Input and op, and the totals. It prints as a table."""
 
     rows: tuple[Row, ...]

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from unicodedata import east_asian_width
 
 from minidl.core.errors import ArgumentError
+from minidl.core.features.display import Printable
 from minidl.serialization.writing import write_whole
 from minidl.viz import theme
 
@@ -120,7 +121,7 @@ def as_image(svg: str, alt: str) -> str:
 
 
 @dataclass(repr=False)
-class Picture:
+class Picture(Printable):
     """Shows in a notebook, prints as text in a terminal, and saves as SVG."""
 
     svg: str

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from minidl import engine
-from minidl.core.errors import ArgumentError, ShapeError
+from minidl.core.errors import ArgumentError, BoundsError, ShapeError
 from minidl.core.features.convert import refuse_pytorch
 from minidl.core.features.source import is_ours
 from minidl.diagnose.why.probe import aside
@@ -59,7 +59,9 @@ def _of_error(error: ShapeError) -> Picture:
         [Box(*error.operands[k]) for k in shown if k < len(error.operands)], error.op_name or ""
     )
     clash = [(list(shown).index(k), axis) for k, axis in error.clash if k in shown]
-    return _picture(f"{error.op_name}: these shapes do not fit", boxes, [], clash)
+    is_bounds = isinstance(error, BoundsError)
+    problem = "a position is out of range" if is_bounds else "these shapes do not fit"
+    return _picture(f"{error.op_name}: {problem}", boxes, [], clash)
 
 
 def _of_result(result: Tensor) -> Picture:

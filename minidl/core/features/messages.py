@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from minidl.core.errors import (
     ArgumentError,
+    BoundsError,
     DTypeError,
     GradientError,
     MinidlError,
@@ -67,7 +68,8 @@ def in_users_terms(
     if layer := describe_layer(state.layer):
         lines.append(f"  in the layer {layer}")
     lines.append(f"  at {location}")
-    if isinstance(error, ShapeError) and len(written) == len(inputs) == 2:
+    is_misfit = isinstance(error, ShapeError) and not isinstance(error, BoundsError)
+    if is_misfit and len(written) == len(inputs) == 2:
         lines += _fixes(op, inputs, attrs, written)
     error.args = ("\n".join(lines),)
     return error
@@ -88,13 +90,20 @@ def _fixes(op: Op, inputs: Sequence[Any], attrs: dict[str, Any], written: list[s
         if spec.ndim > 1 or op.family.is_elementwise:
             cures[f"With {cure}"] = [*specs[:i], Spec(shape, spec.dtype), *specs[i + 1 :]]
     cures["With the two sides swapped"] = specs[::-1]
-    found = []
-    for cure, changed in cures.items():
+
+    def result(of: list[Spec]) -> Spec | None:
         with contextlib.suppress(MinidlError):
-            plan = make_plan(op, [wrap(None, spec) for spec in changed], attrs)
-            if plan.spec is not None and not plan.assumes:
-                found.append(f"{cure} the shapes would fit, and give {plan.spec.shape}.")
-    return found
+            plan = make_plan(op, [wrap(None, spec) for spec in of], attrs)
+            return None if plan.assumes else plan.spec
+        return None
+
+    if result(specs):  # the shapes fit as they are, so it is the values that are wrong
+        return []
+    return [
+        f"{cure} the shapes would fit, and give {fitted.shape}."
+        for cure, changed in cures.items()
+        if (fitted := result(changed))
+    ]
 
 
 # What can go wrong on the way back.

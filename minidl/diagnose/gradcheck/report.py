@@ -10,6 +10,7 @@ import numpy as np
 from minidl import engine
 from minidl.core.errors import ArgumentError, GradientError, MistakeWarning, ShapeError
 from minidl.core.features.convert import refuse_pytorch, to_array
+from minidl.core.features.display import printable
 from minidl.core.features.nested import map_leaves
 from minidl.diagnose.finding import Prose
 from minidl.diagnose.gradcheck.faults import FAILS, Fault, fault_in_error, fault_of
@@ -38,6 +39,9 @@ class Comparison(NamedTuple):
     fault: Fault | None
 
     def __str__(self) -> str:
+        return printable(self._in_words())
+
+    def _in_words(self) -> str:
         what = f"{'second derivative' if self.order == 2 else 'gradient'} for {self.name}"
         skipped = f", leaving out {self.skipped} with no one slope" if self.skipped else ""
         if self.fault is None:
