@@ -129,6 +129,11 @@ def numpy_key(indices: list[Array], axes: tuple[int, ...], shape: Shape) -> Key:
     return tuple(key)
 
 
+def _place_of_picked(axes: tuple[int, ...]) -> int:
+    """The picked axes stay in place if they were neighbours, and otherwise go first."""
+    return axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
+
+
 def index_spec(x: Spec, indices: list[Spec], axes: tuple[int, ...]) -> Spec:
     for chosen in indices:
         if chosen.dtype not in dt.INTEGERS:
@@ -138,18 +143,37 @@ def index_spec(x: Spec, indices: list[Spec], axes: tuple[int, ...]) -> Spec:
     except ShapeError as error:
         raise BoundsError(f"The arrays of indices do not fit together. {error}") from None
     rest = [size for axis, size in enumerate(x.shape) if axis not in axes]
-    # The picked axes stay in place if they were neighbours, and otherwise go first.
-    place = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
+    place = _place_of_picked(axes)
     depth = x.lod_level if place else picked.lod_level
     return Spec((*rest[:place], *picked.shape, *rest[place:]), x.dtype, depth)
 
 
 def _index_lod(x_lod: Any, indices_lod: list[Any], axes: tuple[int, ...]) -> Any:
-    keeps_rows = axes[0] > 0 and axes[-1] - axes[0] == len(axes) - 1
-    return x_lod if keeps_rows else max(indices_lod, key=len)
+    return x_lod if _place_of_picked(axes) else max(indices_lod, key=len)
 
 
-@op(infer=index_spec, selectors=["indices"], lod=_index_lod, keeps_values=True)
+@np.errstate(all="ignore")
+def _add_to_picked(whole: Array, part: Array, *indices: Array, axes: tuple[int, ...]) -> None:
+    """As `whole += unindex(part, ...)`, to the last bit, at the cost of the part alone."""
+    if not part.size:
+        return
+    whole = np.moveaxis(whole, axes, range(len(axes)))
+    sizes, rest = whole.shape[: len(axes)], whole.shape[len(axes) :]
+    rows = np.asarray(np.ravel_multi_index(indices, sizes, mode="wrap"))
+    first = _place_of_picked(axes)
+    part = np.moveaxis(part, range(first, first + rows.ndim), range(rows.ndim))
+    distinct, which = np.unique(rows.reshape(-1), return_inverse=True)
+    sums = unindex.kernel(part.reshape(-1, *rest), [which], (len(distinct), *rest), (0,))
+    whole[np.unravel_index(distinct, sizes)] += sums
+
+
+@op(
+    infer=index_spec,
+    selectors=["indices"],
+    add_back=_add_to_picked,
+    lod=_index_lod,
+    keeps_values=True,
+)
 def index(x: Array, indices: list[Array], /, axes: tuple[int, ...]) -> Any:
     """Pick elements, with one array of indices for each of `axes`.
 
@@ -310,6 +334,14 @@ def put_spec(x: Spec, value: Spec, indices: list[Spec], key: Key, axes: tuple[in
 def write_part(x: Array, value: Any, indices: list[Array], key: Key, axes: tuple[int, ...]) -> None:
     view = x[(*key, ...)]
     view[numpy_key(indices, axes, view.shape)] = value
+
+
+def _take_out(whole: Array, *indices: Array, key: Key, axes: tuple[int, ...]) -> Array:
+    view = whole[(*key, ...)]
+    place = numpy_key(list(indices), axes, view.shape)
+    part = np.array(view[place])
+    view[place] = 0
+    return part
 
 
 @op(infer=put_spec, selectors=["indices"], lod=lambda x_lod: x_lod)

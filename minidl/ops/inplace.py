@@ -51,16 +51,24 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
     value = value.to(x.dtype) if isinstance(value, Tensor) else wrap(to_array(value, x.dtype))
     while value.shape[:1] == (1,):  # leading 1s may be more than the place has axes for
         value = value[0]
+
+    def write() -> None:
+        try:  # `put` would copy all of x. Its checks and its write cost only the value's size.
+            put_spec(x.spec, value.spec, [i.spec for i in indices], view, axes)
+            chosen = [array_of(i) for i in indices]
+            write_part(engine.writable(x), array_of(value), chosen, view, axes)
+        except MinidlError as error:
+            raise in_users_terms(
+                error, put, (x, value, *indices), {"key": view, "axes": axes}
+            ) from None
+
     if engine.has_history(x, (value, *indices)):
-        engine.store(x, lambda old: put(old, value, indices, view, axes))
-        return
-    try:  # `put` would copy all of x. Its checks and its write alone cost the size of the value.
-        put_spec(x.spec, value.spec, [i.spec for i in indices], view, axes)
-        write_part(engine.writable(x), array_of(value), [array_of(i) for i in indices], view, axes)
-    except MinidlError as error:
-        raise in_users_terms(
-            error, put, (x, value, *indices), {"key": view, "axes": axes}
-        ) from None
+        is_plain = not any(y.is_symbolic or y.spec.lod_level for y in (value, *indices))
+        engine.store(
+            x, lambda old: put(old, value, indices, view, axes), write if is_plain else None
+        )
+    else:
+        write()
 
 
 def copy_(x: Tensor, source: Any) -> Tensor:

@@ -7,6 +7,7 @@ An edit of a view is an edit of its base, and the base's other views catch up wh
 
 import weakref
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -17,7 +18,7 @@ from minidl.core.features import dtypes as dt
 from minidl.core.features.convert import refuse_pytorch
 from minidl.core.features.names import name_of
 from minidl.core.features.source import here, locate
-from minidl.core.features.tracing import Update, is_tracing
+from minidl.core.features.tracing import Update, is_tracing, tensor_for
 from minidl.core.features.views import (
     Origin,
     array_of,
@@ -189,13 +190,26 @@ def _require_writable(chain: list[Tensor]) -> None:
         )
 
 
-def store(x: Tensor, compute: Callable[[Tensor], Tensor]) -> None:
-    """Give x the values of `compute(x)`, in its own memory, and their history."""
+def store(
+    x: Tensor, compute: Callable[[Tensor], Tensor], write: Callable[[], None] | None = None
+) -> None:
+    """Give x the values of `compute(x)`, in its own memory, and their history.
+
+    `write` is a cheaper way to store the same values, for an edit of only a part of x.
+    """
     chain = views_up_from(x)
     base = chain[-1]
     _require_editable(chain)
-    # The op may save x's old values for backward, so it gets a copy that the edit won't touch.
-    new = compute(_before_edit(x))
+    # A loop of small edits must not copy the whole base each time. So the ops that make the base's
+    # history run without data, and only the edited part is written.
+    is_repeated = _is_plain_repeat(chain)
+    if is_repeated and write:
+        new = compute(tensor_for(x.node))
+    else:
+        # The op may save x's old values for backward, so it gets a copy that the edit won't touch.
+        new, write = compute(_before_edit(x)), None
+        if is_repeated and x is not base and new.spec == x.spec and not new.is_symbolic:
+            new, write = tensor_for(new.node), partial(_write, x, new._array)
     is_hidden = not state.grad_enabled  # from autodiff
     own_histories = []
     for view in chain:
@@ -213,10 +227,27 @@ def store(x: Tensor, compute: Callable[[Tensor], Tensor]) -> None:
             if not is_hidden:
                 _require_recorded(view, view._origin, new)
             new = _undo_view(view, view._origin, new)
-    _take_over(base, new)
+    _take_over(base, new, write)
     for detached, values in own_histories:
         detach_from(detached, values)
     refresh(x)
+
+
+def _is_plain_repeat(chain: list[Tensor]) -> bool:
+    """Whether the base has been edited before, and nobody needs to see the values of this edit."""
+    base = chain[-1]
+    is_watched = state.tape or state.observers or state.undo is not None
+    if is_watched or not state.grad_enabled or base.is_leaf or not version_of(base).rerouted:
+        return False
+    return all(
+        not (view.is_symbolic or view._lod or _is_detached(view))
+        and (view._origin is None or view._origin.op.builtin)
+        for view in chain
+    )
+
+
+def _write(x: Tensor, values: dt.Array) -> None:
+    np.copyto(writable(x), values)
 
 
 def detach_from(x: Tensor, history: Tensor) -> None:
@@ -265,9 +296,11 @@ def _undo_view(view: Tensor, origin: Origin, new: Tensor) -> Tensor:
     return base
 
 
-def _take_over(x: Tensor, new: Tensor) -> None:
+def _take_over(x: Tensor, new: Tensor, write: Callable[[], None] | None) -> None:
     version = version_of(x)
-    if new.is_symbolic and not x.is_symbolic and state.tape is None:
+    if write:  # first, since it may yet find an index out of range
+        write()
+    elif new.is_symbolic and not x.is_symbolic and state.tape is None:
         raise refusal(
             x,
             "holds data, and a symbolic value cannot be written into it. Write `x = x + y` rather "
@@ -284,15 +317,20 @@ def _take_over(x: Tensor, new: Tensor) -> None:
     old = x.node
     if isinstance(old, Leaf):  # earlier nodes read the old values, and must replay with them
         old.hold(wrap(np.copy(x._array), x.spec, x._lod))
-    elif old.retained is not None:
-        old.retained, new.node.retained = None, weakref.ref(x)
+    elif (
+        isinstance(new.node, Leaf) or not new.node.op.hides_edit
+    ):  # `retain_grad` follows the edits that autodiff sees
+        while not isinstance(old, Leaf) and old.op.hides_edit and old.retained is None:
+            old = old.inputs[0]
+        if old.retained is not None and not isinstance(old, Leaf):
+            old.retained, new.node.retained = None, weakref.ref(x)
     if state.undo is not None and _existed_before_tape(x):
         state.undo.append(as_it_is(x))
-    if new.is_symbolic:
+    if not new.is_symbolic:
+        _write(x, new._array)
+    elif not write:
         x._array = None
         version.stamp()
-    else:
-        np.copyto(writable(x), new._array)
     version.rerouted = version.edited
     x._node, x._leaf, x._requires_grad = new.node, None, new._requires_grad
     x._from_parameters = new._from_parameters

@@ -5,14 +5,16 @@ from __future__ import annotations
 import ctypes
 import os
 import platform
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
 
+from minidl.core.features.dtypes import Array
+from minidl.core.features.views import edited_after
 from minidl.core.node import Leaf, Node
 from minidl.core.state import state
-from minidl.core.tensor import Tensor
+from minidl.core.tensor import Tensor, wrap
 
 LARGE_LEAF_BYTES = 1024
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # their numbers in malloc.h
@@ -31,24 +33,55 @@ class MemorySaver:
         self._own: dict[Node, int] = {}  # for each node, the `_born` of a total that we copied
 
     def added_in_place(self, node: Node, grad: Tensor, totals: dict[Node, Tensor]) -> bool:
-        """Add a slice's gradient straight into its input's total, if that has been started.
+        """Add a part's gradient straight into its input's total, if that has been started.
 
-        By the rule, each of n slices would make a gradient as large as all n together.
+        By the rule, each of n parts would make a gradient as large as all n together.
         """
         source, add_back = node.inputs[0], node.op.add_back
         total = totals.get(source)
-        if (
-            not (self._may_edit and add_back)
-            or total is None
-            or total.is_symbolic
-            or grad.is_symbolic
-        ):
+        if add_back is None or total is None or total.is_symbolic:
             return False
-        if self._own.get(source) != total._born:  # others may share its memory, so copy it once
-            total = totals[source] = total.clone()
-            self._own[source] = total._born
-        add_back(total._array, grad._array, **node.attrs)
+        if (indices := self._indices(node, grad)) is None:
+            return False
+        total = totals[source] = self._editable(source, total)
+        add_back(total._array, grad._array, *indices, **node.attrs)
+        self.release(node)
         return True
+
+    def split_in_place(
+        self, node: Node, grad: Tensor, positions: Sequence[int], kept: Container[Node]
+    ) -> list[tuple[int, Tensor]] | None:
+        """For `x[key] = value`: take the value's gradient out of `grad`, which leaves that of x.
+
+        By the rule, each of n such edits would copy the whole gradient.
+        """
+        take_out, indices = node.op.take_out, self._indices(node, grad)
+        if take_out is None or indices is None or node in kept or grad.spec.lod_level:
+            return None
+        grad = self._editable(node, grad)
+        self._own[node.inputs[0]] = grad._born
+        pieces = grad, wrap(take_out(grad._array, *indices, **node.attrs))
+        return [(position, pieces[position]) for position in positions]
+
+    def _editable(self, node: Node, total: Tensor) -> Tensor:
+        if self._own.get(node) != total._born:  # others may share its memory, so copy it once
+            total = total.clone()
+            self._own[node] = total._born
+        return total
+
+    def _indices(self, node: Node, grad: Tensor) -> list[Array] | None:
+        """The node's arrays of indices. None if its rules must run, if only to raise."""
+        op, count = node.op, len(node.inputs)
+        places = [i for i in range(count) if op.name_of(i) in op.selectors]
+        saved = [node.saved[i] for i in places] if node.saved else []
+        is_intact = len(saved) == len(places) and not any(
+            edited_after(x, node.order) for x in saved
+        )
+        return (
+            [x._array for x in saved]
+            if self._may_edit and is_intact and not grad.is_symbolic
+            else None
+        )
 
     def release(self, node: Node) -> None:
         """Free a node's activations as the walk goes, to keep the peak low."""
