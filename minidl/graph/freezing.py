@@ -57,13 +57,13 @@ def part_named(graph: Graph, name: str) -> Part:
     if layer := [module for path, module in graph._layers() if path == name]:
         own = [set(nodes) for call, nodes in calls.items() if call.module._mode is layer[0]._mode]
         if name not in graph or any(graph[name] in nodes for nodes in own):
-            return Part(own, list(layer[0].parameters()))
+            return Part(own, list(Module.parameters(layer[0])))
     parameters = dict(graph.named_parameters(remove_duplicate=False))
     if name in parameters and name not in graph:
         return Part([], [parameters[name]])
     node = graph[name]
     if ended := _call_ended_by(node, calls, graph):
-        return Part([set(calls[ended])], list(ended.module.parameters()))
+        return Part([set(calls[ended])], list(Module.parameters(ended.module)))
     nodes = _with_its_weights(node, graph)
     sources = [node, *(source for member in nodes for source in member.parents)]
     read = {id(source.tensor) for source in sources if isinstance(source, Leaf)}

@@ -32,7 +32,7 @@ def adopt_layers(graph: Module, nodes: Sequence[Node], model: Module | None) -> 
     held = {module._mode for module in graph.modules()}
     for module in outermost_modules(nodes):
         if module._mode not in held:
-            held.update(part._mode for part in module.modules())
+            held.update(part._mode for part in Module.modules(module))
             name = variables.get(id(module)) or type(module).__name__.lower()
             graph._modules[unique(name)] = module
     if model is None and graph._modules:

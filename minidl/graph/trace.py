@@ -72,7 +72,7 @@ def call_on_inputs(
     )
     root, replaced = Scope(None, None), dict[int, str]()
     with using() as block:
-        for module in (module for model in models for module in model.modules()):
+        for module in (module for model in models for module in Module.modules(model)):
             block.afterwards.append(partial(_put_back, module, dict(vars(module)), replaced))
         switches: dict[str, Any] = {"expanding": True, "repeating": None, "differentiating": None}
         with engine.taping(fixes_modes=fixes_modes, layer=root, **switches) as tape:

@@ -2,6 +2,9 @@
 
 Parameters, buffers and inner modules each go into a table, in order. The tables make a tree, and
 a member's path in that tree, such as `blocks.0.weight`, is its name.
+
+A learner's `self.modules = [...]` hides the method of that name. So minidl calls a model's methods
+through the class, as in `Module.modules(model)`.
 """
 
 from __future__ import annotations
@@ -147,7 +150,7 @@ class Members:
         self, members: str, prefix: str, recurse: bool, once: bool
     ) -> Iterator[tuple[str, Any]]:
         seen: set[int] = set()
-        everywhere = self.named_modules(prefix=prefix, remove_duplicate=once)
+        everywhere = Members.named_modules(self, prefix=prefix, remove_duplicate=once)
         for path, module in everywhere if recurse else [(prefix, self)]:
             for name, tensor in getattr(module, members).items():
                 if tensor is not None and not (once and id(tensor) in seen):
@@ -155,16 +158,16 @@ class Members:
                     yield join(path, name), tensor
 
     def modules(self) -> Iterator[Module]:
-        return (module for _, module in self.named_modules())
+        return (module for _, module in type(self).named_modules(self))
 
     def children(self) -> Iterator[Module]:
-        return (child for _, child in self.named_children())
+        return (child for _, child in type(self).named_children(self))
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
-        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+        return (parameter for _, parameter in type(self).named_parameters(self, recurse=recurse))
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
-        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+        return (buffer for _, buffer in type(self).named_buffers(self, recurse=recurse))
 
     def get_submodule(self, target: str) -> Module:
         """The module at a path such as "blocks.0.attention"."""

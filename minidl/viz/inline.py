@@ -3,6 +3,7 @@
 Only plain HTML and images are used, since that is what an untrusted notebook keeps.
 """
 
+from collections.abc import Iterable
 from html import escape
 from itertools import groupby
 from typing import Any
@@ -11,6 +12,7 @@ from minidl.core.features.describe import describe
 from minidl.diagnose.why.cells import Why
 from minidl.engine import Op, Tensor
 from minidl.graph.graph import Graph
+from minidl.nn.members import join
 from minidl.nn.module import Module
 from minidl.ops.reduce.accumulation import Blockwise
 from minidl.viz.blocks import picture_of
@@ -51,53 +53,68 @@ def _table(headings: list[str], rows: list[list[str]]) -> str:
     )
 
 
-def _count(module: Module) -> int:
-    return sum(parameter.spec.numel for parameter in module.parameters())
+def _count(parameters: Iterable[Tensor]) -> int:
+    return sum(parameter.spec.numel for parameter in parameters)
 
 
 def _module(module: Module) -> str:
     """One row a layer. A run of like layers is listed once, as in "0 to 11, ×12"."""
     rows: list[list[str]] = []
-    stack, seen = [("", module, 1, 0)], set()
+    # What is held in several places is counted at the first of them.
+    parameters = dict(Module.named_parameters(module))
+    homes = {id(x): path for path, x in (*Module.named_modules(module), *parameters.items())}
+    stack = [([("", module)], "", 0)]
     while stack and len(rows) <= _MOST_LAYERS:
-        name, layer, copies, depth = stack.pop()
+        run, outer, depth = stack.pop()
+        (name, layer), path = run[0], join(outer, run[0][0])
         if depth or layer._parameters or not layer._modules:
-            rows.append(["&emsp;" * (depth - 1) + escape(name), *_facts(layer, copies)])
-        if id(layer) in seen:
-            continue
-        seen.add(id(layer))
-        for run in reversed(_runs(layer)):
-            (first, child), (last, _) = run[0], run[-1]
-            names = f"{first} to {last}, ×{len(run)}" if len(run) > 1 else first
-            stack.append((names, child, len(run), depth + 1))
+            names = f"{name} to {run[-1][0]}, ×{len(run)}" if len(run) > 1 else name
+            rows.append(
+                ["&emsp;" * (depth - 1) + escape(names), *_facts(layer, path, len(run), homes)]
+            )
+        if homes[id(layer)] == path:
+            stack += [(inner, path, depth + 1) for inner in reversed(_runs(layer, path, homes))]
     if stack:
         rows.append(["…", "print(model) lists the rest", "", ""])
     mode = "training" if module._mode.training else "evaluation"
-    title = f"<b>{escape(type(module).__name__)}</b>: {_count(module):,} parameters, in {mode} mode"
+    count = _count(parameters.values())
+    title = f"<b>{escape(type(module).__name__)}</b>: {count:,} parameters, in {mode} mode"
     return f"<div>{title}</div>{_table(['name', 'layer', 'its own parameters', 'numbers'], rows)}"
 
 
-def _facts(layer: Module, copies: int) -> list[str]:
-    """What it is, its own parameters, and how many numbers it holds."""
-    kind = type(layer).__name__ + (f"({extra})" if (extra := layer.extra_repr()) else "")
+def _counted_at(layer: Module, path: str, homes: dict[int, str]) -> list[Tensor]:
+    return [p for key, p in Module.named_parameters(layer, path) if homes[id(p)] == key]
+
+
+def _facts(layer: Module, path: str, copies: int, homes: dict[int, str]) -> list[str]:
+    """What it is, its own parameters, and how many numbers it adds to the model."""
+    extra = type(layer).extra_repr(layer)
+    kind = type(layer).__name__ + (f"({extra})" if extra else "")
+    if homes[id(layer)] != path:
+        return [escape(kind), f"shared with {escape(homes[id(layer)] or 'the model')}", "0"]
     own = [
-        f"{escape(name)} {p.shape}" + ("" if p.requires_grad else " frozen")
+        f"{escape(name)} {p.shape}"
+        + ("" if p.requires_grad else " frozen")
+        + ("" if homes[id(p)] == join(path, name) else f" tied to {escape(homes[id(p)])}")
         for name, p in layer._parameters.items()
         if p is not None
     ]
     own = own if len(own) <= _MOST_PARAMETERS else [*own[:_MOST_PARAMETERS], "…"]
-    count = f"{copies} × {_count(layer):,}" if copies > 1 else f"{_count(layer):,}"
-    return [escape(kind), ", ".join(own), count]
+    count = f"{_count(_counted_at(layer, path, homes)):,}"
+    return [escape(kind), ", ".join(own), f"{copies} × {count}" if copies > 1 else count]
 
 
-def _runs(layer: Module) -> list[list[tuple[str, Module]]]:
+def _runs(layer: Module, path: str, homes: dict[int, str]) -> list[list[tuple[str, Module]]]:
     """Its named children, with numbered neighbours that are alike put together."""
 
     def likeness(named: tuple[str, Module]) -> Any:
         name, child = named
         if not name.isdigit():
             return name
-        return repr(child), [(p.shape, p.requires_grad) for p in child.parameters()]
+        if homes[id(child)] != join(path, name):
+            return id(child)
+        own = _counted_at(child, join(path, name), homes)
+        return repr(child), [(p.shape, p.requires_grad) for p in own]
 
     children = [(name, child) for name, child in layer._modules.items() if child is not None]
     return [list(run) for _, run in groupby(children, likeness)]

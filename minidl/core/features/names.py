@@ -18,7 +18,9 @@ def name_of(tensor: Tensor) -> str | None:
     own = (name for name, value in source.variables() if value is tensor)
     models = (m for _, m in source.variables() if hasattr(type(m), "named_parameters"))
     running = [call.module for call in state.layer.chain()] if state.layer else []
-    held = (n for m in chain(running, models) for n, p in m.named_parameters() if p is tensor)
+    held = (
+        n for m in chain(running, models) for n, p in type(m).named_parameters(m) if p is tensor
+    )
     return tensor.name or next(own, None) or next(held, None)
 
 
@@ -42,6 +44,7 @@ def describe_layer(scope: Scope | None) -> str | None:
     if not calls:
         return None
     layer, kind = calls[-1].module, type(calls[-1].module).__name__
-    paths = (path for call in calls for path, m in call.module.named_modules() if m is layer)
+    callers = (call.module for call in calls)
+    paths = (path for c in callers for path, m in type(c).named_modules(c) if m is layer)
     path = next(paths) or next((name for name, m in source.variables() if m is layer), None)
     return f"{path} ({kind})" if path else kind

@@ -36,12 +36,12 @@ class Connections:
         self._reached = [leaf.tensor for leaf in leaves if leaf.tensor is not None]
         groups = optimizer.param_groups if optimizer else []
         self._updated = [p for group in groups for p in group["params"]]
-        named = model.named_parameters() if model is not None else []
+        named = Module.named_parameters(model) if model is not None else []
         self._names = {id(p): name for name, p in named}
 
     def unreached(self) -> Iterator[Finding]:
         """The parameters that want a gradient and get none, grouped by where the path was cut."""
-        meant = self._updated if self._model is None else self._model.parameters()
+        meant = self._updated if self._model is None else Module.parameters(self._model)
         in_graph = self._cuts_in_graph()
         logged = cuts_before(self._loss)
         on_path = {node.order for node in self._path}
@@ -92,7 +92,9 @@ class Connections:
         """Those that only other Modules use. A critic, say, has an optimizer of its own."""
         if self._model is None:
             return []
-        modes = {module._mode for module in self._model.modules()}  # a compiled one shares these
+        modes = {
+            module._mode for module in Module.modules(self._model)
+        }  # a compiled one shares these
         own = set(self._names)
         for node in self._path:
             calls = node.layer.chain() if node.layer else []

@@ -84,7 +84,7 @@ def _named(target: Any) -> dict[str, Tensor]:
     if isinstance(target, Module):
         layers: dict[int, tuple[str, Tensor]] = {}
         for module, path in paths_of([target]).items():
-            for name, own in module.named_parameters(recurse=False):
+            for name, own in Module.named_parameters(module, recurse=False):
                 layers.setdefault(id(own), (f"{path}.{name}" if path else name, own))
         named = dict(layers.values())
     elif isinstance(target, Mapping):
