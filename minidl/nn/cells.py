@@ -37,21 +37,29 @@ def _called(name: str, x: Tensor) -> Tensor:
     return x
 
 
-def gru_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
-    (h,) = state
+def gru_gates(from_x: Tensor, from_h: Tensor) -> tuple[Tensor, ...]:
     x_reset, x_keep, x_new = from_x.chunk(3, -1)
     h_reset, h_keep, h_new = from_h.chunk(3, -1)
     reset = _called("reset", (x_reset + h_reset).sigmoid())
     keep = _called("keep", (x_keep + h_keep).sigmoid())
-    new = _called("new", (x_new + reset * h_new).tanh())
+    return reset, keep, _called("new", (x_new + reset * h_new).tanh()), h_new
+
+
+def gru_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
+    (h,) = state
+    _, keep, new, _ = gru_gates(from_x, from_h)
     return (new + keep * (h - new),)
+
+
+def lstm_gates(from_x: Tensor, from_h: Tensor) -> tuple[Tensor, ...]:
+    write, keep, new, show = (from_x + from_h).chunk(4, -1)
+    keep, write = _called("keep", keep.sigmoid()), _called("write", write.sigmoid())
+    return write, keep, _called("new", new.tanh()), _called("show", show.sigmoid())
 
 
 def lstm_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
     _, c = state
-    write, keep, new, show = (from_x + from_h).chunk(4, -1)
-    keep, write = _called("keep", keep.sigmoid()), _called("write", write.sigmoid())
-    new, show = _called("new", new.tanh()), _called("show", show.sigmoid())
+    write, keep, new, show = lstm_gates(from_x, from_h)
     # The memory c is only scaled and added to, so a gradient can travel far back along it.
     c = _called("c", keep * c + write * new)
     return show * c.tanh(), c

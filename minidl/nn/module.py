@@ -31,6 +31,8 @@ def _no_forward(self: Module, *args: Any, **keywords: Any) -> NoReturn:
 class Module(Members, Displayable):
     """The base of every layer and model. Assign layers and Parameters, and write `forward`."""
 
+    # Methods call each other through the class, since a learner's `self.children` may hide one.
+
     _mode: Mode
     _before_forward: dict[int, Callable[..., Any]]
     _after_forward: dict[int, Callable[..., Any]]
@@ -59,6 +61,9 @@ class Module(Members, Displayable):
             return result
         finally:
             state.layer = outer
+
+    def _has_hooks(self) -> bool:
+        return bool(self._before_forward or self._after_forward or self._in_backward)
 
     def _hooked(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         for hook in list(self._before_forward.values()):
@@ -103,12 +108,12 @@ class Module(Members, Displayable):
                 f"train takes True or False, not a {type(mode).__name__}. It only sets the mode."
             )
         self.training = mode
-        for child in self.children():
-            child.train(mode)
+        for child in type(self).children(self):
+            type(child).train(child, mode)
         return self
 
     def eval(self) -> Self:
-        return self.train(False)
+        return type(self).train(self, False)
 
     def _mode_for(self, x: Tensor) -> Any:
         """What to pass to an op as `training=`: the switch itself while a graph is being built."""
@@ -122,20 +127,20 @@ class Module(Members, Displayable):
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
         """Call `fn` on every module inside, and last on this one. It is how weights are set."""
-        for child in self.children():
-            child.apply(fn)
+        for child in type(self).children(self):
+            type(child).apply(child, fn)
         fn(self)
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget every parameter's gradient, since backward adds to whatever is there."""
-        for parameter in self.parameters():
+        for parameter in type(self).parameters(self):
             if parameter.grad is not None:
                 parameter.grad = None if set_to_none else parameter.grad.detach().zero_()
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Freeze or thaw every parameter."""
-        for parameter in self.parameters():
+        for parameter in type(self).parameters(self):
             parameter.requires_grad = requires_grad
         return self
 
@@ -159,7 +164,7 @@ class Module(Members, Displayable):
             return self
         if single.dtype not in dt.INEXACT:
             raise DTypeError(f"Weights need gradients, so they cannot become {single.dtype}.")
-        for tensor in (*self.parameters(), *self.buffers()):
+        for tensor in (*type(self).parameters(self), *type(self).buffers(self)):
             if tensor.dtype.kind in ("f", single.dtype.kind) and tensor.dtype != single.dtype:
                 # The tensor stays the same object, so optimizers and ties still hold it.
                 tensor.data = tensor.detach().to(single.dtype)
@@ -189,7 +194,7 @@ class Module(Members, Displayable):
         return [f"({name}): {child!r}" for name, child in self._modules.items()]
 
     def __repr__(self) -> str:
-        settings, members = self.extra_repr().splitlines(), self._member_lines()
+        settings, members = type(self).extra_repr(self).splitlines(), self._member_lines()
         if len(settings) <= 1 and not members:
             return f"{type(self).__name__}({''.join(settings)})"
         body = "\n".join(["", *settings, *members]).replace("\n", "\n  ")

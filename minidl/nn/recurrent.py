@@ -1,43 +1,32 @@
-"""RNN, GRU and LSTM: a cell in a loop over time, with the same weights at every step.
+"""RNN, GRU and LSTM: layers of cells, each run along a whole sequence by one op.
 
-Backpropagation through time needs no code of its own. The loop leaves a long graph, and backward
-walks it like any other.
+That op takes a rectangle, (time, batch, features). Packed sequences are several rectangles: a new
+one begins wherever a sequence has ended, and the state is handed on from each to the next.
 """
 
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
-from minidl.core.errors import ArgumentError, NoValueError, ShapeError
-from minidl.engine import Tensor
-from minidl.nn.cells import GRU_RULE, LSTM_RULE, Recurrent, Rule, State, plain_rule
+import numpy as np
+
+from minidl import engine
+from minidl.core.errors import ArgumentError, ShapeError
+from minidl.engine import Shape, Tensor, dt
+from minidl.nn.cells import GRU_RULE, LSTM_RULE, Recurrent, Rule, State, plain_rule, tanh_step
 from minidl.nn.dropout import checked_probability, dropout
-from minidl.nn.module import Module
+from minidl.nn.unrolled import TimeStep, unrolled
+from minidl.nn.utils import packed
+from minidl.nn.utils.packed import PackedSequence
+from minidl.ops.casts import with_lod
 from minidl.ops.creation import zeros
-from minidl.ops.index import along
 from minidl.ops.join import concat, stack
+from minidl.ops.layers.recurrent import gru, lstm, rnn
+from minidl.ops.shape import copy_in_order
 
 __all__ = ["GRU", "LSTM", "RNN"]
 
-_LONGEST_STRETCH = 16
-
-
-def _moments(x: Tensor, axis: int) -> list[tuple[Tensor, Any]]:
-    """Each time step, as a short stretch of x and the key that picks the step from it.
-
-    The gradient of a slice is as large as what it was cut from. Cutting every step from the whole
-    sequence would make backward cost time * time, so the sequence is first halved until short.
-    """
-    length = x.shape[axis]
-    if length <= _LONGEST_STRETCH:
-        return [(x, along(axis, time)) for time in range(length)]
-    halves = slice(None, length // 2), slice(length // 2, None)
-    return [moment for half in halves for moment in _moments(x[along(axis, half)], axis)]
-
-
-class TimeStep(Module):
-    """One step of one layer. It is a Module so that a drawing can fold the repeats into one box."""
-
-    def forward(self, rule: Rule, x: Tensor, key: Any, state: State, weights: list[Any]) -> State:
-        return rule.step(x[key], state, weights)
+_MOST_AT_ONCE = 1 << 20  # with no gradient to find, only this many of the past states are held
 
 
 class _OverTime(Recurrent):
@@ -68,43 +57,112 @@ class _OverTime(Recurrent):
                 self.add_module(f"step_l{layer}{direction}", TimeStep())
         self.reset_parameters()
 
-    def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
+    def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
         """The last layer's h at every step, and every layer's state after the last step."""
+        if isinstance(input, PackedSequence):
+            return self._over_packed(input, hx)
         x = self._as_data(input)
-        time_axis = 1 if self.batch_first and x.ndim == 3 else 0
-        self._check_sequence(x, time_axis)
-        starts = self._starting_states(x, time_axis, hx)
+        if x.spec.lod_level:
+            return self._over_ragged(x, hx)
+        is_turned, is_alone = self.batch_first and x.ndim == 3, x.ndim == 2
+        self._check_sequence(x, time_axis=int(is_turned))
+        x = x.transpose(0, 1) if is_turned else x[:, None] if is_alone else x
+        start = self._checked_start(hx, () if is_alone else x.shape[1:2])
+        if is_alone and start:
+            start = tuple(part[:, None] for part in start)
+        outputs, end = self._layers(self._stretches(x), start, x.shape[1])
+        x = concat(outputs) if len(outputs) > 1 else outputs[0]
+        del outputs
+        x = x.transpose(0, 1) if is_turned else x[:, 0] if is_alone else x
+        end = tuple(part[:, 0].clone() for part in end) if is_alone else end
+        return copy_in_order(x), self._returned(end)  # backward needs the original unedited
+
+    def _stretches(self, x: Tensor) -> list[Tensor]:
+        if engine.state.grad_enabled or not x.spec.is_known:
+            return [x]
+        steps = max(_MOST_AT_ONCE // max(x.shape[1] * self.hidden_size, 1), 1)
+        return list(x.split(steps)) if len(x) > steps else [x]
+
+    def _over_packed(self, x: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
+        sizes, rows = packed.checked_sizes(x).tolist(), self._as_data(x.data)
+        if rows.shape[1:] != (self.input_size,):
+            raise ShapeError(
+                f"{type(self).__name__} takes sequences of (time, {self.input_size} features), but "
+                f"their rows together are {rows.shape}."
+            )
+        batch = sizes[0] if x.sorted_indices is None else len(x.sorted_indices)
+        start = self._checked_start(hx, (batch,))
+        if start and x.sorted_indices is not None:
+            start = tuple(part[:, x.sorted_indices] for part in start)
+        shapes = [(len(list(steps)), size) for size, steps in groupby(sizes)]
+        pieces = zip(rows.split([time * size for time, size in shapes]), shapes, strict=True)
+        stretches = [piece.reshape(*shape, self.input_size) for piece, shape in pieces]
+        outputs, end = self._layers(stretches, start, batch)
+        if x.unsorted_indices is not None:
+            end = tuple(part[:, x.unsorted_indices] for part in end)
+        return x._replace(data=concat([y.flatten(0, 1) for y in outputs])), self._returned(end)
+
+    def _over_ragged(self, x: Tensor, hx: Any) -> tuple[Tensor, Any]:
+        lengths = packed.innermost_lengths(x)
+        if not np.any(lengths):
+            raise ShapeError(f"{type(self).__name__} needs at least one time step, and has none.")
+        outputs, end = self._over_packed(packed.pack_rows(with_lod(x, ()), lengths), hx)
+        return with_lod(packed.unpack_rows(outputs), engine.lod_of(x)), end
+
+    def _layers(
+        self, stretches: list[Tensor], start: State | None, batch: Any
+    ) -> tuple[list[Tensor], State]:
+        """The outputs for each stretch, and the last state of each layer and direction."""
         ends: list[State] = []
         for layer in range(self.num_layers):
             if layer:
-                x = dropout(x, self.dropout, self._mode_for(x))
-            moments, outputs = _moments(x, time_axis), []
+                stretches = [dropout(x, self.dropout, self._mode_for(x)) for x in stretches]
+            outputs = []
             for direction in self._directions:
-                hs, end = self._scan(f"_l{layer}{direction}", moments, starts[len(ends)])
-                # The same as stack, but in two nodes rather than one more for every step.
-                outputs.append(concat(hs, time_axis).reshape(*x.shape[:-1], self.hidden_size))
+                if start is None:
+                    blank = zeros(batch, self.hidden_size, dtype=self.weight_ih_l0.dtype)
+                    state = (blank,) * self._rule.states
+                else:
+                    state = tuple(part[len(ends)] for part in start)
+                hs, end = self._scan(f"_l{layer}{direction}", stretches, state)
+                outputs.append(hs)
                 ends.append(end)
-            x = concat(outputs, -1) if self.bidirectional else outputs[0]
-        return x, self._returned(tuple(stack(parts) for parts in zip(*ends, strict=True)))
+            stretches = [
+                concat(hs, -1) if len(hs) > 1 else hs[0] for hs in zip(*outputs, strict=True)
+            ]
+        return stretches, tuple(stack(parts) for parts in zip(*ends, strict=True))
 
     def _scan(
-        self, suffix: str, moments: list[tuple[Tensor, Any]], state: State
+        self, suffix: str, stretches: list[Tensor], state: State
     ) -> tuple[list[Tensor], State]:
+        """One layer in one direction: h for each stretch, and the last state."""
+        is_reverse, hs = suffix.endswith("reverse"), []
+        for x in stretches[::-1] if is_reverse else stretches:
+            running, batch = x.shape[1], state[0].shape[0]
+            some_wait = isinstance(running, int) and isinstance(batch, int) and running < batch
+            own = [part[:running] for part in state] if some_wait else state
+            states = self._run(suffix, x[::-1] if is_reverse else x, own)
+            h = states[0, ::-1] if is_reverse else states[0]
+            hs.append(h.clone() if len(stretches) > 1 else h)  # a view would keep every c alive
+            last = [states[part, -1] for part in range(len(state))]
+            if some_wait:
+                last = [concat([new, old[running:]]) for new, old in zip(last, state, strict=True)]
+            state = tuple(last)
+        return hs[::-1] if is_reverse else hs, state
+
+    def _run(self, suffix: str, x: Tensor, state: Sequence[Tensor]) -> Tensor:
         step, weights = getattr(self, f"step{suffix}"), self._weights(suffix)
-        order = -1 if suffix.endswith("reverse") else 1
-        hs = []
-        for stretch, key in moments[::order]:
-            state = step(self._rule, stretch, key, state, weights)
-            hs.append(state[0])
-        return hs[::order], state
+        tensors = [x, *state, *(weight for weight in weights if weight is not None)]
+        if step._has_hooks() or x.dtype not in dt.FLOATS:
+            return unrolled(step, self._rule, tensors)
+        return self._op(tensors)
+
+    def _op(self, tensors: list[Tensor]) -> Tensor:
+        raise NotImplementedError
 
     def _check_sequence(self, x: Tensor, time_axis: int) -> None:
         name = type(self).__name__
         layout = "(batch, time, features)" if self.batch_first else "(time, batch, features)"
-        if x.spec.lod_level:
-            raise ShapeError(
-                f"{name} would run on from one ragged sequence into the next. Pad them to {layout}."
-            )
         if x.ndim not in (2, 3):
             raise ShapeError(f"{name} takes {layout}, or (time, features), not {x.shape}.")
         if isinstance(x.shape[-1], int) and x.shape[-1] != self.input_size:
@@ -113,24 +171,15 @@ class _OverTime(Recurrent):
             raise ShapeError(
                 f"{name} takes {layout} with {self.input_size} features, not {x.shape}.{hint}"
             )
-        if not isinstance(x.shape[time_axis], int):
-            raise NoValueError(
-                f"{name} loops over time, so its graph needs a fixed length on axis {time_axis} of "
-                f"{x.shape}. Only the batch may be unknown."
-            )
         if x.shape[time_axis] == 0:
             raise ShapeError(f"{name} needs at least one time step, and {x.shape} has none.")
 
-    def _starting_states(self, x: Tensor, time_axis: int, given: Any) -> list[State]:
-        """One for each layer and direction."""
-        count = self.num_layers * len(self._directions)
-        batch = (x.shape[1 - time_axis],) if x.ndim == 3 else ()
+    def _checked_start(self, given: Any, batch: Shape) -> State | None:
         if given is None:
-            blank = zeros(*batch, self.hidden_size, dtype=self.weight_ih_l0.dtype)
-            return [(blank,) * self._rule.states] * count
+            return None
+        count = self.num_layers * len(self._directions)
         axes = f"layers * directions, {'batch, ' if batch else ''}hidden_size"
-        state = self._given_state(given, (count, *batch, self.hidden_size), axes)
-        return [tuple(part[index] for part in state) for index in range(count)]
+        return self._given_state(given, (count, *batch, self.hidden_size), axes)
 
     def flatten_parameters(self) -> None:
         """Nothing to do: it is only on a GPU that PyTorch wants the weights side by side."""
@@ -165,6 +214,9 @@ class RNN(_OverTime):
         super().__init__(rule, input_size, hidden_size, num_layers, *args, **options)
         self.nonlinearity = nonlinearity
 
+    def _op(self, tensors: list[Tensor]) -> Tensor:
+        return rnn(tensors, nonlinearity="tanh" if self._rule.update is tanh_step else "relu")
+
 
 class GRU(_OverTime):
     """outputs, h = gru(x, h). After the two sizes come the options num_layers, bias, batch_first,
@@ -173,6 +225,9 @@ class GRU(_OverTime):
     def __init__(self, input_size: int, hidden_size: int, *args: Any, **options: Any) -> None:
         super().__init__(GRU_RULE, input_size, hidden_size, *args, **options)
 
+    def _op(self, tensors: list[Tensor]) -> Tensor:
+        return gru(tensors)
+
 
 class LSTM(_OverTime):
     """outputs, (h, c) = lstm(x, (h, c)). After the two sizes come the options num_layers, bias,
@@ -180,3 +235,6 @@ class LSTM(_OverTime):
 
     def __init__(self, input_size: int, hidden_size: int, *args: Any, **options: Any) -> None:
         super().__init__(LSTM_RULE, input_size, hidden_size, *args, **options)
+
+    def _op(self, tensors: list[Tensor]) -> Tensor:
+        return lstm(tensors)

@@ -57,6 +57,7 @@ CASES = [
     ),
     Case("binary_cross_entropy", F.binary_cross_entropy, [CHANCES, CHANCES[::-1].copy()]),
     Case("binary_cross_entropy_with_logits", F.binary_cross_entropy_with_logits, [B, CHANCES]),
+    Case("rnn", recurrent(nn.RNN, bidirectional=True), [normal(2, 2, 2)], fixed_axes=((0, 0),)),
     Case("gru", recurrent(nn.GRU), [normal(2, 2, 2)], fixed_axes=((0, 0),)),
     Case("lstm", recurrent(nn.LSTM, batch_first=True), [normal(2, 2, 2)], fixed_axes=((0, 1),)),
 ]

@@ -1,4 +1,5 @@
-"""A compiled call or a meta-op is one node. To find a mistake inside, put its ops in its place."""
+"""A compiled call, a meta-op or a loop over time is one node. To find a mistake inside, put its
+ops in its place."""
 
 from typing import Any
 
@@ -13,7 +14,7 @@ from minidl.engine import Leaf, Node, Tensor, ancestors
 def opened(loss: Tensor) -> Tensor:
     """A tensor with the history that `loss` would have had in eager code, to be replayed."""
     nodes = ancestors([loss.node])
-    if not any(not isinstance(node, Leaf) and node.op in (compiled, fused) for node in nodes):
+    if not any(not isinstance(node, Leaf) and _hides_ops(node) for node in nodes):
         return loss
     became: dict[Node, Node] = {}
     calls: dict[Node, list[Node]] = {}  # the outputs of each compiled call
@@ -30,11 +31,18 @@ def opened(loss: Tensor) -> Tensor:
     return engine.tensor_for(became[loss.node])
 
 
+def _hides_ops(node: Node) -> bool:
+    return node.op in (compiled, fused) or node.op.loops
+
+
 def _copy(node: Node, inputs: list[Any], **changes: Any) -> Node:
-    if isinstance(node, Leaf) or node.op is not fused:
+    if isinstance(node, Leaf) or node.op is compiled or not _hides_ops(node):
         return node.copy(inputs, **changes)
+    parts: Any = run_parts if node.op is fused else node.op.plain
+    tensors = [engine.tensor_for(x) if isinstance(x, Node) else x for x in inputs]
     with engine.taping(), engine.in_place_of(node):
-        return run_parts([engine.tensor_for(x) for x in inputs], **node.attrs).node
+        result: Tensor = parts(*node.op.grouped(tensors), **node.attrs)
+    return result.node
 
 
 def _can_open(call: Node) -> bool:
