@@ -344,7 +344,7 @@ def _take_out(whole: Array, *indices: Array, key: Key, axes: tuple[int, ...]) ->
     return part
 
 
-@op(infer=put_spec, selectors=["indices"], lod=lambda x_lod: x_lod)
+@op(infer=put_spec, selectors=["indices"], take_out=_take_out, lod=lambda x_lod: x_lod)
 def put(
     x: Array, value: Array, indices: list[Array], /, key: Key = (), axes: tuple[int, ...] = ()
 ) -> Array:
