@@ -10,7 +10,7 @@ from minidl.utils.data import TensorDataset
 __all__ = ["LabelledImages", "constitution", "digits", "fashion", "words"]
 
 _FILES = Path(__file__).parent / "files"
-_CLOTHES = [
+CLOTHES = [
     "T-shirt/top",
     "Trouser",
     "Pullover",
@@ -57,7 +57,7 @@ def fashion(train: bool = True) -> LabelledImages:
     credit = "Fashion-MNIST, H. Xiao, K. Rasul and R. Vollgraf (2017), Zalando SE, MIT licence"
     with np.load(_FILES / "fashion.npz") as arrays:
         images = arrays[f"{part}_images"][:, None] / np.float32(255)
-        return LabelledImages(images, arrays[f"{part}_labels"], list(_CLOTHES), credit)
+        return LabelledImages(images, arrays[f"{part}_labels"], list(CLOTHES), credit)
 
 
 def words() -> list[str]:

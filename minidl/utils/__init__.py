@@ -1,5 +1,5 @@
-"""Loading data in batches, and trading time for memory."""
+"""Loading data in batches, trading time for memory, and logging for TensorBoard."""
 
-from minidl.utils import checkpoint, data
+from minidl.utils import checkpoint, data, tensorboard
 
-__all__ = ["checkpoint", "data"]
+__all__ = ["checkpoint", "data", "tensorboard"]
