@@ -45,6 +45,8 @@ from minidl.core.features.random import Generator, manual_seed
 from minidl.diagnose import check_op, detect_anomaly, explain, gradcheck, profile, why
 from minidl.engine import Family, Op, Spec, Tensor, op, registry, rules
 from minidl.graph import Graph, Input, trace
+from minidl.graph.recording import record
+from minidl.graph.run import Run
 from minidl.ops import *
 from minidl.serialization import FileError, load, save
 
@@ -83,6 +85,7 @@ __all__ = [
     "set_grad_enabled", "inference_mode", "set_float32_matmul_precision",
     # Looking and checking.
     "check_op", "detect_anomaly", "draw", "explain", "gradcheck", "profile", "step", "why",
+    "Run", "record",
     # Errors and warnings.
     "ArgumentError", "DTypeError", "FileError", "GradientError", "MinidlError", "MistakeWarning",
     "NoValueError", "ShapeError",

@@ -16,10 +16,12 @@ To build a graph        Node.copy, new_node and attach; annotate and require_equ
 # ruff: noqa: F401  (every name here is imported to be handed on)
 
 from minidl.core import rules
-from minidl.core.apply import apply
+from minidl.core.apply import apply, needed_by_rules
 from minidl.core.backward import (
     Handoff,
+    Seed,
     backward,
+    backward_from,
     match_type,
     reduce_to_input,
     run_rules,
@@ -74,6 +76,7 @@ from minidl.core.features.views import (
     refresh,
     share_memory,
     unlink,
+    version_of,
     views_up_from,
     writable,
 )

@@ -151,7 +151,7 @@ class _Call:
         for place, x in zip(self.places, xs, strict=True):
             args[place] = x
         started = engine.tick()
-        with using(grad_enabled=False, tape=None, observers=()):
+        with using(grad_enabled=False, tape=None, observers=(), recorder=None):
             if function.setup_context is None:
                 result = function.forward(ctx, *args)
             else:

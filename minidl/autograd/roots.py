@@ -1,13 +1,11 @@
-"""`backward` from several tensors at once: put one node above them all, and start from that."""
+"""`backward` from several tensors at once, and a node whose gradient rule is any function."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from minidl import engine
 from minidl.core.errors import ArgumentError
-from minidl.engine import Array, Op, Tensor, using
+from minidl.engine import Array, Op, Tensor
 
 __all__ = ["backward"]
 
@@ -24,10 +22,9 @@ def backward(
     given = [None] * len(roots) if given is None else given
     if len(given) != len(roots):
         raise ArgumentError(f"There are {len(roots)} tensors but {len(given)} grad_tensors.")
-    seeds = [engine.seed(*pair)[1] for pair in zip(roots, given, strict=True)]
-    with using(grad_enabled=True):
-        root = node_above(roots, np.zeros(()), lambda: seeds)
-    root.backward(None, retain_graph, create_graph)
+    for root in roots:
+        engine.array_of(root)  # refuses a symbolic one
+    engine.backward_from(list(map(engine.seed, roots, given)), retain_graph, create_graph)
 
 
 def node_above(sources: list[Tensor], value: Array, rule: Callable[[], Any]) -> Tensor:

@@ -45,7 +45,9 @@ class Compiled:
             return self._fn(*args, **keywords)
         xs += program.leaves
         arrays = engine.arrays_of(xs)
-        if state.tape or id(None) in map(id, arrays):  # a trace or a picture needs each node
+        if (
+            state.tape or state.recorder or id(None) in map(id, arrays)
+        ):  # a trace or a picture needs each node
             outputs = _node_by_node(program.graph, xs)
         elif not state.observers:
             outputs = call.run(program, xs, arrays)

@@ -14,7 +14,7 @@ from minidl.core.features.messages import in_users_terms
 from minidl.core.features.random import with_seed
 from minidl.core.features.source import where_called
 from minidl.core.node import Node
-from minidl.core.plan import Plan, plan_for
+from minidl.core.plan import plan_for
 from minidl.core.tensor import Tensor, alias
 
 if TYPE_CHECKING:
@@ -41,16 +41,16 @@ def apply(op: Op, inputs: Sequence[Any], attrs: dict[str, Any]) -> Tensor:
         if plan.wanted:  # the inputs that will get a gradient
             out._requires_grad, node.wanted = True, plan.wanted
             if plan.saves:
-                node.saved = _needed_by_rules(plan, inputs, out)
+                node.saved = needed_by_rules(plan.saves, inputs, out)
     for extra in plan.extras:  # tracing, warnings and the like. For a * b there are none.
         extra(op, plan, inputs, attrs, out)
     return out
 
 
-def _needed_by_rules(plan: Plan, inputs: Sequence[Any], out: Tensor) -> list[Any]:
+def needed_by_rules(saves: Sequence[int], inputs: Sequence[Any], out: Tensor) -> list[Any]:
     """The inputs and then the output, with None for each that no gradient rule will ask for."""
     saved: list[Any] = [None] * (len(inputs) + 1)
-    for position in plan.saves:
+    for position in saves:
         # The output holds its node, so the node holds an alias. A cycle would never be freed.
         saved[position] = alias(out) if position < 0 else inputs[position]
     return saved

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -29,52 +30,6 @@ if TYPE_CHECKING:
     from minidl.core.op import Rule
 
 Seed: TypeAlias = tuple[Node, Tensor]  # where a walk starts, and the gradient that it starts with
-
-
-def backward(
-    loss: Tensor, gradient: Any = None, retain_graph: bool | None = None, create_graph: bool = False
-) -> None:
-    """Add the gradient of `loss` to the `.grad` of every leaf that it depends on."""
-    if loss._array is None:
-        raise messages.backward_without_data()
-    started, taken = tick(), set[int]()
-    found = gradients([seed(loss, gradient)], None, retain_graph, create_graph)
-    for node, piece in found.items():  # only now, so that a walk that fails changes no .grad
-        x = node.retained() if node.retained else None
-        if x is not None and x._requires_grad:
-            # If the walk made this tensor and nobody else has it, it can become .grad uncopied.
-            is_spare = piece._born > started and piece._version is None and id(piece) not in taken
-            taken.add(id(piece))
-            _add_to_grad(x, piece, is_spare, create_graph)
-
-
-def seed(output: Tensor, gradient: Any = None) -> Seed:
-    """Where the walk starts. A loss changes by 1 for each unit that it changes, so that is 1."""
-    if not output.requires_grad:
-        raise messages.nothing_to_differentiate(output)
-    shape, dtype, lod_level = output.spec
-    if gradient is None and (math.prod(shape) != 1 or dtype.kind == "c"):
-        raise messages.not_one_number(output)
-    if gradient is None and (output._array is None or state.tape):
-        gradient = output.new_full(shape, 1)  # made by an op, so that a graph can hold it
-    elif gradient is None:
-        gradient = wrap(np.array(1, dtype, ndmin=len(shape)))
-    elif not isinstance(gradient, Tensor):
-        gradient = as_operands([output, np.asarray(gradient)])[1]
-    if gradient.spec != output.spec or lod_level:
-        messages.require_same_shape(gradient, output)
-        gradient = match_type(gradient, output.node)
-    return output.node, gradient
-
-
-def gradients(
-    seeds: list[Seed], targets: set[Node] | None, retain_graph: bool | None, create_graph: bool
-) -> dict[Node, Tensor]:
-    """Walk, and unless the graph is to be used again, free the values that it had saved."""
-    saver = MemorySaver(seeds, retain_graph, create_graph)
-    found = walk(seeds, targets, create_graph=create_graph, saver=saver)
-    saver.let_go_of_batch()
-    return found
 
 
 class Handoff(NamedTuple):
@@ -108,7 +63,8 @@ def walk(
             grad = totals.pop(node)
             if node.hooks:  # the learner's own functions, which may look at it or replace it
                 grad = run_hooks(node, grad)
-            if node.retained if targets is None else node in targets:
+            is_asked_for = node.retained if targets is None else node in targets
+            if is_asked_for:  # `retained` leads to the tensor whose .grad this is, if it keeps one
                 found[node] = grad
             positions = node.wanted if useful is None else _wanted_among(useful, node)
             if not positions:  # a leaf has nothing to hand on
@@ -116,7 +72,10 @@ def walk(
             state.differentiating = node
             if saver and node.op.add_back and saver.added_in_place(node, grad, totals):
                 continue  # a shortcut for slices, with the same result
-            for position, raw in run_rules(node, grad, positions):  # times the local slopes
+            pieces = (
+                saver and node.op.take_out and saver.split_in_place(node, grad, positions, found)
+            )
+            for position, raw in pieces or run_rules(node, grad, positions):  # times local slopes
                 source = node.inputs[position]
                 piece = reduce_to_input(raw, node, position)  # sum out any broadcasting
                 earlier = totals.get(source)
@@ -132,6 +91,7 @@ def walk(
 
 def _running_rules(create_graph: bool) -> using:
     """The rules are ops too. They are recorded only if the gradient is to be differentiated."""
+    # `differentiating` is named so that it is put back afterwards: the walk sets it at each node.
     return using(grad_enabled=create_graph, repeating=None, differentiating=state.differentiating)
 
 
@@ -158,6 +118,7 @@ def _wanted_among(useful: set[Node], node: Node) -> Sequence[int]:
 def run_rules(node: Node, grad: Tensor, positions: Sequence[int]) -> list[tuple[int, Tensor]]:
     """Multiply `grad` by the local slopes: call the op's rule for each of these inputs."""
     op, pieces, listed = node.op, [], None
+    # A slot is a parameter of the kernel. It is one input, but a last one may be a list of them.
     list_slot = len(op.inputs) - 1 if op.takes_list else len(node.inputs)
     for position in positions:
         slot = position if position < list_slot else list_slot
@@ -238,6 +199,65 @@ def match_type(grad: Tensor, source: Node) -> Tensor:
     if grad.dtype != source.dtype:
         grad = grad.to(source.dtype)
     return grad._with_lod_of(source) if grad.spec.lod_level or source.spec.lod_level else grad
+
+
+def backward(
+    loss: Tensor, gradient: Any = None, retain_graph: bool | None = None, create_graph: bool = False
+) -> None:
+    """Add the gradient of `loss` to the `.grad` of every leaf that it depends on."""
+    if loss._array is None:
+        raise messages.backward_without_data()
+    backward_from([seed(loss, gradient)], retain_graph, create_graph)
+
+
+def backward_from(seeds: list[Seed], retain_graph: bool | None, create_graph: bool) -> None:
+    started, taken = tick(), set[int]()
+    found = gradients(seeds, None, retain_graph, create_graph)
+    for node, piece in found.items():  # only now, so that a walk that fails changes no .grad
+        x = node.retained() if node.retained else None
+        if x is None or not x._requires_grad:
+            continue
+        if state.recorder:
+            with state.recorder.adding_to_grad(node, x):
+                _add_to_grad(x, piece, False, create_graph)
+        else:
+            # If the walk made this tensor and nobody else has it, it can become .grad uncopied.
+            is_spare = piece._born > started and piece._version is None and id(piece) not in taken
+            taken.add(id(piece))
+            _add_to_grad(x, piece, is_spare, create_graph)
+
+
+def seed(output: Tensor, gradient: Any = None) -> Seed:
+    """Where the walk starts. A loss changes by 1 for each unit that it changes, so that is 1."""
+    if not output.requires_grad:
+        raise messages.nothing_to_differentiate(output)
+    shape, dtype, lod_level = output.spec
+    if gradient is None and (math.prod(shape) != 1 or dtype.kind == "c"):
+        raise messages.not_one_number(output)
+    if gradient is None and (output._array is None or state.tape):
+        gradient = output.new_full(shape, 1)  # made by an op, so that a graph can hold it
+    elif gradient is None:
+        gradient = wrap(np.array(1, dtype, ndmin=len(shape)))
+    elif not isinstance(gradient, Tensor):
+        gradient = as_operands([output, np.asarray(gradient)])[1]
+    if gradient.spec != output.spec or lod_level:
+        messages.require_same_shape(gradient, output)
+        gradient = match_type(gradient, output.node)
+    return output.node, gradient
+
+
+def gradients(
+    seeds: list[Seed], targets: set[Node] | None, retain_graph: bool | None, create_graph: bool
+) -> dict[Node, Tensor]:
+    """Walk, and unless the graph is to be used again, free the values that it had saved."""
+    saver = MemorySaver(seeds, retain_graph, create_graph)
+    if state.recorder:
+        watched = partial(walk, seeds, targets, create_graph=create_graph, saver=saver)
+        found = state.recorder.follow(seeds, watched, returns=targets is not None)
+    else:
+        found = walk(seeds, targets, create_graph=create_graph, saver=saver)
+    saver.let_go_of_batch()
+    return found
 
 
 def _add_to_grad(x: Tensor, piece: Tensor, is_spare: bool, create_graph: bool) -> None:

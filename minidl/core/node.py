@@ -98,7 +98,7 @@ class Leaf(Node):
 
 
 class Scope:
-    """One call of a Module, inside the call that made it."""
+    """One call of a Module, inside the call that made it. Pictures use it; gradients do not."""
 
     __slots__ = ("module", "parent", "pins")
 

@@ -23,6 +23,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from minidl.core.features import dtypes as dt
 from minidl.core.features import gradient_cuts, kernels, lod, operands, tracing, views, warnings
 from minidl.core.features.attributes import attribute_key, checked_attributes
+from minidl.core.features.recorder import tell_recorder
 from minidl.core.features.runtime_attributes import has_runtime_parts
 from minidl.core.features.sizes import Size
 from minidl.core.rules import infer_spec
@@ -60,6 +61,7 @@ def plan_for(op: Op, inputs: Sequence[Any], attrs: dict[str, Any]) -> Plan:
         state.grad_enabled,
         state.expanding,
         not state.observers,
+        not state.recorder,
         tape and tape.symbolic,
         is_forward,
     ]
@@ -93,9 +95,10 @@ def make_plan(op: Op, inputs: Sequence[Any], given: dict[str, Any]) -> Plan:
     plan = Plan(attrs, *infer_spec(op, specs, attrs))
     plan.wanted = _wanted(op, inputs, plan.spec) if state.grad_enabled else ()
     slots = {op.slot_of(position) for position in plan.wanted}
+    lacks_rule = bool(slots - op.rules.keys())
     if casts:  # the inputs differ in dtype
         plan.instead = partial(operands.cast_first, casts)
-    elif op.plain and state.expanding and not slots <= op.rules.keys():  # a rule is missing
+    elif lacks_rule and op.plain and state.expanding:
         plan.instead = kernels.run_definition
     else:
         tensors = [x for x in inputs if isinstance(x, Tensor)]
@@ -150,7 +153,10 @@ def _extras(
         yield tracing.note_for_graph
     if plan.records and tracing.are_parameters(tensors):
         yield tracing.note_from_parameters
+    if state.recorder and not no_data:
+        yield tell_recorder
     if state.differentiating is None:  # the learner's own code, and not a gradient rule
-        if any(x.requires_grad for x in tensors) and not (plan.wanted and plan.spec):
+        surely_passes_gradient = plan.wanted and plan.spec  # without a spec, only the result tells
+        if any(x.requires_grad for x in tensors) and not surely_passes_gradient:
             yield gradient_cuts.note_if_cut
         yield from warnings.checks_for(op, plan, specs)

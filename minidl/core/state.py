@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     from minidl.core.features.gradient_cuts import Cut
+    from minidl.core.features.recorder import Recorder
     from minidl.core.features.tracing import Tape
     from minidl.core.node import Node, Scope
     from minidl.core.tensor import Tensor
@@ -30,6 +31,7 @@ class State(threading.local):
         # The rest belong to features.
         self.expanding = True  # may an op without gradient rules be run as its plain definition?
         self.tape: Tape | None = None  # while tracing, every node is also put here
+        self.recorder: Recorder | None = None  # inside md.record, it is told all that happens
         self.repeating: Node | None = None  # the node that a Graph or a replay is running again
         self.observers: tuple[Callable[..., None], ...] = ()  # told of each kernel that runs
         self.undo: list[Callable[[], object]] | None = None  # if set, edits log how to revert them
@@ -47,7 +49,7 @@ class using(ContextDecorator):
     on a list, from which the one around it, or the end of the notebook's cell, can still close it.
     """
 
-    may_outlive_cell = False
+    may_outlive_cell = False  # if not, features/interrupts.py closes it when a cell ends
 
     def __init__(self, **switches: Any) -> None:
         self.switches = switches

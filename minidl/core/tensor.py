@@ -34,6 +34,7 @@ class Tensor(TensorMethods, PythonValues, Displayable):
     _leaf: weakref.ref[Leaf] | None = None  # otherwise, the node that stands for it in a graph
     _requires_grad = False
     _grad: Tensor | None = None
+    # The other private fields belong to features, and are declared in features/fields.py.
 
     def __init__(self, *data: Any) -> None:
         """As in PyTorch, always float32: `Tensor([1, 2])` holds data, `Tensor(2, 3)` is a shape."""
@@ -73,12 +74,13 @@ class Tensor(TensorMethods, PythonValues, Displayable):
         """The node that made this tensor, or else a Leaf that stands for it."""
         if self._node is not None:
             return self._node
-        self._used, leaf = tick(), self._leaf() if self._leaf else None
+        self._used = tick()  # so that a diagnosis can tell which weights took part
+        leaf = self._leaf() if self._leaf else None
         if leaf is None:
             leaf = Leaf(self)
             self._leaf = weakref.ref(leaf)  # weakly, since the leaf holds the tensor
         else:
-            leaf._held = self
+            leaf._held = self  # an earlier backward pass may have let go of it
         return leaf
 
     @property
@@ -137,6 +139,8 @@ class Tensor(TensorMethods, PythonValues, Displayable):
 def set_grad(x: Tensor, value: Tensor | None) -> None:
     if state.undo is not None:  # a picture is being made, which must leave things as they were
         state.undo.append(partial(setattr, x, "_grad", x._grad))
+    if state.recorder:
+        state.recorder.will_set_grad(x, value)
     x._grad = value
 
 

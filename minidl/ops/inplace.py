@@ -68,6 +68,8 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
             x, lambda old: put(old, value, indices, view, axes), write if is_plain else None
         )
     else:
+        if engine.state.recorder:  # it sees only ops, so it is shown the same edit as one
+            put(x, value, indices, view, axes)
         write()
 
 

@@ -5,9 +5,10 @@ graph, and needs no gradient.
 """
 
 import copy
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from minidl.core.errors import ArgumentError, ShapeError, did_you_mean
 from minidl.core.features.convert import refuse_pytorch
 from minidl.core.features.grad_mode import enable_grad
 from minidl.core.features.source import Site, here
-from minidl.engine import Array, Tensor, array_of, wrap
+from minidl.engine import Array, Tensor, array_of, state, wrap
 
 __all__ = ["Optimizer"]
 
@@ -26,6 +27,22 @@ Memory = dict[str, Any]
 _NEVER_NEGATIVE = ("lr", "momentum", "weight_decay", "eps", "alpha")
 # PyTorch saves these too. They choose among its implementations, and change no result.
 _PYTORCH_ONLY = ("foreach", "fused", "capturable", "differentiable")
+
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _recorded(step: Method) -> Method:
+    """Let `md.record` know where a step begins and ends."""
+
+    @functools.wraps(step)
+    def recorded(self: "Optimizer", *args: Any, **keywords: Any) -> Any:
+        if not state.recorder:
+            return step(self, *args, **keywords)
+        with state.recorder.stepping(self):
+            return step(self, *args, **keywords)
+
+    return cast(Method, recorded)
 
 
 class Optimizer:
@@ -50,6 +67,10 @@ class Optimizer:
             )
         for group in listed if isinstance(listed[0], dict) else [{"params": listed}]:
             self.add_param_group(group)
+
+    def __init_subclass__(cls) -> None:
+        if "step" in vars(cls):
+            cls.step = _recorded(cls.step)  # type: ignore[method-assign]
 
     def add_param_group(self, param_group: Group) -> None:
         """Add parameters, with any settings in which they differ from the defaults."""
@@ -91,6 +112,7 @@ class Optimizer:
                 elif p.grad is not None:
                     p.grad = p.grad.detach().zero_()
 
+    @_recorded
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. A `closure` first computes the loss."""
         loss = None if closure is None else enable_grad()(closure)()
@@ -139,7 +161,7 @@ class Optimizer:
                 f"This state is another optimizer's: {type(self).__name__} needs {missing}."
             )
         numbers = [number for group in saved for number in group["params"]]
-        state = {
+        memories = {
             p: {k: _fitted(k, v, p, number) for k, v in state_dict["state"][number].items()}
             for number, p in zip(numbers, self._parameters(), strict=True)
             if number in state_dict["state"]
@@ -151,7 +173,7 @@ class Optimizer:
         ]
         for group in groups:
             self._check(group)
-        self.state, self.param_groups = defaultdict(dict, state), groups
+        self.state, self.param_groups = defaultdict(dict, memories), groups
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]
@@ -177,4 +199,5 @@ def remembered(memory: Memory, name: str, like: Array) -> Array:
     """One of a parameter's running averages, which starts at zero."""
     if memory.get(name) is None:
         memory[name] = wrap(np.zeros_like(like))
-    return array_of(memory[name])
+    # The caller edits it. Only an edit that must later be undone needs to be declared.
+    return array_of(memory[name]) if state.undo is None else engine.writable(memory[name])

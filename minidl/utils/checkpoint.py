@@ -96,7 +96,7 @@ class _Recipe:
     def follow(self) -> None:
         waiting = dict(self.waiting)
         results: dict[int, Tensor] = {}
-        with using(grad_enabled=False, tape=None):
+        with using(grad_enabled=False, tape=None, recorder=None):
             for index in self._needed_for(waiting):
                 step = self.steps[index]
                 inputs = [results[x.step] if isinstance(x, _Earlier) else x for x in step.inputs]

@@ -94,7 +94,9 @@ def replace_data(x: Tensor, value: Tensor) -> None:
     array = array_of(value)
     array_of(x)  # a view catches up with its base, before it leaves it
     if state.undo is not None:
-        state.undo.append(as_it_is(x))
+        state.undo += (as_it_is(x), as_it_is(version_of(x)))
+    if state.recorder:
+        state.recorder.will_edit(x)
     if value.spec != x.spec:
         x._leaf = x._node = None
     version_of(x).stamp()
@@ -236,7 +238,7 @@ def store(
 def _is_plain_repeat(chain: list[Tensor]) -> bool:
     """Whether the base has been edited before, and nobody needs to see the values of this edit."""
     base = chain[-1]
-    is_watched = state.tape or state.observers or state.undo is not None
+    is_watched = state.tape or state.observers or state.recorder or state.undo is not None
     if is_watched or not state.grad_enabled or base.is_leaf or not version_of(base).rerouted:
         return False
     return all(

@@ -28,7 +28,7 @@ class MemorySaver:
     ) -> None:
         keeps_graph = create_graph if retain_graph is None else retain_graph
         self._frees = not keeps_graph and bool(seeds) and seeds[0][1]._array is not None
-        self._may_edit = not (create_graph or state.tape)
+        self._may_edit = not (create_graph or state.tape or state.recorder)
         self._visited: list[Node] = []
         self._own: dict[Node, int] = {}  # for each node, the `_born` of a total that we copied
 

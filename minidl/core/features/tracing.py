@@ -66,6 +66,8 @@ class taping(using):
         keeps_leaves: bool = True,
         **switches: Any,
     ) -> None:
+        if symbolic:  # nothing really happens, so there is nothing for md.record to keep
+            switches["recorder"] = None
         super().__init__(tape=Tape(symbolic, fixes_modes, keeps_leaves), **switches)
 
     def __enter__(self) -> Tape:  # type: ignore[override]

@@ -114,6 +114,8 @@ def writable(x: Tensor, site: Site | None = None) -> Array:
         )
     if state.undo is not None:
         state.undo += (partial(np.copyto, array, array.copy()), as_it_is(version))
+    if state.recorder:
+        state.recorder.will_edit(x)
     version.stamp(site)
     return array
 

@@ -26,6 +26,8 @@ def warn(message: str) -> None:
     """Warn at the learner's line: once, unless Python's warning filters say otherwise."""
     if state.repeating or state.differentiating:  # the line has had its warning when it first ran
         return
+    if state.recorder:
+        state.recorder.warned(message)
     frame = user_frame()
     code, line = frame.f_code, frame.f_lineno
     module = frame.f_globals.get("__name__", "<unknown>")

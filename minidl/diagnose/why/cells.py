@@ -53,6 +53,7 @@ class Why(Displayable):
     parts: list[Why] = field(default_factory=list)  # one for each use of a tensor used many times
     check: Check | None = None
     nudged: str = ""
+    notes: list[str] = field(default_factory=list)  # those of its Run
     # For its picture: the run, the node, the cell, and whether the gradient was asked for.
     asked: tuple[Run, Node, Index, bool] | None = None
 
@@ -62,16 +63,18 @@ class Why(Displayable):
 
     @property
     def check_text(self) -> str:
-        if self.check and self.check.verdict in ("not finite", "no float64"):
-            return f"No check: {self.check}"
-        return f"Check: nudge {self.nudged} up and down a little, and the loss {self.check}"
+        if self.check is None:
+            return ""
+        if self.check.verdict in ("not finite", "no float64"):
+            return f"No check: {self.check.text}"
+        return f"Check: nudge {self.nudged} up and down a little, and the loss {self.check.text}"
 
     def __repr__(self) -> str:
         parts = [f"{part.cell}: {part.arithmetic}" for part in self.parts]
         check = [self.check_text] if self.check else []
         used = "; ".join(map(str, self.sources.values()))
         cells = [f"Cells used: {used}"] if 0 < len(self.sources) <= _MOST_NAMED else []
-        return "\n  ".join([self.question, self.arithmetic, *cells, *parts, *check])
+        return "\n  ".join([self.question, self.arithmetic, *cells, *parts, *check, *self.notes])
 
 
 def value_cell(

@@ -5,18 +5,23 @@ two sides are kept apart, so that a kink is called a kink and not a wrong gradie
 """
 
 import functools
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from minidl.autograd.differences import STEP, Slopes, measure_slopes
+from minidl.autograd.differences import STEP, measure_slopes
 from minidl.core.errors import DTypeError
-from minidl.diagnose.why.probe import Index, aside, holding
-from minidl.engine import Array, Handoff, Node, Tensor, apply, array_of
+from minidl.core.features.display import printable
+from minidl.diagnose.why.probe import Index, aside, holding, run_rule
+from minidl.engine import Array, Handoff, Node, Tensor, apply, array_of, sum_to
 from minidl.graph.run import Run
 from minidl.graph.text import number
 
-Verdict = Literal["agrees", "kink", "too small", "not finite", "no float64", "cut", "differs"]
+Verdict = Literal[
+    "agrees", "kink", "too small", "not finite", "no float64", "cut", "hook", "differs"
+]
 
 
 class Check(NamedTuple):
@@ -29,9 +34,17 @@ class Check(NamedTuple):
     above: Any
 
     def __str__(self) -> str:
+        return printable(self.text)
+
+    @property
+    def text(self) -> str:
         slope = f"moves with a slope of {number(self.slope, 4)}"
+        if self.verdict == "agrees" and abs(self.slope - self.gradient) > 2e-3 * abs(self.slope):
+            return f"{slope} ✓, and the gradient is {number(self.slope, 4)}, up to rounding."
         return {
             "agrees": f"{slope} ✓",
+            "hook": f"{slope}, not {number(self.gradient, 4)}, since a hook on the way changed the "
+            "gradient.",
             "kink": f"has a kink or a jump here: its slope is {number(self.below)} below and "
             f"{number(self.above)} above. No one slope is right, so a nudge cannot check this.",
             "too small": "moves too little for even float64 to measure, so this is not checked.",
@@ -40,15 +53,16 @@ class Check(NamedTuple):
             "cut": f"{slope}, not {number(self.gradient, 4)}. The nudge also passes through a "
             "detach or no_grad, which the gradient leaves out.",
             "differs": f"{slope}, not {number(self.gradient, 4)} ✗. A gradient rule on the way "
-            "is wrong, or float32 has lost too many digits.",
+            "is wrong.",
         }[self.verdict]
 
 
 class Nudger:
-    """Checks gradients of one recording. The float64 run that they share is made once."""
+    """Checks the gradients of one backward pass. The float64 run that they share is made once."""
 
     def __init__(self, recording: Run) -> None:
         self.recording = recording
+        self._changes = [(step.node, step.change) for step in recording.steps if step.change]
 
     @functools.cached_property
     def _base(self) -> dict[Node, Tensor]:
@@ -59,39 +73,66 @@ class Nudger:
 
     def check(self, node: Node, index: Index, use: Handoff | None = None) -> Check:
         """Check the gradient of `node[index]`: all of it, or only what came from one `use`."""
-        grads = array_of(use.piece if use else self.recording.grads[node])
+        unchanged = [change.before for changed, change in self._changes if changed is node]
+        grads = array_of(use.piece if use else [*unchanged, self.recording.grads[node]][0])
+        gradient = grads[index].item()
         with aside(grad_enabled=False):
             if not self._base:
-                return Check("no float64", grads[index].item(), np.nan, np.nan, np.nan)
+                return Check("no float64", gradient, np.nan, np.nan, np.nan)
             moved = self._downstream(use.node if use else node)
-            step = STEP * max(1.0, abs(array_of(self._base[node])[index]))
-            below, above = self._slopes(node, index, use, moved, step)
-            loss = self._base[self.recording.outputs[0]].item()
-            noise = 1e-15 * abs(loss) / step
-            # The gradient's own rounding error goes with the size of its neighbours.
-            largest = np.abs(grads).max(where=np.isfinite(grads), initial=0)
-            rounding = 50 * np.finfo(grads.dtype).eps * largest
-            slack = 1e-3 * abs(grads[index]) + rounding + noise
-            is_kink = abs(above - below) > 2 * slack
+            rise, values = self._rise(node, use, moved), array_of(self._base[node])
+            step = STEP * max(1.0, abs(values[index]))
+            below, above = measure_slopes(rise, values, index, step)
+            noise = self._rounding_of_loss(moved) / step
+            slack = 1e-3 * abs(gradient) + noise
+            is_kink = (gap := abs(above - below)) > 2 * slack
             if is_kink:  # a mere curve straightens out when seen from closer, and a kink does not
-                gap = abs(above - below)
-                below, above = self._slopes(node, index, use, moved, step / 10)
-                is_kink, slack = abs(above - below) > gap / 2, slack + 10 * noise
+                below, above = measure_slopes(rise, values, index, step / 10)
+                is_kink, noise = (
+                    abs(above - below) > max(gap / 2, 20 * noise),
+                    10 * noise + gap / 1e3,
+                )
             slope = (below + above) / 2
-        gradient = grads[index].item()
-        verdict: Verdict
-        if not np.isfinite([slope, gradient]).all():
-            verdict = "not finite"
-        elif is_kink:
-            verdict = "kink"
-        elif abs(slope - gradient) > slack:
-            is_cut = any(_cuts(n, moved) for n in moved)
-            verdict = "cut" if is_cut else "differs"
-        else:
-            verdict = "too small" if 0 < abs(gradient) < 10 * noise else "agrees"
+
+            def is_near(candidate: Any) -> bool:
+                return bool(abs(slope - candidate) <= 1e-3 * abs(candidate) + noise)
+
+            verdict: Verdict
+            if not np.isfinite([slope, gradient]).all():
+                verdict = "not finite"
+            elif is_kink:
+                verdict = "kink"
+            elif is_near(gradient):
+                # One too faint to measure is either real, or what rounding has left of a 0.
+                is_faint = 0 < abs(gradient) < 10 * noise
+                exact = self._in_float64(node, use, moved)[index] if is_faint else np.nan
+                verdict = "too small" if abs(exact - gradient) < abs(gradient) / 2 else "agrees"
+            elif any(n in moved and n is not node for n, c in self._changes if c.cause == "hook"):
+                verdict = "hook"
+            elif is_near(self._in_float64(node, use, moved)[index]):
+                verdict = "agrees"  # the rules are right, and the rest is float32's rounding
+            else:
+                verdict = "cut" if any(_cuts(n, moved) for n in moved) else "differs"
         if verdict == "agrees" and abs(slope) <= noise:
             slope = 0.0
         return Check(verdict, gradient, slope, below, above)
+
+    def loss_against(
+        self, node: Node, index: Index, use: Handoff | None = None
+    ) -> Callable[[float], float] | None:
+        """The loss as a function of one cell, or None if it cannot be computed again."""
+        with aside(grad_enabled=False):
+            if not self._base:
+                return None
+        rise = self._rise(node, use, self._downstream(use.node if use else node))
+
+        def loss(value: float) -> float:
+            values = array_of(self._base[node]).copy()
+            values[index] = value
+            with aside(grad_enabled=False):
+                return self._loss(self._base) + rise(values)
+
+        return loss
 
     def _downstream(self, start: Node) -> set[Node]:
         moved = {start}
@@ -100,22 +141,50 @@ class Nudger:
                 moved.add(node)
         return moved
 
-    def _slopes(
-        self, node: Node, index: Index, use: Handoff | None, moved: set[Node], step: float
-    ) -> Slopes:
-        base, root = self._base, self.recording.outputs[0]
+    def _loss(self, values: dict[Node, Tensor]) -> float:
+        """What the pass took the gradient of: each start, weighted by its own gradient."""
+        seeds = self.recording.passes[-1].seeds.items()
+        return float(sum(np.vdot(array_of(grad), array_of(values[n])).real for n, grad in seeds))
+
+    def _rounding_of_loss(self, moved: set[Node]) -> float:
+        """Each value on the way is rounded, and its gradient says how far that moves the loss."""
+        grads = self.recording.grads
+        terms = (np.abs(array_of(grads[n]) * array_of(self._base[n])) for n in moved if n in grads)
+        total = abs(self._loss(self._base)) + sum(x.sum(where=np.isfinite(x)) for x in terms)
+        return float(4e-16 * total)
+
+    def _rise(self, node: Node, use: Handoff | None, moved: set[Node]) -> Callable[[Array], float]:
+        base = self._base
         kept = {n: x for n, x in base.items() if n not in moved}
 
-        def rise(values: Array) -> Any:
+        def rise(values: Array) -> float:
             changed = {node: holding(values, base[node])}
             if use:
                 inputs = use.node.inputs_in(base)
                 inputs[use.position] = changed[node]
                 changed = {use.node: apply(use.node.op, inputs, use.node.attrs)}
-            loss = self.recording.replay(kept | changed, double=True)[root]
-            return loss.item() - base[root].item()
+            return self._loss(self.recording.replay(kept | changed, double=True)) - self._loss(base)
 
-        return measure_slopes(rise, array_of(base[node]), index, step)
+        return rise
+
+    def _in_float64(self, node: Node, use: Handoff | None, moved: set[Node]) -> Array:
+        """The same gradient by the same rules, with hardly any rounding."""
+        base, seeds = self._base, self.recording.passes[-1].seeds
+        grads = {n: grad.to(base[n].dtype) for n, grad in seeds.items()}
+        with suppress(Exception):  # a learner's rule may take nothing but float32
+            for step in self.recording.steps:
+                if (h := step.handoff) and h.node in moved:
+                    source = h.node.inputs[h.position]
+                    if h is use or source in moved:
+                        operands = [*h.node.inputs_in(base), base[h.node], grads[h.node]]
+                        own = [x.detach() if isinstance(x, Tensor) else x for x in operands]
+                        raw = run_rule(h.node, h.position, own)
+                        piece = sum_to(raw, source.shape).to(base[source].dtype)
+                        if h is use:
+                            return array_of(piece)
+                        grads[source] = grads[source] + piece if source in grads else piece
+            return array_of(grads[node])
+        return np.full(node.shape, np.nan)
 
 
 def _cuts(node: Node, moved: set[Node]) -> bool:

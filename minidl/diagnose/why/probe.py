@@ -27,7 +27,13 @@ class aside(using):
     """Run ops for a view's own sake: unrecorded, unobserved, and with nothing left behind."""
 
     def __init__(self, **switches: Any) -> None:
-        plain = {"tape": None, "observers": (), "layer": None, "grad_enabled": True}
+        plain = {
+            "tape": None,
+            "observers": (),
+            "recorder": None,
+            "layer": None,
+            "grad_enabled": True,
+        }
         super().__init__(**plain | switches, expanding=True)
         self.switches["undo"] = self.afterwards
 

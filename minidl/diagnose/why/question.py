@@ -10,25 +10,27 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from minidl.core.errors import ArgumentError, BoundsError, GradientError, NoValueError, did_you_mean
+from minidl.core.errors import ArgumentError, BoundsError, NoValueError
 from minidl.diagnose.why.arithmetic import cell_name, factor
 from minidl.diagnose.why.cells import Why, value_cell
 from minidl.diagnose.why.gradient_cells import gradient_cell
 from minidl.diagnose.why.nudge import Nudger
 from minidl.diagnose.why.probe import Index
-from minidl.engine import Handoff, Leaf, Node, Tensor, ancestors, array_of
+from minidl.engine import Handoff, Leaf, Node, array_of
 from minidl.graph.recording import record
-from minidl.graph.run import Run
+from minidl.graph.run import Change, Run
 from minidl.graph.text import number
 
 _MOST_PARTS = 8
 
 
-def why(target: Any, *inputs: Any, of: Any = None, at: Any = (), grad: bool = False) -> Why:
+def why(
+    target: Any, *inputs: Any, of: Any = None, at: Any = (), grad: bool = False, **keywords: Any
+) -> Why:
     """Explain one number of a computation. Nothing is changed, and no backward() is needed.
 
-    `target` is a tensor, or a function or Module with its `inputs`. `of` is a tensor on the way
-    there, or its name; by default, the result. `at` is the cell, and `grad` asks for its gradient.
+    `target` is a Run, a tensor, or a function or Module with its `inputs`. `of` is a tensor on
+    the way, or its name; by default, the result. `at` is the cell; `grad` asks for its gradient.
 
     >>> w = md.tensor([2.0, 3.0], requires_grad=True)
     >>> loss = (w * md.tensor([4.0, 5.0])).sum()
@@ -37,18 +39,17 @@ def why(target: Any, *inputs: Any, of: Any = None, at: Any = (), grad: bool = Fa
     >>> md.why(loss, of=w, at=1, grad=True).check.verdict
     'agrees'
     """
-    recording = target if isinstance(target, Run) else record(target, *inputs, backward=grad)
-    node = _find(recording, target, of)
+    recording = record(target, *inputs, backward=grad, **keywords)
+    node = recording.outputs[0] if of is None else recording.find(of)
     name = recording.names[node].text
     if recording.values[node].is_symbolic:
         raise NoValueError(" ".join([f"{name} has no numbers to explain.", *recording.notes]))
-    index, explainer = _index(at, name, node.shape), Explainer(recording)
-    if grad and not recording.grads:
-        raise GradientError("Gradients start from one real number that wants them, such as a loss.")
-    if grad and node not in recording.grads:
-        raise GradientError(f"No gradient reaches {name}. Does it have requires_grad=True?")
+    index = _index(at, name, node.shape)
+    node = recording.find(node, with_gradient=grad)
+    recording = recording.during(recording.last_pass_at(node))
+    explainer = Explainer(recording)
     answer = explainer.gradient(node, index) if grad else explainer.value(node, index)
-    answer.asked = (recording, node, index, grad)
+    answer.asked, answer.notes = (recording, node, index, grad), list(recording.notes)
     return answer
 
 
@@ -60,7 +61,10 @@ class Explainer:
         self._namer = namer or (lambda node: recording.names[node].text)
         self._op_counts = Counter(x.op for x in recording.nodes if not isinstance(x, Leaf))
         self.received: dict[Node, list[Handoff]] = defaultdict(list)
+        self.changes: dict[Node, list[Change]] = defaultdict(list)
         for step in recording.steps:
+            if step.change:
+                self.changes[step.node].append(step.change)
             if step.handoff:
                 self.received[step.node.inputs[step.handoff.position]].append(step.handoff)
 
@@ -98,7 +102,12 @@ class Explainer:
         if is_share:
             answer.cell = f"the share of {answer.cell} from {self.giver(use)}"
             answer.nudged += f", only where {self.giver(use)} uses it,"
-        if check:
+        elif self.changes[source]:
+            answer.cell += ", so far,"
+        if (real := self.recording.untrue.get(source)) is not None:  # so it gets no tick
+            answer.cell += " in this replay"
+            answer.arithmetic += f". The real one is {number(array_of(real)[index].item(), 4)}."
+        elif check:
             answer.check = self.nudger.check(source, index, use if is_share else None)
         return answer
 
@@ -106,6 +115,15 @@ class Explainer:
         self, node: Node, index: Index, check: bool = True, upto: Handoff | None = None
     ) -> Why:
         """A cell's whole gradient, or its running sum just after the handoff `upto`."""
+        answer = self._handed(node, index, check, upto)
+        for change in () if upto else self.changes[node]:
+            before, after = (array_of(x)[index].item() for x in (change.before, change.after))
+            answer.cell, answer.value = cell_name(f"{self.name(node)}.grad", index), after
+            answer.arithmetic += ". " + change_text(change.cause, before, after)
+            answer.terms = None
+        return answer
+
+    def _handed(self, node: Node, index: Index, check: bool, upto: Handoff | None) -> Why:
         uses = self.received[node]
         count = next((i + 1 for i, use in enumerate(uses) if use is upto), len(uses))
         if len(uses) == 1 or count == 1:
@@ -113,6 +131,12 @@ class Explainer:
         name = self.name(node)
         cell = cell_name(f"{name}.grad", index)
         if not uses:
+            seeds = self.recording.passes[-1].seeds
+            value = array_of(seeds.get(node, self.recording.grads[node]))[index].item()
+            if value != 1 or node.spec.numel != 1:
+                return Why(
+                    cell, value, "Backward starts here, with the gradient that it was given."
+                )
             return Why(cell, 1.0, f"Backward starts here: raise {name} by 1, and it rises by 1.")
         value = array_of(uses[count - 1].total)[index].item()
         listed = uses[:count] if count <= _MOST_PARTS else uses[count - 1 : count]
@@ -124,29 +148,21 @@ class Explainer:
         answer.nudged = cell_name(name, index)
         if count < len(uses):  # only the whole sum is the slope of anything
             answer.cell += ", so far,"
+        elif (real := self.recording.untrue.get(node)) is not None:
+            answer.cell += " in this replay"
+            answer.arithmetic += f". The real one is {number(array_of(real)[index].item(), 4)}."
         elif check:
             answer.check = self.nudger.check(node, index)
         return answer
 
 
-def _find(recording: Run, target: Any, of: Any) -> Node:
-    if of is None:
-        return recording.outputs[0]
-    if isinstance(of, str):
-        nodes = {name.text: node for node, name in recording.names.items()}
-        if of not in nodes:
-            raise ArgumentError(f"Nothing here is named {of!r}.{did_you_mean(of, nodes)}")
-        return nodes[of]
-    if not isinstance(of, Tensor):
-        raise ArgumentError(f"of= takes a tensor or its name, not {type(of).__name__}.")
-    for node, original in recording.originals.items():
-        if original is of:
-            return node
-    # A recording holds copies of a tensor's history, in the same order.
-    history = ancestors([target.node]) if isinstance(target, Tensor) else []
-    if of.node not in history:
-        raise ArgumentError("The result was not computed from that tensor. Try giving its name.")
-    return recording.nodes[history.index(of.node)]
+def change_text(cause: str, before: Any, after: Any) -> str:
+    if cause == "hook":
+        return f"A hook then turned {number(before, 4)} into {number(after, 4)}."
+    added = f"{number(before, 4)} + {factor(after - before)} = {number(after, 4)}"
+    if cause == "earlier passes":
+        return f"That was added to what .grad still held from earlier passes: {added}."
+    return f"Ops from before the recording handed it more: {added}."
 
 
 def _index(at: Any, name: str, shape: Sequence[int]) -> Index:
