@@ -153,7 +153,7 @@ def _index_lod(x_lod: Any, indices_lod: list[Any], axes: tuple[int, ...]) -> Any
 
 
 @np.errstate(all="ignore")
-def _add_to_picked(whole: Array, part: Array, *indices: Array, axes: tuple[int, ...]) -> None:
+def add_to_picked(whole: Array, part: Array, *indices: Array, axes: tuple[int, ...]) -> None:
     """As `whole += unindex(part, ...)`, to the last bit, at the cost of the part alone."""
     if not part.size:
         return
@@ -170,7 +170,7 @@ def _add_to_picked(whole: Array, part: Array, *indices: Array, axes: tuple[int, 
 @op(
     infer=index_spec,
     selectors=["indices"],
-    add_back=_add_to_picked,
+    add_back=add_to_picked,
     lod=_index_lod,
     keeps_values=True,
 )
