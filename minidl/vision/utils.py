@@ -1,14 +1,18 @@
 """Looking at a batch of images: side by side in one picture, on screen or in a file."""
 
+import io
 import math
 import os
 from collections.abc import Sequence
 from typing import IO, Any
 
+from PIL import Image
+
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.engine import Tensor, dt
 from minidl.ops.join import stack
 from minidl.ops.pad import pad
+from minidl.serialization.writing import write_whole
 from minidl.vision.transforms.conversions import require_tensor, to_pil_image
 
 __all__ = ["make_grid", "save_image"]
@@ -63,4 +67,11 @@ def save_image(
     grid = make_grid(tensor, **kwargs)
     if grid.dtype != dt.uint8:
         grid = (grid * 255 + 0.5).clamp(0, 255).to(dt.uint8)
-    to_pil_image(grid).save(fp, format)
+    image = to_pil_image(grid)
+    if not isinstance(fp, str | os.PathLike):
+        return image.save(fp, format)
+    format = format or Image.registered_extensions().get(os.path.splitext(fp)[1].lower())
+    if format is None:
+        raise ArgumentError(f"{fp} names no image format. End it in .png or .jpg, or give format=.")
+    image.save(encoded := io.BytesIO(), format)
+    write_whole(fp, encoded.getvalue())

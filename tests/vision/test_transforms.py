@@ -156,6 +156,11 @@ def test_mistakes_name_their_cure(mistake, message):
         mistake()
 
 
+def test_a_missing_transform_says_so():
+    with pytest.raises(AttributeError, match="AutoAugment.*md.record"):
+        T.AutoAugment()
+
+
 def test_a_grid():
     batch = md.tensor([1.0, 2, 3]).reshape(3, 1, 1, 1).repeat(1, 1, 1, 2)
     grid = make_grid(batch, nrow=2, padding=1, pad_value=9)
@@ -171,6 +176,9 @@ def test_a_grid():
 
 def test_a_saved_image_reads_back(tmp_path):
     save_image(T.ToTensor()(PHOTO).requires_grad_(), tmp_path / "a.png")
+    assert np.array_equal(Image.open(tmp_path / "a.png"), PIXELS)
+    with pytest.raises(OSError, match="RGBA"):
+        save_image(md.ones(4, 2, 2), tmp_path / "a.png", "JPEG")
     assert np.array_equal(Image.open(tmp_path / "a.png"), PIXELS)
     save_image([T.ToImage()(PHOTO)] * 2, file := io.BytesIO(), "PNG", padding=0)
     assert np.array_equal(Image.open(file), np.hstack([PIXELS] * 2))

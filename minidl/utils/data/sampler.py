@@ -24,7 +24,7 @@ _DRAWS_AT_ONCE = 1024  # so that a huge num_samples costs nothing up front
 
 
 def positive(name: str, count: Any) -> int:
-    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
+    if not isinstance(count, int | np.integer) or count < 1:
         raise ArgumentError(f"{name} must be a whole number above 0, not {count!r}.")
     return int(count)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from minidl.core.features.warnings import warn
 from minidl.vision.datasets.base import DatasetError, Folder, ImageDataset, MissingError, Transform
@@ -33,9 +33,9 @@ def default_loader(path: str) -> Image.Image:
                 raise ValueError("its pixels have 32 bits and no fixed range, so give a loader=")
             return (image.convert("RGBA") if image.mode == "P" else image).convert("RGB")
     except Exception as error:  # Pillow's decoders raise many kinds
-        raise DatasetError(
-            f"{path} cannot be read as an image: {error}. Mend or remove it."
-        ) from error
+        is_unknown = isinstance(error, UnidentifiedImageError)
+        cause = "it is empty, or in no format that Pillow knows" if is_unknown else error
+        raise DatasetError(f"{path} cannot be read as an image: {cause}.") from error
 
 
 class ImageFolder(ImageDataset):

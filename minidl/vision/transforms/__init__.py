@@ -2,6 +2,7 @@
 
 import sys
 
+from minidl.compat.moved import serve_as
 from minidl.vision.transforms import functional
 from minidl.vision.transforms.classes import (
     CenterCrop,
@@ -28,5 +29,6 @@ __all__ = [
 ]  # fmt: skip
 
 # torchvision has two generations of transforms. These serve as both.
-v2 = sys.modules[f"{__name__}.v2"] = sys.modules[__name__]
-sys.modules[f"{__name__}.v2.functional"] = functional
+v2 = sys.modules[__name__]
+serve_as(f"{__name__}.v2", v2)
+serve_as(f"{__name__}.v2.functional", functional)

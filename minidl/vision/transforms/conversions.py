@@ -49,13 +49,11 @@ def to_dtype(inpt: Tensor, dtype: Any = dt.float32, scale: bool = False) -> Tens
     kinds = x.dtype.kind + wanted.kind
     if not scale or x.dtype == wanted or kinds == "ff":
         return x.to(wanted)
-    if kinds in ("uf", "if"):
-        return x.to(wanted) * (1 / np.iinfo(x.dtype).max)
+    if kinds == "uf":
+        return x.to(wanted) * (1 / 255)
     if kinds == "fu":
         return (x * 255.999).to(wanted)  # so that each byte gets an equal share of 0 to 1
-    raise DTypeError(
-        f"It scales integers to floats, and floats to uint8: not {x.dtype} to {wanted}."
-    )
+    raise DTypeError(f"It scales between uint8 and floats, not from {x.dtype} to {wanted}.")
 
 
 def to_pil_image(pic: Tensor | Array | Image.Image, mode: str | None = None) -> Image.Image:
