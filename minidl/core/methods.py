@@ -20,7 +20,7 @@ from minidl.core.features import convert, hooks, views
 from minidl.core.features import dtypes as dt
 from minidl.core.features.arguments import function
 from minidl.core.features.sizes import Size
-from minidl.core.features.unsupported import HalfPrecision
+from minidl.core.features.unsupported import HalfPrecision, not_in_minidl
 from minidl.core.node import Node
 from minidl.core.spec import Shape
 
@@ -1294,6 +1294,13 @@ class TensorMethods(Casts):
     # PyTorch's other names for the same methods.
     clip, clip_, swapaxes, broadcast_to = clamp, clamp_, transpose, expand
     new_empty, ndimension, nelement = new_zeros, dim, numel
+
+    if not TYPE_CHECKING:  # or mypy would accept any name
+
+        def __getattr__(self, name):
+            advice = "" if name.startswith("_") else f" {not_in_minidl(f'Tensor.{name}')}"
+            problem = f"{type(self).__name__!r} object has no attribute {name!r}.{advice}"
+            raise AttributeError(problem, name=name, obj=self)
 
     # The ops that the features of the engine need, and reach through these.
 

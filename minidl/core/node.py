@@ -88,7 +88,10 @@ class Leaf(Node):
         """None once the leaf has let go and nobody else holds the tensor."""
         return self.retained() if self.retained else None
 
-    variable = tensor  # PyTorch's name for it
+    @property
+    def variable(self) -> Tensor | None:
+        """PyTorch's name for `tensor`."""
+        return self.tensor
 
     def copy(self, inputs: Iterable[Any] = (), **changes: Any) -> Self:
         return super().copy(_held=self.tensor, **changes)

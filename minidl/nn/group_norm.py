@@ -51,7 +51,7 @@ def group_norm(
     _require_groups(x.shape[1], num_groups)
     size = x.shape[1] // num_groups * math.prod(x.shape[2:])
     groups = layer_norm(x.reshape(x.shape[0], num_groups, size), size, eps=eps)
-    return _scaled_and_shifted(groups.reshape(x.shape), weight, bias)
+    return _scaled_and_shifted(engine.unlink(groups.reshape(x.shape)), weight, bias)
 
 
 def instance_norm(
@@ -142,7 +142,7 @@ class _InstanceNorm(ChannelNorm):
         training = self._mode_for(x) if self.track_running_stats else True
         batch = x if is_batched else x.unsqueeze(0)
         out = instance_norm(batch, *tensors, training, self.momentum or 0.0, self.eps)
-        return out if is_batched else out.squeeze(0)
+        return out if is_batched else engine.unlink(out.squeeze(0))
 
 
 class InstanceNorm1d(_InstanceNorm):

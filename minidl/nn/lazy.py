@@ -29,7 +29,7 @@ class UninitializedParameter(Parameter):
             "batch first."
         )
 
-    shape, numel = property(_has_no_size), _has_no_size  # type: ignore[assignment]
+    shape, numel = property(_has_no_size), _has_no_size
 
     def __repr__(self) -> str:
         return "<UninitializedParameter>"

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import DTypeError, ShapeError
-from minidl.engine import Array, Spec, Tensor, dt, function, op, rules
+from minidl.engine import Array, Spec, Tensor, dt, function, op, rules, unlink
 from minidl.ops.creation import as_tensor
 from minidl.ops.join import stack
 from minidl.ops.piecewise import COMPLEX
@@ -13,11 +13,15 @@ from minidl.ops.piecewise import COMPLEX
 __all__ = ["polar", "view_as_complex", "view_as_real"]
 
 
+def _written_back(x: Tensor, new: Tensor) -> Tensor:
+    return view_as_complex(new) if x.is_complex() else view_as_real(new)
+
+
 @op(
     infer=lambda x: x._replace(shape=(*x.shape, 2), dtype=dt.real_of(x.dtype)),
     dtypes=COMPLEX,
     view=True,
-    write_back=lambda x, new: view_as_complex(new),
+    write_back=_written_back,
 )
 def view_as_real(x: Array, /) -> Any:
     """Read each complex number as a pair, real and imaginary, along a new last axis.
@@ -36,7 +40,7 @@ def _paired_spec(x: Spec) -> Spec:
     return Spec(x.shape[:-1], dt.promote(x.dtype, dt.complex64), x.lod_level if x.ndim > 1 else 0)
 
 
-@op(infer=_paired_spec, dtypes=dt.FLOATS, view=True, write_back=lambda x, new: view_as_real(new))
+@op(infer=_paired_spec, dtypes=dt.FLOATS, view=True, write_back=_written_back)
 def view_as_complex(x: Array, /) -> Any:
     """Read each pair along the last axis as one complex number.
 
@@ -69,4 +73,4 @@ def polar(abs: Tensor, angle: Tensor) -> Tensor:
     abs, angle = as_tensor(abs), as_tensor(angle)
     if abs.dtype != angle.dtype or abs.dtype not in dt.FLOATS:
         raise DTypeError(f"polar takes floats of one dtype, not {abs.dtype} and {angle.dtype}.")
-    return view_as_complex(stack([abs * angle.cos(), abs * angle.sin()], -1))
+    return unlink(view_as_complex(stack([abs * angle.cos(), abs * angle.sin()], -1)))

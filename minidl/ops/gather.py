@@ -6,7 +6,7 @@ import numpy as np
 
 from minidl.core.errors import ArgumentError, BoundsError, DTypeError, ShapeError
 from minidl.core.features.sizes import Unknown
-from minidl.engine import Array, Shape, Spec, Tensor, dt, function, op, rules
+from minidl.engine import Array, Shape, Spec, Tensor, dt, function, op, rules, unlink
 from minidl.ops import index as indexing
 from minidl.ops.creation import as_tensor, full, zeros
 from minidl.ops.index import along, getitem
@@ -105,7 +105,8 @@ def gather(x: Tensor, axis: int, index: Tensor) -> Tensor:
     """Pick along one axis. For axis 1, out[i, j] is x[i, index[i, j]]."""
     x, index = as_tensor(x), as_tensor(index)
     if {x.ndim, index.ndim} == {0, 1}:
-        return _gather(_with_an_axis(x), _with_an_axis(index), axis=axis).reshape(index.shape)
+        picked = _gather(_with_an_axis(x), _with_an_axis(index), axis=axis)
+        return unlink(picked.reshape(index.shape))
     return _gather(x, index, axis=axis)
 
 
@@ -126,7 +127,7 @@ def _write(x: Tensor, axis: int, index: Tensor, source: Any, add: bool) -> Tenso
     index = _with_an_axis(as_tensor(index))
     source = _one_for_each(index, source, x.dtype)
     result = _scatter(_with_an_axis(x), index, source, axis=axis, add=add)
-    return result if x.ndim else result.reshape(()).clone()
+    return result if x.ndim else unlink(result.reshape(()))
 
 
 @function

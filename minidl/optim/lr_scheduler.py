@@ -201,7 +201,7 @@ class ReduceLROnPlateau(LRScheduler):
         self.num_bad_epochs = self.cooldown_counter = 0
         super().__init__(optimizer)
 
-    def step(self, metrics: Any = None, epoch: int | None = None) -> None:
+    def step(self, metrics: Any = None, epoch: int | None = None) -> None:  # type: ignore[override]
         if self._step_count:  # the first call only records the starting rates
             if metrics is None:
                 raise ArgumentError("This schedule watches a score: call step(validation_loss).")

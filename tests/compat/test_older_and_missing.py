@@ -122,6 +122,7 @@ def test_what_is_only_imported_or_named_does_no_harm():
         ("md.ones(1).half()", "float16"),
         ("md.nn.Linear(1, 1).to(md.float16)", "float16"),
         ("md.vmap", "vmap"),
+        ("md.ones(1).median()", "Tensor.median"),
         ("md.nn.Conv3d", "nn.Conv3d"),
         ("md.linalg.svd", "linalg.svd"),
         ("md.optim.lr_scheduler.CyclicLR", "optim.lr_scheduler.CyclicLR"),

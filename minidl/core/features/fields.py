@@ -75,6 +75,8 @@ class OpFields:
     chooses: bool = False  # it passes on one of its other inputs, according to a mask
     hides_edit: bool = False  # its gradient ignores, on purpose, how the values changed
     channels_first: bool = False  # axis 1 of its result counts channels
+    # Names for the axes of its inputs and of "out", or how it moves them. See graph/axis_links.py.
+    axes: Mapping[str, str] | Literal["reshapes", "picks", "sorts"] | None = None
     loops: bool = False  # its definition repeats a step, and diagnoses look at each repeat
     advice: str | None = None  # how to keep its result and its slope finite
     safe_input: float = 1.0  # an operand for which they are
