@@ -7,6 +7,7 @@ from typing import Any, Self
 from minidl import engine
 from minidl.core.features.nested import map_leaves
 from minidl.engine import Node, Tensor
+from minidl.nn.module import Module
 
 __all__ = ["SummaryWriter"]
 
@@ -62,7 +63,7 @@ class SummaryWriter:
         """Log a run's settings beside its results."""
         self.__getattr__("add_hparams")(hparam_dict, metric_dict, run_name, global_step)
 
-    def add_graph(self, model: Any, input_to_model: Any) -> None:
+    def add_graph(self, model: Module, input_to_model: Any) -> None:
         """Log the ops of one call of the model, grouped by layer. The model stays as it was."""
         from tensorboardX.proto import event_pb2, graph_pb2
 
@@ -70,8 +71,8 @@ class SummaryWriter:
         with engine.leaving_no_trace(), engine.taping(symbolic=False) as tape:
             model(*inputs)
         title, graph = type(model).__name__, graph_pb2.GraphDef(versions={"producer": 22})
-        paths = {id(x): path for path, x in model.named_modules(prefix=title)}
-        names = {x.node: path for path, x in model.named_parameters(prefix=title)}
+        paths = {id(x): path for path, x in Module.named_modules(model, prefix=title)}
+        names = {x.node: path for path, x in Module.named_parameters(model, prefix=title)}
         names |= {x.node: f"input_{n}" for n, x in enumerate(inputs) if isinstance(x, Tensor)}
         for node in names:
             names[node] = names[node].replace(".", "/")  # TensorBoard folds names at each slash
