@@ -63,6 +63,8 @@ serve_old_paths()
 for _name, _value in list(globals().items()):
     if getattr(_value, "__name__", "") == f"minidl.ops.{_name}":
         del globals()[_name]
+from minidl.diagnose import compare  # noqa: E402  (only now, since ops/ has a compare.py)
+
 _linalg = importlib.import_module("minidl.linalg")
 
 accelerator = cuda  # PyTorch's newer name for any GPU
@@ -85,7 +87,7 @@ __all__ = [
     "set_grad_enabled", "inference_mode", "set_float32_matmul_precision",
     # Looking and checking.
     "check_op", "detect_anomaly", "draw", "explain", "gradcheck", "profile", "step", "why",
-    "Run", "record",
+    "Run", "compare", "record",
     # Errors and warnings.
     "ArgumentError", "DTypeError", "FileError", "GradientError", "MinidlError", "MistakeWarning",
     "NoValueError", "ShapeError",

@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from minidl.core.features.describe import describe
+from minidl.diagnose.comparing import Comparison
 from minidl.diagnose.why.cells import Why
 from minidl.engine import Op, Tensor
 from minidl.graph.graph import Graph
@@ -35,11 +36,20 @@ def mimebundle(obj: Any) -> dict[str, Any]:
         from minidl.viz.panel.still import why_html
 
         return {"text/html": why_html(repr(obj), *obj.asked)} if obj.asked else {}
+    if isinstance(obj, Comparison):
+        return {"text/html": _comparison(obj)}
     if isinstance(obj, Graph):
         from minidl.viz.drawing import draw
 
         return {"text/html": draw(obj).html}
     return {"text/html": _op(obj) if isinstance(obj, Op) else _module(obj)}
+
+
+def _comparison(found: Comparison) -> str:
+    tensors = [side.tensor for side in found.sides]
+    both = [x is not None and show(x)._repr_mimebundle_()["text/html"] for x in tensors]
+    table = _table(["first", "second"], [[html or "" for html in both]]) if found else ""
+    return f'<pre style="white-space:pre-wrap">{escape(repr(found))}</pre>{table}'
 
 
 def _table(headings: list[str], rows: list[list[str]]) -> str:
