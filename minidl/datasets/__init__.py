@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from minidl.engine import Array, wrap
+from minidl.ops.labelling import label
 from minidl.utils.data import TensorDataset
 
 __all__ = ["LabelledImages", "constitution", "digits", "fashion", "words"]
@@ -27,12 +28,15 @@ CLOTHES = [
 class LabelledImages(TensorDataset):
     """A data set of (image, label) examples, with all `.images` and `.labels` at hand too.
 
-    Images are float32, from 0 for the background to 1. `.classes[label]` is a label's name.
+    Images are float32, from 0 for the background to 1. `.classes[label]` is a label's name, and
+    the pictures of any batch show those names.
     """
 
     def __init__(self, images: Array, labels: Array, classes: list[str], credit: str) -> None:
-        self.images = wrap(images.astype(np.float32))
-        self.labels = wrap(labels.astype(np.int64))
+        channel = ["channel"] if images.ndim == 4 else []
+        names = ["batch", *channel, "height", "width"] if images.ndim in (3, 4) else []
+        self.images = label(wrap(images.astype(np.float32)), *names or [None] * images.ndim)
+        self.labels = label(wrap(labels.astype(np.int64)), "batch", values=classes)
         self.classes, self.credit = classes, credit
         super().__init__(self.images, self.labels)
 

@@ -1,8 +1,8 @@
 """What each axis of each tensor is: its name, and the labels along it.
 
 A few are known, from `md.label`, a data set or an op. The rest is handed along the links that
-axis_links.py finds: forwards first, so that a result takes after its own inputs, and then backwards,
-as from the loss's classes to the last layer's weight. An axis keeps the first thing that it is told.
+axis_links.py finds. It goes forwards first, so that a result takes after its own inputs, and then
+backwards, as from the loss's classes to the last layer's weight. An axis keeps what it hears first.
 """
 
 from __future__ import annotations
@@ -67,7 +67,7 @@ class AxisTable:
         return self._names.get(place) or self._kinds.get(place)
 
     def put_on(self, x: Tensor, node: Node) -> Tensor:
-        """Label a copy of a node's value or gradient, so that it shows as it does in the stepper."""
+        """Label a copy of a node's value or gradient, so that it shows as in the stepper."""
         remember(x, self[node])
         return x
 

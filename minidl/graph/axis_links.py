@@ -8,7 +8,7 @@ Names come from the op's `axes=`, which has a pattern for any of its inputs and 
 
     batch channel height width    one name for each axis
     ... feature                   `...` stands for any number of axes
-    class | _ class ...           the first pattern that fits; a name that starts with _ is not shown
+    class | _ class ...           the first pattern that fits; a name that starts with _ is hidden
     time:query time:key           two axes of time, which this tensor calls query and key
     ... =class                    its numbers are places along the op's axis called class
 

@@ -14,6 +14,7 @@ from minidl.core.errors import BoundsError, DTypeError, ShapeError
 from minidl.core.features.convert import to_array
 from minidl.core.features.sizes import Size, Unknown, derive, never_negative
 from minidl.engine import Array, Shape, Spec, Tensor, dt, op, rules, state, wrap
+from minidl.ops.labelling import carry_rows
 
 __all__: list[str] = []
 
@@ -172,6 +173,7 @@ def add_to_picked(whole: Array, part: Array, *indices: Array, axes: tuple[int, .
     selectors=["indices"],
     add_back=add_to_picked,
     lod=_index_lod,
+    axes="picks",
     keeps_values=True,
 )
 def index(x: Array, indices: list[Array], /, axes: tuple[int, ...]) -> Any:
@@ -313,7 +315,7 @@ def getitem(x: Tensor, key: Any) -> Tensor:
     view, indices, axes = select(x.shape, key)
     if view or not indices:
         x = take_slice(x, key=view)
-    return index(x, indices, axes=axes) if indices else x
+    return carry_rows(x, index(x, indices, axes=axes), axes) if indices else x
 
 
 def require_fit(value: Shape, place: Shape) -> None:

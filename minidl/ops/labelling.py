@@ -32,6 +32,8 @@ class Labelling(NamedTuple):
 
 
 _table: dict[int, tuple[weakref.ref[Any], Shape, Labelling]] = {}  # by id, since == is elementwise
+# What is labelled during a recording must last until its Run has read the labels.
+_held = weakref.WeakKeyDictionary[object, list[Any]]()
 
 
 def label(x: T, /, *names: str | None, **labels: Iterable[Any]) -> T:
@@ -56,6 +58,8 @@ def label(x: T, /, *names: str | None, **labels: Iterable[Any]) -> T:
             raise ShapeError(f"The axis {name!r} has {size} places, but {len(along)} labels.")
     axes = [Axis(name, listed.get(name), name) if name else Axis() for name in names]
     remember(x, Labelling(tuple(axes), values))
+    if recorder := engine.state.recorder:
+        _held.setdefault(recorder, []).append(x)
     if isinstance(x, Tensor) and (node := engine.history_of(x)):  # a node outlives its tensor
         remember(node, Labelling(tuple(axes), values))
     return x

@@ -86,6 +86,7 @@ def _reshape_spec(x: Spec, shape: Shape) -> Spec:
     name="reshape",
     infer=_reshape_spec,
     view=True,
+    axes="reshapes",
     write_back=lambda x, new, shape: new.reshape(x.shape),
 )
 def reshaping(x: Array, /, shape: tuple[int, ...]) -> Array:

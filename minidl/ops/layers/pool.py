@@ -35,6 +35,8 @@ from minidl.ops.shape import unsqueeze
 
 __all__: list[str] = []
 
+_IMAGES = dict.fromkeys(["x", "out"], "batch channel height width")
+
 _BLOCK = 1 << 19  # the pixels that the gradient works on at a time
 
 
@@ -58,7 +60,14 @@ def pool_flops(out: Spec, *inputs: Spec, kernel: Pair, **others: Any) -> Any:
     return out.numel * math.prod(kernel)
 
 
-@op(name="max_pool2d", infer=pool_spec, dtypes=dt.FLOATS, flops=pool_flops, picture="window")
+@op(
+    name="max_pool2d",
+    infer=pool_spec,
+    axes=_IMAGES,
+    dtypes=dt.FLOATS,
+    flops=pool_flops,
+    picture="window",
+)
 def _max_pool2d(
     x: Array,
     /,
@@ -225,7 +234,14 @@ def _divisors(
     )
 
 
-@op(name="avg_pool2d", infer=pool_spec, dtypes=dt.FLOATS, flops=pool_flops, picture="window")
+@op(
+    name="avg_pool2d",
+    infer=pool_spec,
+    axes=_IMAGES,
+    dtypes=dt.FLOATS,
+    flops=pool_flops,
+    picture="window",
+)
 def _avg_pool2d(
     x: Array,
     /,
@@ -293,7 +309,11 @@ def _resized(x: Spec, size: Pair) -> Spec:
 
 
 @op(
-    name="adaptive_avg_pool2d", infer=_resized, dtypes=dt.FLOATS, flops=lambda out, x, size: x.numel
+    name="adaptive_avg_pool2d",
+    infer=_resized,
+    axes=_IMAGES,
+    dtypes=dt.FLOATS,
+    flops=lambda out, x, size: x.numel,
 )
 def _adaptive_avg_pool2d(x: Array, /, size: Pair) -> Array:
     """Cut each image into a grid of this size, and take the average of each cell.

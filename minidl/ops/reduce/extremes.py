@@ -207,7 +207,7 @@ def _order_spec(x: Spec, axis: int, descending: bool, k: int | None) -> Spec:
     return Spec(tuple(shape[: x.ndim]), dt.int64, x.lod_level if axis else 0)
 
 
-@op(name="argsort", infer=_order_spec, dtypes=dt.REALS)
+@op(name="argsort", infer=_order_spec, dtypes=dt.REALS, axes="sorts")
 def _argsort(
     x: Array,
     /,

@@ -9,6 +9,7 @@ from minidl.core.errors import DTypeError, ShapeError
 from minidl.core.features.convert import refuse_pytorch, to_array
 from minidl.engine import Tensor, wrap
 from minidl.ops.join import stack
+from minidl.ops.labelling import carry_rows
 
 __all__ = ["default_collate", "default_convert"]
 
@@ -42,7 +43,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
                 "sizes need transforms.Resize((height, width))."
             )
         if isinstance(first, Tensor):
-            return stack(list(batch))
+            return carry_rows(first, stack(list(batch)))
     if isinstance(first, np.ndarray | np.number | np.bool_ | int | float):
         return wrap(to_array(np.array(batch)))  # as in PyTorch, Python floats give float64
     if isinstance(first, str | bytes):
