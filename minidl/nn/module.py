@@ -13,6 +13,7 @@ from minidl.core.errors import ArgumentError, DTypeError
 from minidl.core.features.display import Displayable
 from minidl.core.features.hooks import Handle
 from minidl.core.features.runtime_attributes import Mode
+from minidl.core.features.unsupported import HalfPrecision
 from minidl.engine import Scope, Tensor, dt, state, wrap
 from minidl.nn.backward_hooks import watched_forward
 from minidl.nn.members import Members
@@ -177,6 +178,12 @@ class Module(Members, Displayable):
 
     def double(self) -> Self:
         return self.to(dt.float64)
+
+    def half(self) -> Self:
+        return self.to(HalfPrecision.float16)  # raises, and says why
+
+    def bfloat16(self) -> Self:
+        return self.to(HalfPrecision.bfloat16)
 
     def cpu(self) -> Self:
         return self

@@ -167,7 +167,9 @@ class _BatchNorm(ChannelNorm):
         training = self._mode_for(x)
         if training is False:
             return batch_norm(x, *running, *affine, training=False, eps=self.eps)
-        seen = self.num_batches_tracked + is_training(training=training)
+        seen = self.num_batches_tracked + (
+            1 if training is True else is_training(training=training)
+        )
         # With no momentum, the running statistics are the plain average over all batches.
         momentum = 1 / seen.to(x.dtype) if self.momentum is None else self.momentum
         out = batch_norm(x, *running, *affine, training, momentum, self.eps)

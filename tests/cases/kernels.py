@@ -18,6 +18,13 @@ def batch_norm(training):
     return normalise
 
 
+def stretched(x):
+    """Only the definitions of batch norm's gradients use these two."""
+    rows, statistics = md.tensor(normal(3, 2)), md.tensor(np.array([MEAN, VARIANCE]))
+    stretch = md.registry["channel_stretch"](rows, rows, statistics)
+    return x * stretch * md.registry["channel_scale"](statistics)
+
+
 def attention(**options):
     return lambda *tensors: F.scaled_dot_product_attention(*tensors, **options)
 
@@ -49,6 +56,7 @@ CASES = [
     Case("layer_norm-two-axes", lambda x: F.layer_norm(x, x.shape[1:]), [normal(2, 2, 3)]),
     Case("batch_norm", batch_norm(True), [normal(2, 2, 3), normal(2), normal(2, seed=1)]),
     Case("batch_norm-eval", batch_norm(False), [normal(3, 2), normal(2), normal(2, seed=1)]),
+    Case("channel_stretch", stretched, [normal(2)]),
     Case("is_training", lambda x: x * md.registry["is_training"](training=True), [ROWS]),
     Case("conv1d", lambda x, w: F.conv1d(x, w, stride=2), [normal(2, 2, 5), normal(2, 2, 2)]),
     Case("conv1d-integers", F.conv1d, [np.arange(8).reshape(1, 2, 4), np.ones((3, 2, 2), int)]),

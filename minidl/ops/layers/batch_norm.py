@@ -13,7 +13,7 @@ import numpy as np
 from minidl import engine
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.features.runtime_attributes import Mode
-from minidl.engine import Array, Shape, Spec, Tensor, dt, op, rules
+from minidl.engine import Array, Shape, Spec, Tensor, array_of, dt, op, rules, wrap
 from minidl.ops.compare import keep_where, where
 from minidl.ops.join import stack
 from minidl.ops.layers.weights import as_data, require_one_dtype
@@ -24,16 +24,26 @@ __all__: list[str] = []
 
 def other_axes(x: Any) -> Shape:
     """Every axis but the channels'."""
-    return (0, *range(2, x.ndim))
+    return (0,) if x.ndim == 2 else (0, *range(2, x.ndim))
 
 
 def values_per_channel(x: Any) -> Any:
-    return math.prod(x.shape[axis] for axis in other_axes(x))
+    return x.shape[0] * math.prod(x.shape[2:])
 
 
 def per_channel(values: Any, x: Any) -> Any:
     """One number a channel, in the shape that broadcasts against x."""
     return values if x.ndim == 2 else values.reshape(values.shape[0], *[1] * (x.ndim - 2))
+
+
+def _channel_dots(a: Array, b: Array) -> Any:
+    """The sum of a * b for each channel. It may overwrite a."""
+    if a.ndim == 4 and a.size and a.strides == b.strides and a.strides[0] == a.itemsize:
+        # Stored batch-last, as a convolution leaves them, each row of pixels is one dot product.
+        rows = (x.transpose(1, 2, 3, 0).reshape(*x.shape[1:3], -1) for x in (a, b))
+        return np.vecdot(*rows).sum(1)
+    a *= b
+    return add_up(a, other_axes(a), keepdims=False)
 
 
 def require_channels(x: Spec, vectors: list[Spec | None], first_operand: int) -> None:
@@ -90,17 +100,16 @@ def batch_statistics(
     """
     if not training:
         return np.array([running_mean, running_var])
-    if values_per_channel(x) == 1:
+    count = values_per_channel(x)
+    if count == 1:
         raise ShapeError(
             "In training it needs more than one value for each channel, since one has no spread. "
             "Call model.eval() to predict, or give the DataLoader drop_last=True.",
             [(0, 0)],
         )
-    count = max(values_per_channel(x), 1)
-    mean = add_up(x, other_axes(x), keepdims=False) / count
-    squares = x - per_channel(mean, x)  # centre first: mean(x * x) - mean * mean cancels badly
-    squares *= squares
-    return np.array([mean, add_up(squares, other_axes(x), keepdims=False) / count])
+    mean = add_up(x, other_axes(x), keepdims=False) / (count or 1)
+    centred = x - per_channel(mean, x)  # centre first: mean(x * x) - mean * mean cancels badly
+    return np.array([mean, _channel_dots(centred, centred) / (count or 1)])
 
 
 @batch_statistics.definition
@@ -224,9 +233,7 @@ def channel_stretch(incoming: Array, x: Array, statistics: Array, /) -> Any:
     >>> md.registry["channel_stretch"](md.tensor([[0.0], [1.0]]), x, statistics)
     tensor([2.])
     """
-    terms = x - per_channel(statistics[0], x)
-    terms *= incoming
-    return add_up(terms, other_axes(x), keepdims=False)
+    return _channel_dots(x - per_channel(statistics[0], x), incoming)
 
 
 @channel_stretch.definition
@@ -234,23 +241,91 @@ def _(incoming: Tensor, x: Tensor, statistics: Tensor) -> Any:
     return (incoming * (x - per_channel(statistics[0], x))).sum(other_axes(x))
 
 
+# For a small layer, an op costs more than its arithmetic. So each gradient is a single one.
+
+
+@op(infer=rules.same_as_input, dtypes=dt.FLOATS, flops=lambda out, *_, **__: out.numel)
+def batch_norm_grad(
+    incoming: Array, statistics: Array, weight: Array | None = None, /, eps: float = 1e-5
+) -> Any:
+    """The incoming gradient, times what batch norm multiplied each channel by.
+
+    >>> md.registry["batch_norm_grad"](md.ones(1, 1), md.tensor([[7.0], [4.0]]), eps=0)
+    tensor([[0.5]])
+    """
+    return incoming * per_channel(channel_scale.kernel(statistics, weight, eps), incoming)
+
+
+@batch_norm_grad.definition
+def _(incoming: Tensor, statistics: Tensor, weight: Tensor | None, eps: float) -> Any:
+    return incoming * per_channel(channel_scale(statistics, weight, eps), incoming)
+
+
+@op(
+    infer=lambda incoming, x, statistics, weight, eps: statistics,
+    dtypes=dt.FLOATS,
+    flops=lambda out, incoming, *_, **__: 4 * incoming.numel,
+)
+def batch_norm_statistics_grad(
+    incoming: Array, x: Array, statistics: Array, weight: Array | None = None, /, eps: float = 1e-5
+) -> Any:
+    """The gradient of each channel's mean (row 0) and variance (row 1).
+
+    >>> x, statistics = md.tensor([[1.0], [5.0]]), md.tensor([[3.0], [4.0]])
+    >>> md.registry["batch_norm_statistics_grad"](md.tensor([[0.0], [1.0]]), x, statistics, eps=0)
+    tensor([[-0.5  ],
+            [-0.125]])
+    """
+    squeeze = channel_stretch.kernel(incoming, x, statistics) / (2 * (statistics[1] + eps))
+    both = np.array([add_up(incoming, other_axes(x), keepdims=False), squeeze])
+    both *= -channel_scale.kernel(statistics, weight, eps)
+    return both
+
+
+@batch_norm_statistics_grad.definition
+def _(incoming: Tensor, x: Tensor, statistics: Tensor, weight: Any, eps: float) -> Tensor:
+    squeeze = channel_stretch(incoming, x, statistics) / (2 * (statistics[1] + eps))
+    return stack([incoming.sum(other_axes(x)), squeeze]) * -channel_scale(statistics, weight, eps)
+
+
+@op(
+    infer=lambda incoming, x, statistics, eps: Spec(x.shape[1:2], x.dtype),
+    dtypes=dt.FLOATS,
+    flops=lambda out, incoming, *_, **__: 3 * incoming.numel,
+)
+def batch_norm_weight_grad(
+    incoming: Array, x: Array, statistics: Array, /, eps: float = 1e-5
+) -> Any:
+    """The gradient of batch norm's weight: the incoming one times normalised x, over a channel.
+
+    >>> x, statistics = md.tensor([[1.0], [5.0]]), md.tensor([[3.0], [4.0]])
+    >>> md.registry["batch_norm_weight_grad"](md.tensor([[0.0], [1.0]]), x, statistics, eps=0)
+    tensor([1.])
+    """
+    return channel_stretch.kernel(incoming, x, statistics) / np.sqrt(statistics[1] + eps)
+
+
+@batch_norm_weight_grad.definition
+def _(incoming: Tensor, x: Tensor, statistics: Tensor, eps: float) -> Tensor:
+    return channel_stretch(incoming, x, statistics) * channel_scale(statistics, None, eps)
+
+
 @_batch_norm.gradient("x")
 def _(grad: Tensor, statistics: Tensor, weight: Tensor | None, eps: float) -> Any:
     """With the statistics held still, each value was only shifted and scaled."""
-    return grad * per_channel(channel_scale(statistics, weight, eps), grad)
+    return batch_norm_grad(grad, statistics, weight, eps=eps)
 
 
 @_batch_norm.gradient("statistics")
 def _(grad: Tensor, x: Tensor, statistics: Tensor, weight: Tensor | None, eps: float) -> Tensor:
     """A higher mean lowers the whole channel, and a higher variance squeezes it."""
-    squeeze = channel_stretch(grad, x, statistics) / (2 * (statistics[1] + eps))
-    return stack([grad.sum(other_axes(x)), squeeze]) * -channel_scale(statistics, weight, eps)
+    return batch_norm_statistics_grad(grad, x, statistics, weight, eps=eps)
 
 
 @_batch_norm.gradient("weight")
 def _(grad: Tensor, x: Tensor, statistics: Tensor, eps: float) -> Tensor:
     """Each weight multiplied all the normalised values of its channel."""
-    return channel_stretch(grad, x, statistics) * channel_scale(statistics, None, eps)
+    return batch_norm_weight_grad(grad, x, statistics, eps=eps)
 
 
 @_batch_norm.gradient("bias")
@@ -279,6 +354,11 @@ def batch_norm(
     if training is not False and running_mean is not None and running_var is not None:
         count = values_per_channel(input)
         for row, buffer in enumerate([running_mean, running_var]):
-            average = running_average(buffer, statistics, momentum, row, count, training)
+            if statistics.is_symbolic or type(momentum) is not float:
+                average = running_average(buffer, statistics, momentum, row, count, training)
+            else:  # only a graph needs this as a node, and the kernel alone is three times as fast
+                arrays = array_of(buffer), array_of(statistics)
+                with np.errstate(all="ignore"):
+                    average = wrap(running_average.kernel(*arrays, momentum, row, count))
             engine.update_state(buffer, average, out)
     return out

@@ -17,6 +17,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from minidl import engine
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.features.attributes import at_least
 from minidl.core.features.sizes import Unknown
@@ -42,6 +43,7 @@ from minidl.ops.shape import unsqueeze
 __all__: list[str] = []
 
 _LAYOUTS = {1: "(batch, channels, length)", 2: "(batch, channels, height, width)"}
+_IMAGES, _SIGNALS = "batch channel height width", "batch channel length"
 
 
 def _layout_advice(shape: Shape, channels: Any, axes: int) -> str:
@@ -136,6 +138,7 @@ Groups = Annotated[int, at_least(1)]
 _TILE = 1 << 18  # the elements in a tile's columns and results together
 _FEWEST_COLUMNS = 256  # with fewer, the product spends its time reading the filters
 _MOST_COLUMNS = 4096  # with few filters, this keeps the product on BLAS's fast path for small ones
+_SHORTEST_DOT = 64  # a shorter one costs more to start than to compute
 
 
 def _tiles(seen: Array, outputs: int) -> Iterator[tuple[Array, slice]]:
@@ -158,6 +161,12 @@ def _matrices(x: Any, groups: int, row_axes: int = 1) -> Any:
     return x.reshape(groups, rows // groups, columns)
 
 
+def _as_columns(tile: Array, groups: int) -> Any:
+    """A tile as one matrix for each group. Under a 1x1 window, the pixels already are that."""
+    is_ready = tile.shape[1:3] == (1, 1) and tile[:1].flags.c_contiguous
+    return _matrices(tile if is_ready else packed(tile), groups, row_axes=3)
+
+
 def _columns(x: Tensor, window: Window, counts: Shape, groups: int) -> Any:
     """For the definitions: (groups, channels * kernel, places * batch)."""
     return _matrices(windows(x, counts, *window).permute(1, 2, 3, 4, 5, 0), groups, row_axes=3)
@@ -178,6 +187,7 @@ def conv_flops(out: Spec, x: Spec, weight: Spec, *bias: Any, **settings: Any) ->
     flops=conv_flops,
     channels_first=True,
     picture="window",
+    axes={"x": _IMAGES, "weight": "filter channel height width", "out": _IMAGES},
 )
 def _conv2d(
     x: Array,
@@ -199,7 +209,7 @@ def _conv2d(
     out = np.empty((len(weight), *counts, len(x)), x.dtype)
     filters, results = _matrices(weight, groups), _matrices(out, groups)
     for tile, part in _tiles(window.over(batch_last(x), counts), len(weight)):
-        np.matmul(filters, _matrices(packed(tile), groups, row_axes=3), out=results[..., part])
+        np.matmul(filters, _as_columns(tile, groups), out=results[..., part])
     if bias is not None:
         out += bias[:, None, None, None]
     return batch_first(out)
@@ -258,6 +268,7 @@ def _(
     dtypes=dt.REALS,
     flops=lambda out, x, weight, bias, **_: conv_flops(x, out, weight),
     channels_first=True,
+    axes={"x": _IMAGES, "weight": "channel filter height width", "out": _IMAGES},
 )
 def _conv_transpose2d(
     x: Array,
@@ -269,18 +280,33 @@ def _conv_transpose2d(
     dilation: Steps = (1, 1),
     groups: Groups = 1,
     output_padding: Pair = (0, 0),
-) -> Array:
+) -> Any:
     """Convolution run backwards: each pixel stamps a filter, scaled by its value, on the result.
 
     >>> F.conv_transpose2d(md.tensor([[[[1.0, 2.0]]]]), md.ones(1, 1, 1, 2), stride=(1, 2))
     tensor([[[[1., 1., 2., 2.]]]])
     """
     window = Window(weight.shape[2:], stride, padding, dilation)
-    pixels, filters = _matrices(batch_last(x), groups), _matrices(weight, groups)
     channels, size = weight.shape[1] * groups, covered(window, x.shape[2:], output_padding)
+    margins = tuple(span - 1 - pad for span, pad in zip(window.span, padding, strict=True))
+    if (
+        stride == (1, 1)
+        and not any(output_padding)
+        and min(margins) >= 0
+        and channels >= len(weight)
+    ):
+        # The same as sliding the filters turned round, which spares adding up overlapping stamps.
+        turned = weight.reshape(groups, len(weight) // groups, *weight.shape[1:]).swapaxes(1, 2)
+        turned = turned[..., ::-1, ::-1].reshape(channels, len(weight) // groups, *window.kernel)
+        return _conv2d.kernel(
+            x, np.ascontiguousarray(turned), bias, stride, margins, dilation, groups
+        )
+    pixels, filters = _matrices(batch_last(x), groups), _matrices(weight, groups)
+    # NumPy has no fast matrix product for a column times a row.
+    product = np.multiply if len(weight) == groups else np.matmul
     seen, inside = window.over_blank((channels, *size, len(x)), x.dtype, x.shape[2:])
     for tile, part in _tiles(seen, len(weight)):
-        add_into(tile, (filters.mT @ pixels[..., part]).reshape(tile.shape))
+        add_into(tile, product(filters.mT, pixels[..., part]).reshape(tile.shape))
     out = np.ascontiguousarray(inside)
     if bias is not None:
         out += bias[:, None, None, None]
@@ -359,7 +385,7 @@ def conv2d_weight_grad(
     padding: Margins = (0, 0),
     dilation: Steps = (1, 1),
     groups: Groups = 1,
-) -> Array:
+) -> Any:
     """The filters' gradient: what the window saw at each place, times the gradient there, summed.
 
     >>> x = md.tensor([[[[1.0, 2.0, 4.0]]]])
@@ -367,11 +393,17 @@ def conv2d_weight_grad(
     tensor([[[[3., 6.]]]])
     """
     window = Window(shape[2:], stride, padding, dilation)
-    slopes = _matrices(batch_last(incoming), groups)
+    seen, slopes = window.over(batch_last(x), incoming.shape[2:]), batch_last(incoming)
+    height, row = slopes.shape[1], math.prod(slopes.shape[2:])
+    if shape[:2] == (groups, 1) and stride[1] == 1 and row >= _SHORTEST_DOT:
+        # Each channel has one filter, so a tap's gradient is a sum of dot products, with no copy.
+        rows = seen.reshape(*seen.shape[:4], row).transpose(0, 3, 1, 2, 4)
+        return np.vecdot(rows, slopes.reshape(groups, height, 1, 1, row)).sum(1).reshape(shape)
+    slopes = _matrices(slopes, groups)
     total = np.zeros((groups, math.prod(shape[1:]), shape[0] // groups), x.dtype)
-    for tile, part in _tiles(window.over(batch_last(x), incoming.shape[2:]), shape[0]):
+    for tile, part in _tiles(seen, shape[0]):
         # The transposed product: BLAS is faster with the longer side first.
-        total += _matrices(packed(tile), groups, row_axes=3) @ slopes[..., part].mT
+        total += _as_columns(tile, groups) @ slopes[..., part].mT
     return np.ascontiguousarray(total.mT).reshape(shape)
 
 
@@ -393,7 +425,14 @@ def _(
 # The same with PyTorch's arguments.
 
 
-@op(name="conv1d", infer=conv_spec, dtypes=dt.REALS, flops=conv_flops, channels_first=True)
+@op(
+    name="conv1d",
+    infer=conv_spec,
+    dtypes=dt.REALS,
+    flops=conv_flops,
+    channels_first=True,
+    axes={"x": _SIGNALS, "weight": "filter channel length", "out": _SIGNALS},
+)
 def _conv1d(
     x: Array,
     weight: Array,
@@ -474,7 +513,7 @@ def _convolve(
         size = [n + b - a for n, a, b in zip(x.shape[2:], before, after, strict=True)]
         x = unslice(x, (*x.shape[:2], *size), tuple(slice(0, n) for n in x.shape))
     out = convolve(x, weight, bias, stride=stride, padding=before, dilation=dilation, groups=groups)
-    return out.reshape(out.shape[1:]) if alone else out
+    return engine.unlink(out.reshape(out.shape[1:])) if alone else out
 
 
 def conv1d(
@@ -523,4 +562,4 @@ def conv_transpose2d(
     alone = weight.ndim > 0 and _is_one_example(x, 2, weight.shape[0])
     x = unsqueeze(x, 0) if alone else x
     out = _conv_transpose2d(x, weight, bias, stride, padding, dilation, groups, extra)
-    return out.reshape(out.shape[1:]) if alone else out
+    return engine.unlink(out.reshape(out.shape[1:])) if alone else out

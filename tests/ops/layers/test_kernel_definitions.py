@@ -12,6 +12,7 @@ from tests.cases.kernels import CASES
 TUNED = """
     linear softmax softmax_grad log_softmax log_softmax_grad gelu gelu_grad layer_norm
     linear_weight_grad layer_norm_weight_grad batch_statistics_grad channel_scale channel_stretch
+    batch_norm_grad batch_norm_statistics_grad batch_norm_weight_grad
     layer_norm_grad batch_statistics batch_norm conv1d conv2d conv_transpose2d conv2d_weight_grad
     max_pool2d max_pool2d_grad avg_pool2d adaptive_avg_pool2d attention_weights
 """

@@ -142,6 +142,22 @@ def test_conv_transpose2d(torch, data):
     agree(torch, calling("conv_transpose2d", padding=numbers(data, 0, 1), **options), *xs)
 
 
+@given(data=st.data())
+def test_depthwise_and_pointwise_blocks(torch, data):
+    """Rows long enough for the dot products, through layers that keep the images batch-last."""
+    channels, kernel = number(data, 1, 3), numbers(data, 1, 3)
+    filters, mix = normal(channels, 1, *kernel), normal(2, channels, 1, 1)
+    options = {"stride": numbers(data, 1, 2), "dilation": numbers(data, 1, 2)}
+    options |= {"padding": numbers(data, 0, 3), "groups": channels}
+
+    def block(T, x, filters, mix, weight):
+        F = T.nn.functional
+        mixed = F.conv2d(F.conv2d(x, filters, **options), mix)
+        return F.conv2d(F.batch_norm(mixed, None, None, weight, training=True), mix.transpose(0, 1))
+
+    agree(torch, block, normal(16, channels, 6, 9), filters, mix, normal(2), tolerance=1e-8)
+
+
 @pytest.mark.parametrize("columns", [1, 7, 20, 50])
 def test_results_do_not_depend_on_the_tiles(torch, monkeypatch, columns):
     monkeypatch.setattr(conv_kernels, "_TILE", 0)
