@@ -18,6 +18,7 @@ from minidl.core.errors import ArgumentError, GradientError, NoValueError
 from minidl.core.features.display import Printable
 from minidl.core.features.source import Site
 from minidl.engine import Handoff, Node, Scope, Tensor, array_of, dt, using, wrap
+from minidl.graph.axes import Axis, AxisTable
 from minidl.graph.identity import ByIdentity
 from minidl.graph.interpreter import Interpreter
 from minidl.graph.naming import Name
@@ -100,6 +101,7 @@ class Run(Printable):
     twins: ByIdentity[Node] = field(default_factory=ByIdentity)  # by the real tensor, or its node
     aliases: dict[str, Node] = field(default_factory=dict)  # variables, and layers' paths
     untrue: dict[Node, Tensor] = field(default_factory=dict)  # real gradients that a replay misses
+    axis_table: AxisTable = field(default_factory=AxisTable)
     is_replay: bool = False
     is_open: bool = False  # its `with` block has not ended
 
@@ -113,12 +115,16 @@ class Run(Printable):
         node = self.find(x)
         if self.values[node].is_symbolic:
             raise NoValueError(" ".join([f"{self.names[node].text} has no numbers.", *self.notes]))
-        return engine.snapshot(self.values[node])
+        return self.axis_table.put_on(engine.snapshot(self.values[node]), node)
 
     def grad(self, x: Any) -> Tensor:
         """Its gradient, as the last backward pass to reach it left it."""
         node = self.find(x, with_gradient=True)
-        return engine.snapshot(self.grads[node])
+        return self.axis_table.put_on(engine.snapshot(self.grads[node]), node)
+
+    def axes(self, x: Any) -> tuple[Axis, ...]:
+        """One Axis for each of its dimensions, with a `.name` and `.labels`, if known."""
+        return self.axis_table[self.find(x)].axes
 
     def __repr__(self) -> str:
         if self.is_open:
@@ -133,6 +139,11 @@ class Run(Printable):
     @property
     def is_symbolic(self) -> bool:
         return any(self.values[node].is_symbolic for node in self.outputs)
+
+    def read_labels(self) -> None:
+        """Take over what `md.label` has said of the tensors that took part."""
+        pairs = [*((x, node) for node, x in self.originals.items()), *self.twins.items()]
+        self.axis_table = AxisTable.of_copies(self.nodes, self.values, pairs)
 
     def require_finished(self) -> None:
         if self.is_open:

@@ -54,6 +54,7 @@ def finish(
     run.values = {node: run.values[node] for node in run.nodes}
     run.parameters = {node for node, x in run.originals.items() if isinstance(x, Parameter)}
     run.parameters |= {moved.leaf for moved in recorder.moved}
+    run.read_labels()
     run.notes[:], run.is_open = dict.fromkeys(run.notes), False
     return run
 

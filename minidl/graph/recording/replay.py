@@ -67,6 +67,7 @@ def _replay(
     for node, copy in copies.items():
         run.twins[node] = copy
     find_aliases(run, with_variables=False)
+    run.read_labels()
     return run, copies
 
 
