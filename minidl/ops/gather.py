@@ -9,7 +9,7 @@ from minidl.core.features.sizes import Unknown
 from minidl.engine import Array, Shape, Spec, Tensor, dt, function, op, rules, unlink
 from minidl.ops import index as indexing
 from minidl.ops.creation import as_tensor, full, zeros
-from minidl.ops.index import along, getitem
+from minidl.ops.index import add_to_picked, along, getitem
 from minidl.ops.join import unbind
 
 __all__ = [
@@ -45,7 +45,18 @@ def _places(index: Array, axis: int, shape: Shape) -> tuple[Array, ...]:
     return tuple(index if i == axis % len(shape) else own[i] for i in range(len(shape)))
 
 
-@op(name="gather", infer=_gather_spec, selectors=["index"], lod=lambda index_lod: index_lod)
+def _add_to_gathered(whole: Array, part: Array, index: Array, axis: int) -> None:
+    whole, part, index = np.atleast_1d(whole, part, index)
+    add_to_picked(whole, part, *_places(index, axis, whole.shape), axes=tuple(range(whole.ndim)))
+
+
+@op(
+    name="gather",
+    add_back=_add_to_gathered,
+    infer=_gather_spec,
+    selectors=["index"],
+    lod=lambda index_lod: index_lod,
+)
 def _gather(x: Array, index: Array, /, axis: int) -> Any:
     """Pick along one axis. For axis 1, out[i, j] is x[i, index[i, j]].
 
