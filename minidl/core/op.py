@@ -94,6 +94,8 @@ class Op(OpFields, Displayable):
         self.constant = (*constant, *selectors)
         self.rules: dict[int, Rule] = {}  # by the place of the input in the kernel's signature
         self.plain: Callable[..., Tensor] | None = None  # see `definition`
+        self.as_written: Callable[..., Tensor] | None = None  # see `textbook`
+        self.rules_as_written: dict[int, Rule] = {}
         self.plans: dict[tuple[Any, ...], Plan] = {}  # the cache of plan.py
         self._read_signature(kernel)
         self.lod_rule = self._rule(lod) if lod else None
@@ -130,12 +132,15 @@ class Op(OpFields, Displayable):
         `x_shape` or `x_dtype`. Only that is saved. Its docstring is what the stepper says.
         A list input's rule returns a list, and may ask which entries are `wanted`.
         """
+        return self._adding_to(self.rules, input_name)
+
+    def _adding_to(self, rules: dict[int, Rule], input_name: str) -> Callable[[F], F]:
         names = [slot.name for slot in self.inputs]
         if input_name not in names:
             raise ArgumentError(f"{self.name} has no input {input_name!r}. Its inputs are {names}.")
 
         def add(body: F) -> F:
-            self.rules[names.index(input_name)] = self._rule(body)
+            rules[names.index(input_name)] = self._rule(body)
             self.plans.clear()
             return body
 
@@ -163,6 +168,16 @@ class Op(OpFields, Displayable):
         self.plain = plain
         self.plans.clear()
         return plain
+
+    def textbook(self, written: F) -> F:
+        """Decorate the op as a textbook writes it, where the code must guard against overflow or
+        be quick. It computes nothing: formulas and their arithmetic are read off it."""
+        self.as_written = written
+        return written
+
+    def textbook_gradient(self, input_name: str) -> Callable[[F], F]:
+        """The same for a gradient rule."""
+        return self._adding_to(self.rules_as_written, input_name)
 
     # A node keeps its inputs in one flat tuple, by *position*. A list input takes several.
 

@@ -17,7 +17,7 @@ from minidl.core.features.sizes import Unknown
 from minidl.engine import Leaf, Node, Tensor, Update, ancestors
 from minidl.graph.input import Input
 from minidl.graph.interpreter import unknown_names
-from minidl.graph.naming import Unique, name_nodes
+from minidl.graph.naming import Unique, identifiers
 from minidl.nn.module import Module
 
 
@@ -116,7 +116,7 @@ def name_all(nodes: list[Node], paths: dict[Module, str], traced: Traced | None)
     known = traced.tensor_names if traced else {}
     leaves = [node for node in nodes if isinstance(node, Leaf)]
     labels: dict[Node, str] = {x: known[id(x.tensor)] for x in leaves if id(x.tensor) in known}
-    found = name_nodes(nodes, paths, labels)
+    found = identifiers(nodes, paths, labels)
     names = {node: name.text for node, name in found.items()}
     unique = Unique(names.values())
     for leaf in leaves:  # in a graph, only an argument is called "input"

@@ -2,19 +2,21 @@
 
 In order of preference: a name set with `.named`, a parameter's path in its model, the variable in
 the source line, the layer that made the node, and last the op's name.
+
+A Graph prints as a program, so it numbers a name that is used again: `x_2`. A view says which one
+it is: `blocks.1.x`, `x (line 12)` or `h (turn 3)`.
 """
 
 import ast
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from minidl.core.features import source
-from minidl.core.features.runtime_attributes import Mode
-from minidl.engine import Leaf, Node, Scope, Tensor
+from minidl.engine import Leaf, Node, Scope, Tensor, history_of
+from minidl.graph.variables import Word, kind_of, words_for
 from minidl.nn.module import Module
-from minidl.nn.parameter import Parameter
 
 _READS_AS_A_NAME = re.compile(r"\w+(\.\w+)*")  # x, or keys.T
 
@@ -22,6 +24,8 @@ _READS_AS_A_NAME = re.compile(r"\w+(\.\w+)*")  # x, or keys.T
 class Name(NamedTuple):
     text: str  # unique among the nodes named together
     is_own: bool  # false if it is only the op's name, for want of a better one
+    when: str = ""  # the end of `text` that tells it from its namesakes, such as " (line 12)"
+    aliases: tuple[str, ...] = ()  # what else it may be asked for by
 
 
 class Unique:
@@ -61,13 +65,22 @@ def outermost_modules(nodes: Iterable[Node]) -> list[Module]:
 
 def _outermost(modules: Iterable[Module]) -> list[Module]:
     called = dict.fromkeys(modules)
-    inner = {part._mode for module in called for part in module.modules() if part is not module}
-    # A traced Graph shares its model's mode and members, so the two count as one.
-    roots: dict[Mode, Module] = {}
+    inner = {_identity(part) for m in called for _, part in _parts(m) if part is not m}
+    roots: dict[object, Module] = {}
     for module in called:
-        if module._mode not in inner:
-            roots.setdefault(module._mode, module)
+        if _identity(module) not in inner:
+            roots.setdefault(_identity(module), module)
     return list(roots.values())
+
+
+def _identity(module: Module) -> object:
+    """A traced Graph shares its model's mode and members, so the two count as one."""
+    return module._mode if isinstance(module, Module) else module
+
+
+def _parts(module: Module, prefix: str = "") -> Iterable[tuple[str, Module]]:
+    """Asked of the class, since an attribute of the learner's may hide the method."""
+    return type(module).named_modules(module, prefix=prefix)
 
 
 def layer_paths(nodes: Iterable[Node]) -> dict[Module, str]:
@@ -81,7 +94,7 @@ def paths_of(modules: Iterable[Module]) -> dict[Module, str]:
     paths: dict[Module, str] = {}
     for root in roots:
         own = unique(variables.get(id(root)) or type(root).__name__.lower())
-        for path, module in root.named_modules("" if models == [root] else own):
+        for path, module in _parts(root, "" if models == [root] else own):
             # In a Sequential, the class says more than a bare number: linear2, not 2 or 1.2.
             outer, dot, number = path.rpartition(".")
             if path.replace(".", "").isdigit():
@@ -94,9 +107,67 @@ def name_nodes(
     nodes: Sequence[Node],
     paths: dict[Any, str] | None = None,
     labels: dict[Node, str] | None = None,
+    node_of: Callable[[Tensor], Node | None] = history_of,
 ) -> dict[Node, Name]:
-    """Name nodes given in running order."""
+    """What the views call nodes, which are given in running order.
+
+    `node_of` finds the one that stands for a tensor in the learner's variables.
+    """
     paths = layer_paths(nodes) if paths is None else paths
+    in_program = identifiers(nodes, paths, labels)
+    given = _leaf_names(nodes, paths) | {node: node.label for node in nodes if node.label}
+    given |= (labels or {}) | {node: node.name for node in nodes if node.name}
+    words = words_for(nodes, paths, given, node_of)
+    told_apart = _told_apart({node: found[0] for node, found in words.items()})
+    return {
+        node: name._replace(aliases=(in_program[node].text, *(w.text for w in words[node])))
+        for node, name in told_apart.items()
+    }
+
+
+def by_name(names: Mapping[Node, Name]) -> dict[str, Node]:
+    """The node that each name means. A name that several have had means the first."""
+    found = {name.text: node for node, name in names.items()}
+    for aliases in (slice(1), slice(1, None)):
+        for node, name in names.items():
+            for alias in name.aliases[aliases]:
+                found.setdefault(alias, node)
+    return found
+
+
+def _told_apart(words: dict[Node, Word]) -> dict[Node, Name]:
+    """Add to each word as little as makes it unique: its layer, its line, and last its turn."""
+    stems = {node: word.text for node, word in words.items()}
+    ends: dict[Node, list[str]] = defaultdict(list)
+
+    def namesakes() -> list[list[Node]]:
+        groups = defaultdict(list)
+        for node, stem in stems.items():
+            groups[stem, *ends[node]].append(node)
+        return [group for group in groups.values() if len(group) > 1]
+
+    stems |= {node: words[node].path for group in namesakes() for node in group}
+    for group in namesakes():
+        # Of those that share a name, the one that was chosen or given keeps it.
+        kept = [x for x in group if x.name] or [x for x in group if isinstance(x, Leaf)]
+        lines = {x: words[x].line for x in group if len(kept) != 1 or x is not kept[0]}
+        places = {(line.file, line.line) for line in lines.values() if line}
+        is_one_file = len({file for file, _ in places}) == 1
+        for node, line in lines.items():
+            if line and (len(places) > 1 or len(lines) == 1):
+                ends[node].append(f"line {line.line}" if is_one_file else line.place)
+    for group in namesakes():
+        given = [x for x in group if isinstance(x, Leaf)]
+        for turn, node in enumerate(x for x in group if given != [x]):
+            ends[node].append(f"{'no.' if len(given) > 1 else 'turn'} {turn + 1}")
+    whens = {node: f" ({', '.join(ends[node])})" if ends[node] else "" for node in words}
+    return {x: Name(stems[x] + when, words[x].is_own, when) for x, when in whens.items()}
+
+
+def identifiers(
+    nodes: Sequence[Node], paths: dict[Any, str], labels: dict[Node, str] | None = None
+) -> dict[Node, Name]:
+    """What a Graph calls nodes. Programs and files hold these names, so they must not change."""
     wishes = _layer_names(nodes, paths) | _source_names(nodes) | _leaf_names(nodes, paths)
     wishes |= {node: node.label for node in nodes if node.label} | (labels or {})
     chosen = Counter(node.name for node in nodes if node.name)
@@ -104,17 +175,11 @@ def name_nodes(
     names = {}
     for node in nodes:
         wish = node.name or wishes.get(node)
-        fallback = _kind_of(node)
+        fallback = kind_of(node)
         is_reserved = node.name is not None and chosen[node.name] == 1
         text = node.name if is_reserved and node.name else unique(wish or fallback)
         names[node] = Name(text, wish is not None and wish.rstrip("_0123456789") != fallback)
     return names
-
-
-def _kind_of(node: Node) -> str:
-    if not isinstance(node, Leaf):
-        return node.op.name
-    return "parameter" if isinstance(node.tensor, Parameter) else "input"
 
 
 def _layer_names(nodes: Sequence[Node], paths: dict[Any, str]) -> dict[Node, str]:

@@ -75,7 +75,7 @@ def mmul(a: Array, b: Array, /, transpose_a: bool = False, transpose_b: bool = F
 
 @mmul.gradient("a")
 def _(grad: Tensor, b: Tensor, a_shape: Shape, transpose_a: bool, transpose_b: bool) -> Tensor:
-    """Each element on the left met a whole row of the right side, so it sums over that row."""
+    """An element on the left had a part in a row of results, times its partners on the right."""
     b = conj(b)
     if b.ndim == 1:
         pairs = grad.unsqueeze(-1) * b
@@ -89,7 +89,7 @@ def _(grad: Tensor, b: Tensor, a_shape: Shape, transpose_a: bool, transpose_b: b
 
 @mmul.gradient("b")
 def _(grad: Tensor, a: Tensor, b_shape: Shape, transpose_a: bool, transpose_b: bool) -> Tensor:
-    """Each weight touched one input column and one output column, in every row of the batch."""
+    """An element on the right had a part in a column of results, times its partners on the left."""
     a = conj(a)
     if a.ndim == 1:
         if len(b_shape) == 1:

@@ -1,71 +1,19 @@
-"""Ops written as Python would write them, and what to call a node in a formula."""
+"""What to call a node in a formula or on a box: its name, or else what it is, such as `keys.mT`."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import re
+from collections import Counter
+from typing import Any
 
-from minidl.engine import Leaf, Node, Shape
+from minidl.engine import Leaf, Node, Scope, Shape
 from minidl.graph.run import Run
-from minidl.graph.text import call_text, infix, key_text, number
-from minidl.ops.casts import clone
-from minidl.ops.index import index, take_slice
-from minidl.ops.linalg import mmul
-from minidl.ops.shape import expansion, permutation, reshaping
+from minidl.viz.notation import ATOM, Text, constant, derivative, spell
 
-NEGATION, GRADIENT, ATOM = 4, 6, 7  # how tightly they bind, on the scale of `infix`
-_LONGEST_NAME = 20  # characters
-_MOST_LISTED = 4
+__all__ = ["ATOM", "Names", "copies"]
 
-
-class Text(NamedTuple):
-    words: str
-    binding: int = ATOM
-
-    def within(self, binding: int) -> str:
-        return self.words if self.binding >= binding else f"({self.words})"
-
-
-def spell(node: Node, inputs: Sequence[Text | None]) -> Text:
-    """One op as Python would write it, given how its inputs are written."""
-    op, attrs, given = node.op, node.attrs, [x for x in inputs if x]
-    if op is mmul:
-        flips = attrs["transpose_a"], attrs["transpose_b"]
-        sides = zip(given, flips, node.inputs, strict=True)
-        given = [_transposed(text, len(x.shape)) if flip else text for text, flip, x in sides]
-    if (between := infix(op)) and len(given) == 2:
-        sign, binding = between
-        left = given[0].within(binding + 1 if sign in ("**", "@") else binding)
-        right = given[1].within(binding + 1)
-        return Text(f"{left} {sign} {right}", binding)
-    if op.symbol and len(given) == 1:
-        return Text(f"{op.symbol}{given[0].within(NEGATION + 1)}", NEGATION)
-    if op is take_slice:
-        binding = GRADIENT if given[0].binding == GRADIENT else ATOM
-        return Text(f"{given[0].within(GRADIENT)}[{key_text(attrs['key'])}]", binding)
-    if op is index and attrs["axes"] == tuple(range(len(given) - 1)):
-        return Text(f"{given[0].within(ATOM)}[{', '.join(x.words for x in given[1:])}]")
-    if op is permutation and tuple(attrs["axes"]) == _last_two_swapped(len(node.shape)):
-        return _transposed(given[0], len(node.shape))
-    if op in (expansion, clone) and node.gradient_of and node.shape == node.inputs[0].shape:
-        return given[0]  # a rule's, that changes no number
-    if op in (reshaping, expansion) and attrs["shape"]:
-        return Text(f"{given[0].within(ATOM)}.{op.name}({', '.join(map(str, attrs['shape']))})")
-    return Text(call_text(node, [x and x.words for x in inputs]))
-
-
-def _last_two_swapped(rank: int) -> tuple[int, ...]:
-    return (*range(rank - 2), rank - 1, rank - 2)
-
-
-def _transposed(x: Text, rank: int) -> Text:
-    return x if rank < 2 else Text(x.within(ATOM) + (".T" if rank == 2 else ".mT"))
-
-
-def constant(value: Any) -> Text | None:
-    if value is None:
-        return None
-    words = number(value, 4)
-    return Text(words, 2 if words[-1] == "j" else NEGATION if words[0] == "-" else ATOM)
+_LONGEST_DESCRIPTION = 32  # characters, not counting the views at its end
+_DEEPEST, _MOST_VIEWS, _MOST_LISTED = 3, 3, 4
+_LAID_OUT = re.compile(r"\.(reshape|view|flatten|contiguous)\([^()]*\)$")
 
 
 def copies(small: Shape, large: Shape) -> tuple[Any, str]:
@@ -76,43 +24,119 @@ def copies(small: Shape, large: Shape) -> tuple[Any, str]:
     return math.prod(large[axis] for axis in axes), ("rows", "columns")[axes[0]] if is_line else ""
 
 
+def only_rearranges(node: Node) -> bool:
+    """A reshape, a slice, a transpose or a copy. Cutting the gradient off is more than that."""
+    if isinstance(node, Leaf) or not node.op.rules:
+        return False
+    is_copy = node.op.keeps_values and len(node.inputs) == 1 and node.spec == node.inputs[0].spec
+    return node.op.view or is_copy
+
+
 class Names:
-    """What to call the nodes of a recording in a formula. `unique` has their plain names."""
+    """What to call the nodes of a run. `unique` has their full names."""
 
     def __init__(self, recording: Run) -> None:
-        self.unique = recording.names
-        root = self.unique[recording.outputs[0]]
-        is_taken = any(name.text == "loss" for name in self.unique.values())
-        self.loss = root.text if root.is_own or is_taken else "loss"
+        self.unique, self._paths = recording.names, recording.paths
         self.root = recording.outputs[0] if recording.grads else None
+        root = self.unique[recording.outputs[0]] if recording.outputs else None
+        is_taken = any(name.text == "loss" for name in self.unique.values())
+        self.loss = root.text if root and (root.is_own or is_taken) else "loss"
+        self._short: dict[Node, str] = {}
+
+    def look_from(self, node: Node) -> None:
+        """From now on, call what is near this node as its own layer's code would.
+
+        So `blocks.0.attention.keys` is `keys`, unless something else near it is `keys` too.
+        """
+        near = self._named_near(node)
+        forms = {x: self._forms(x, node.layer) for x in near}
+        self._short = {}
+        for level in (1, 0):
+            counts = Counter(options[level] for options in forms.values())
+            self._short |= {x: f[level] for x, f in forms.items() if counts[f[level]] == 1}
+
+    def _named_near(self, node: Node) -> set[Node]:
+        named, edge = {node} if self.is_named(node) else set(), node.parents[: 2 * _MOST_LISTED]
+        for _ in range(_DEEPEST + _MOST_VIEWS + 1):
+            named.update(filter(self.is_named, edge))
+            unnamed = (x for x in edge if not self.is_named(x) and len(x.inputs) <= _MOST_LISTED)
+            edge = list(dict.fromkeys(source for x in unnamed for source in x.parents))[:50]
+        return named
+
+    def _forms(self, node: Node, layer: Scope | None) -> tuple[str, str]:
+        name = self.unique[node]
+        stem = self.inside(name.text.removesuffix(name.when), layer)
+        return stem, stem + name.when
+
+    def inside(self, path: str, layer: Scope | None) -> str:
+        """A path less the layers that hold this one, unless that leaves only `0.weight`."""
+        outer = [self._paths.get(x.module, "") for x in layer.chain()] if layer else []
+        holders = outer[:-1] if layer and not layer.module._modules else outer
+        for prefix in sorted({*holders, *(x.rpartition(".")[0] for x in outer)}, key=len)[::-1]:
+            rest = path.removeprefix(f"{prefix}.")
+            if prefix and rest != path and not rest[:1].isdigit():
+                return rest
+        return path
+
+    def layer_of(self, node: Node) -> str:
+        """The name of the layer that made it, if that has no weights, as a pool has none."""
+        module = node.layer.module if node.layer else None
+        is_simple = module is not None and not module._modules and not module._parameters
+        return self.inside(self._paths.get(module, ""), node.layer) if is_simple else ""
+
+    def is_named(self, node: Node) -> bool:
+        return node is self.root or self.unique[node].is_own or isinstance(node, Leaf)
 
     def of(self, node: Node) -> Text:
-        """Its own name, or else a short expression in the learner's names, or else the op's."""
-        return self._in_own_names(node, depth=2) or Text(self.unique[node].text)
+        """Its own name, or else a short expression in the learner's names."""
+        for depth in range(_DEEPEST, 0, -1):
+            for attributes in (True, False):
+                text = self._described(node, depth, _MOST_VIEWS, attributes)
+                core = self._described(self._viewed(node), depth, _MOST_VIEWS, attributes)
+                if self.is_named(self._viewed(node)) or len(core.words) <= _LONGEST_DESCRIPTION:
+                    return text
+        return text
+
+    def as_read_by(self, node: Node, reader: Node) -> Text:
+        """To a loss, the layout of the rows is nothing: `scores.reshape(-1, 6)` is `scores`."""
+        if reader.shape or not reader.op.selectors:
+            return self.of(node)
+        while not self.is_named(node) and node.op.name == "reshape":
+            if node.dtype.kind == "f" and node.shape[-1:] != node.inputs[0].shape[-1:]:
+                break
+            node = node.inputs[0]
+        text = self.of(node)
+        return Text(_LAID_OUT.sub("", text.words)) if isinstance(node, Leaf) else text
 
     def call(self, node: Node) -> str:
         """The op of a node on the names of its inputs, as in `x * 2`."""
         inputs = [self.of(x) if isinstance(x, Node) else constant(x) for x in node.inputs]
         return spell(node, inputs).words
 
-    def _in_own_names(self, x: Any, depth: int) -> Text | None:
-        if not isinstance(x, Node):
-            return constant(x)
-        if x is self.root:
-            return Text(self.loss)
-        if self.unique[x].is_own or isinstance(x, Leaf):
-            return Text(self.unique[x].text)
-        if not depth or not 0 < len(x.inputs) <= _MOST_LISTED:
-            return None
-        inputs = [self._in_own_names(source, depth - 1) for source in x.inputs]
-        if inputs.count(None) > sum(source is None for source in x.inputs):
-            return None
-        text = spell(x, inputs)
-        return text if len(text.words) <= _LONGEST_NAME else None
+    def _viewed(self, node: Node) -> Node:
+        while not self.is_named(node) and only_rearranges(node):
+            node = node.inputs[0]
+        return node
 
-    def gradient(self, node: Node) -> Text:
-        name = self.of(node)
+    def _described(self, x: Node, depth: int, views: int, attributes: bool) -> Text:
+        if self.is_named(x):
+            return Text(self.loss if x is self.root else self._short.get(x, self.unique[x].text))
+        is_view = views > 0 and only_rearranges(x)
+        if not depth and not is_view:
+            return Text("…")
+        depth, views = (depth, views - 1) if is_view else (depth - 1, views)
+        inputs = [
+            self._described(y, depth, views, attributes) if isinstance(y, Node) else constant(y)
+            for y in x.inputs[: _MOST_LISTED + 4]
+        ]
+        if rest := x.inputs[len(inputs) :]:  # of a long list, only the ends are written
+            inputs += [y and Text("…") for y in rest]
+        return (
+            inputs[0] if is_view and not x.op.view and inputs[0] else spell(x, inputs, attributes)
+        )
+
+    def gradient(self, node: Node, name: Text | None = None) -> Text:
+        name = name or self.of(node)
         # Without brackets, ∂loss/∂x.T would read as the transpose of ∂loss/∂x.
-        is_name = name.words in (self.unique[node].text, self.loss)
-        is_clear = is_name or name.words.startswith(f"{node.op.name}(")
-        return Text(f"∂{self.loss}/∂{name.words if is_clear else f'({name.words})'}", GRADIENT)
+        is_clear = not name.tex or (re.fullmatch(r"\w+\(.*\)", name.words) and name.binding == ATOM)
+        return derivative(Text(self.loss), name, needs_brackets=not is_clear)

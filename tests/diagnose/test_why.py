@@ -20,7 +20,7 @@ def cells(answer):
 def test_a_product_is_a_row_times_a_column_even_where_terms_are_zero():
     x, W = leaf([[1, 0, -2], [4, 5, 6]]), leaf([[0, 1], [3, 1], [2, 1]])
     answer = md.why(x @ W, at=(0, 0))
-    assert answer.arithmetic == "1×0 + 0×3 + (-2)×2 = -4"
+    assert answer.arithmetic == "1×0 + 0×3 + (−2)×2 = −4"
     assert cells(answer) == {"x": [(0, 0), (0, 1), (0, 2)], "W": [(0, 0), (1, 0), (2, 0)]}
 
 
@@ -29,7 +29,7 @@ def test_a_gradient_is_incoming_times_slope():
     y = x @ W
     loss = (y * md.tensor([[2.0, 0.0], [7.0, -3.0]])).sum()
     answer = md.why(loss, of=W, at=(1, -1), grad=True)
-    assert (answer.cell, answer.arithmetic) == ("W.grad[1, 1]", "0×0 + (-3)×5 = -15")
+    assert (answer.cell, answer.arithmetic) == ("W.grad[1, 1]", "0×0 + (−3)×5 = −15")
     assert cells(answer) == {"x": [(0, 1), (1, 1)], "y.grad": [(0, 1), (1, 1)]}
     assert (answer.check.verdict, answer.check.slope) == ("agrees", pytest.approx(-15))
     assert md.why(loss, of=y, at=(1, 0), grad=True).value == 7
@@ -41,23 +41,23 @@ def test_a_tensor_used_twice_has_two_parts():
     x = leaf([3.0])
     answer = md.why((x * 2 + x.exp()).sum(), of=x, grad=True)
     assert [part.value for part in answer.parts] == pytest.approx([np.exp(3), 2])
-    assert answer.arithmetic == "20.1 from exp + 2 from mul = 22.09"
+    assert answer.arithmetic == "20.1 from exp + 2 from mul ≈ 22.1"
     assert answer.check.verdict == "agrees"
 
 
 @pytest.mark.parametrize(
     ("fn", "at", "expected"),
     [
-        (lambda x: x.sum(1), 0, "1 + (-2) + 4 = 3"),
-        (lambda x: x.mean(0), 2, "(4 + 0) / 2 = 2"),
-        (lambda x: x.amax(1), 0, "Among [1, -2, 4], max picks x[0, 2] = 4"),
-        (lambda x: x.argmin(1), 0, "argmin of [1, -2, 4] = 1"),
+        (lambda x: x.sum(1), 0, "1 + (−2) + 4 = 3"),
+        (lambda x: x.mean(0), 2, "(4 + 0) ÷ 2 = 2"),
+        (lambda x: x.amax(1), 0, "Among [1, −2, 4], max picks x[0, 2] = 4"),
+        (lambda x: x.argmin(1), 0, "argmin of [1, −2, 4] = 1"),
         (lambda x: x.T, (2, 0), "A copy of x[0, 2] = 4"),
-        (lambda x: x.relu(), (0, 1), "relu(-2) = 0"),
-        (lambda x: x - x[1], (0, 1), "(-2) - 5 = -7"),
-        (lambda x: x.softmax(1), (0, 0), "exp(1 - 4) / 1.05 = 0.04731"),
-        (lambda x: x.long() @ x.long().T, (0, 1), "1×3 + (-2)×5 + 4×0 = -7"),
-        (lambda x: F.linear(x, x, x[:, 0]), (0, 1), "1×3 + (-2)×5 + 4×0 + 3 = -4"),
+        (lambda x: x.relu(), (0, 1), "max(−2, 0) = 0"),
+        (lambda x: x - x[1], (0, 1), "−2 − 5 = −7"),
+        (lambda x: x.softmax(1), (0, 0), "exp(1) ÷ (exp(1) + exp(−2) + exp(4)) ≈ 0.0473"),
+        (lambda x: x.long() @ x.long().T, (0, 1), "1×3 + (−2)×5 + 4×0 = −7"),
+        (lambda x: F.linear(x, x, x[:, 0]), (0, 1), "1×3 + (−2)×5 + 4×0 + 3 = −4"),
     ],
 )
 def test_arithmetic(fn, at, expected):
@@ -92,9 +92,7 @@ def test_windows_are_found_without_knowing_the_op():
 def test_a_long_sum_is_cut_short_and_still_adds_up():
     answer = md.why(lambda x: x @ x, md.arange(100.0))
     assert answer.terms.shape == (100, 2)
-    assert (
-        answer.arithmetic == "96×96 + 97×97 + 98×98 + 99×99 + (96 more, together 2.9e5) = 3.284e5"
-    )
+    assert answer.arithmetic == "96×96 + 97×97 + 98×98 + 99×99 + (96 more, together 2.9e5) ≈ 3.28e5"
 
 
 def verdict(fn, value, dtype=md.float32):

@@ -3,10 +3,12 @@
 import minidl as md
 import minidl.nn.functional as F
 from minidl import nn
+from minidl.course.gpt import GPT
 
 TWO_INPUTS = """\
 import minidl as md
 from minidl import nn
+from minidl.course.gpt import GPT
 
 x1 = md.tensor([[1.0, 2], [0, -1], [2, 1], [-1, 0]], requires_grad=True)
 x2 = md.tensor([[1.0, 0, 2], [-1, 1, -1], [2, 1, 0], [0, -2, 1]], requires_grad=True)
@@ -126,3 +128,55 @@ def ragged():
         return loss
 
     return pooled_loss, md.tensor(md.randn(6, 3).numpy(), lod=[[0, 3, 4, 6]]), W
+
+
+def gpt(depth=2):
+    """The course's model."""
+    model = GPT(vocabulary=6, context=4, width=8, heads=2, depth=depth)
+
+    def loss_of(ids, targets):
+        scores = model(ids)
+        loss = F.cross_entropy(scores.reshape(-1, 6), targets.reshape(-1))
+        return loss
+
+    return loss_of, md.tensor([[0, 1, 2, 3]]), md.tensor([[1, 2, 3, 0]])
+
+
+class SmallCNN(nn.Module):
+    """One variable and one pool serve throughout, as in most tutorials."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv1, self.conv2 = nn.Conv2d(1, 2, 3, padding=1), nn.Conv2d(2, 3, 3, padding=1)
+        self.pool, self.drop, self.fc = nn.MaxPool2d(2), nn.Dropout(0.25), nn.Linear(12, 3)
+
+    def forward(self, x):
+        x = self.pool(F.relu(self.conv1(x)))
+        x = self.pool(F.relu(self.conv2(x)))
+        x = x.flatten(1)
+        return self.fc(self.drop(x))
+
+
+def small_cnn():
+    return _classifying(SmallCNN(), md.randn(2, 1, 8, 8), md.tensor([0, 2]))
+
+
+class Residual(nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+        self.conv1 = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
+        self.conv2 = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
+        self.bn1, self.bn2 = nn.BatchNorm2d(channels), nn.BatchNorm2d(channels)
+        self.relu = nn.ReLU(inplace=True)
+
+    def forward(self, x):
+        identity = x
+        out = self.relu(self.bn1(self.conv1(x)))
+        out = self.bn2(self.conv2(out))
+        out += identity
+        return self.relu(out)
+
+
+def resnet():
+    layers = [Residual(2), Residual(2), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(2, 3)]
+    return _classifying(nn.Sequential(*layers), md.randn(2, 2, 4, 4), md.tensor([0, 2]))

@@ -68,7 +68,7 @@ def test_numbers_are_written_in_the_label():
     y = 1 - x * 2
     drawing = md.draw(y)
     assert lines(boxes(drawing)["mul"]) == ["x * 2", "() scalar", "6", "-1"]
-    assert "y = 1 - x * 2" in lines(drawing.svg)
+    assert "y = 1 − x * 2" in lines(drawing.svg)
     assert "−max" not in lines(drawing.svg)  # there are only digits, so no scale
     assert "x * y" in lines(md.draw(x * y).svg)
 
@@ -127,7 +127,7 @@ def test_a_loop_with_no_module_shows_one_turn_and_counts_the_rest():
     text = lines(md.draw(*models.rnn(50)).svg)
     assert "loop: slice, …, tanh ×50" in text
     assert "slice, …, tanh ×49 more" in text
-    assert [line for line in text if line.startswith("mmul")] == ["mmul", "mmul_2"]
+    assert [line for line in text if line.startswith("mmul")] == ["mmul", "mmul"]
 
 
 @given(st.text("abc", max_size=40))
@@ -254,9 +254,9 @@ def test_saving(tmp_path):
     np.testing.assert_allclose(image.size, np.multiply(size(drawing), 2), atol=2)
     colours = {theme.hex_of(colour) for _, colour in image.getcolors(1 << 24)}
     assert {theme.LIGHT[f"{role}-fill"] for role in ("input", "parameter", "forward")} <= colours
-    with pytest.raises(md.ArgumentError, match=".svg, .png or .dot"):
-        drawing.save(tmp_path / "graph.pdf")
-    assert not (tmp_path / "graph.pdf").exists()
+    with pytest.raises(md.ArgumentError, match="A drawing saves as"):
+        drawing.save(tmp_path / "graph.jpg")
+    assert not (tmp_path / "graph.jpg").exists()
 
 
 def test_it_draws_in_silence_with_no_dot_on_the_path():

@@ -53,16 +53,16 @@ def test_formulas_are_in_the_learners_names():
         "c = concat([x1, x2], axis=1)",
         "c @ W",
         "a = c @ W + b",
-        "h = relu(a)",
+        "h = relu(a) = max(a, 0)",
         "h * x2",
         "loss = sum(h * x2)",
         "∂loss/∂loss = 1",
         "∂loss/∂(h * x2) = (∂loss/∂loss).expand(4, 3)",
         "∂loss/∂h = ∂loss/∂(h * x2) * x2",
         "∂loss/∂x2 = ∂loss/∂(h * x2) * h",
-        "∂loss/∂a = keep_where(∂loss/∂h, h != 0)",
+        "∂loss/∂a = ∂loss/∂h * (a > 0)",
         "∂loss/∂(c @ W) = ∂loss/∂a",
-        "∂loss/∂b = sum(∂loss/∂a, axis=0)",
+        "∂loss/∂b = sum(∂loss/∂a) over axis 0",
         "∂loss/∂c = ∂loss/∂(c @ W) @ W.T",
         "∂loss/∂W = c.T @ ∂loss/∂(c @ W)",
         "∂loss/∂x1 = ∂loss/∂c[:, 0:2]",
@@ -80,7 +80,7 @@ def test_the_weight_gradient_step():
     assert digits(page, 2, (5, 3)) == expected.tolist()
     row, column = {f"0:2,{j}" for j in range(4)}, {f"1:{i},2" for i in range(4)}
     assert outlined(html) == row | column | {"2:2,2"}
-    assert page["arithmetic"] == "1×2 + (-1)×1 + 2×0 + 0×0 = 1" and expected[2, 2] == 1
+    assert page["arithmetic"] == "1×2 + (−1)×1 + 2×0 + 0×0 = 1" and expected[2, 2] == 1
     assert page["check"].endswith("slope of 1 ✓")
     assert "def _(grad" in "".join(page.words) and len(page.texts["md-scale"]) == 3
 
@@ -105,7 +105,10 @@ def test_every_offered_pick_is_answered_and_checked():
         assert set(panel.picks(step)) == set(shown)
         for token in panel.picks(step)[::3]:
             page = Page(panel.body(step, token))
-            assert f" = {shown[token].replace('T', 'True').replace('F', 'False')}?" in page["why"]
+            assert (
+                f" = {shown[token].replace('T', 'True').replace('F', 'False')}?".replace("-", "−")
+                in page["why"]
+            )
             assert all(check.endswith("✓") for check in page.texts.get("md-check", []))
 
 

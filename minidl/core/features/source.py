@@ -12,10 +12,11 @@ import functools
 import itertools
 import linecache
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -35,6 +36,7 @@ _OURS = (
 )
 # The course's model is there to be stepped through, like the learner's own code.
 _EXAMPLE = os.path.join(_OURS[0], "course", "gpt.py")
+_USUAL_MODULES = ("md", "minidl", "torch", "F", "functional", "nn")
 _IS_3_13 = sys.version_info[:2] == (3, 13)
 
 
@@ -94,6 +96,15 @@ class Location(NamedTuple):
     span: tuple[int, int] = (0, 0)  # text[start:stop] is the expression
     target: str | None = None  # the variable that the expression is assigned to
     expression: ast.AST | None = None
+    unpacked: tuple[str | None, ...] = ()  # the variables, if it is assigned to several
+
+    @property
+    def place(self) -> str:
+        """Such as "gpt.py:31", or "Cell 3, line 2" in a notebook."""
+        shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
+        if shell and (cell := shell.compile.format_code_name(self.file)):
+            return f"Cell {cell[1].strip('In[]')}, line {self.line}"
+        return f"{os.path.basename(self.file)}:{self.line}"
 
     def __str__(self) -> str:
         if not self.text:
@@ -115,23 +126,27 @@ def _locate(file: str, code: CodeType, offset: int) -> Location:
     exact = [pair for pair in found if (pair[0].lineno, pair[0].col_offset) == (first, start)]
     if not found or first is None:
         return Location(file, first or 0, "".join(lines[(first or 1) - 1 : last]).rstrip())
-    expression, target = exact[-1] if exact else found[-1]
+    expression, left = exact[-1] if exact else found[-1]
     rows = [line.encode() for line in lines[expression.lineno - 1 : last]]  # offsets count bytes
     before = rows[0][: expression.col_offset].decode()
     through = (b"".join(rows[:-1]) + rows[-1][:stop]).decode()
     text = b"".join(rows).decode().rstrip()
-    return Location(file, expression.lineno, text, (len(before), len(through)), target, expression)
+    span, several = (
+        (len(before), len(through)),
+        tuple(map(variable_name, getattr(left, "elts", ()))),
+    )
+    return Location(file, expression.lineno, text, span, variable_name(left), expression, several)
 
 
 @functools.lru_cache(maxsize=16)
-def _expressions(text: str) -> dict[tuple[Any, Any], list[tuple[Any, str | None]]]:
+def _expressions(text: str) -> dict[tuple[Any, Any], list[tuple[Any, ast.AST | None]]]:
     """A file's expressions by where they end, outermost first, each with its assignment target."""
     try:
         tree = ast.parse(text)
     except SyntaxError:  # the file has changed since it ran
         return {}
     targets: dict[ast.AST, ast.AST] = {}
-    found: dict[tuple[Any, Any], list[tuple[Any, str | None]]] = {}
+    found: dict[tuple[Any, Any], list[tuple[Any, ast.AST | None]]] = {}
     for part in ast.walk(tree):
         if isinstance(part, ast.Assign | ast.AnnAssign | ast.NamedExpr) and part.value:
             left = part.targets[0] if isinstance(part, ast.Assign) else part.target
@@ -141,8 +156,8 @@ def _expressions(text: str) -> dict[tuple[Any, Any], list[tuple[Any, str | None]
         elif isinstance(part, ast.AugAssign):
             targets[part] = part.target
         if isinstance(part, ast.expr | ast.AugAssign):
-            name = variable_name(targets.get(part))
-            found.setdefault((part.end_lineno, part.end_col_offset), []).append((part, name))
+            end = (part.end_lineno, part.end_col_offset)
+            found.setdefault(end, []).append((part, targets.get(part)))
     return found
 
 
@@ -163,15 +178,37 @@ def operands(location: Location, op_name: str) -> list[ast.expr]:
             return [a, b]
         case ast.UnaryOp(operand=a) | ast.Subscript(value=a) | ast.Attribute(value=a):
             return [a]
-        case ast.Call(func=function, args=arguments):
+        case ast.Call(func=function):
             called = getattr(function, "attr", None) or getattr(function, "id", None)
-            if {"cat": "concat", "matmul": "mmul"}.get(called or "", called) != op_name:
-                return []
-            if isinstance(function, ast.Attribute) and not _is_module(function.value):
-                arguments = [function.value, *arguments]
-            return [item for a in arguments for item in getattr(a, "elts", [a])]
+            if {"cat": "concat", "matmul": "mmul"}.get(called or "", called) == op_name:
+                return arguments(location)
     return []
 
 
-def _is_module(expression: ast.expr) -> bool:
-    return ast.unparse(expression).split(".")[0] in ("md", "minidl", "torch", "F", "nn")
+def arguments(location: Location) -> list[ast.expr]:
+    """What a call is given by position: first the tensor whose method it is, and lists as items."""
+    call = location.expression
+    if not isinstance(call, ast.Call):
+        return []
+    given = call.args
+    if isinstance(call.func, ast.Attribute) and not _is_namespace(call.func.value, location.file):
+        given = [call.func.value, *given]
+    return [item for argument in given for item in getattr(argument, "elts", [argument])]
+
+
+def _is_namespace(expression: ast.expr, file: str) -> bool:
+    """Is this the `F` of `F.relu(x)` or the `self` of `self.act(x)`, and so no tensor?"""
+    root = expression
+    while isinstance(root, ast.Attribute):
+        root = root.value
+    if not isinstance(root, ast.Name):
+        return False
+    if root.id == "self":
+        return root is expression
+    in_notebook = isinstance(getattr(sys.modules["__main__"], root.id, None), ModuleType)
+    return in_notebook or root.id in _USUAL_MODULES or root.id in _imported_as(file)
+
+
+@functools.lru_cache(maxsize=16)
+def _imported_as(file: str) -> list[str]:
+    return re.findall(r"^\s*import [\w.]+ as (\w+)", "".join(linecache.getlines(file)), re.M)

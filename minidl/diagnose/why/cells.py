@@ -10,14 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minidl.core.features.display import Displayable
-from minidl.diagnose.why import arithmetic, probe
-from minidl.diagnose.why.arithmetic import cell_name, factor, terms_of
+from minidl.diagnose.why import arithmetic, derivation, probe
+from minidl.diagnose.why.arithmetic import Marked, cell_name, terms_of
+from minidl.diagnose.why.expression import (
+    Expression,
+    Number,
+    Piece,
+    Place,
+    equation,
+    signed,
+    sum_of,
+    within,
+)
 from minidl.diagnose.why.nudge import Check
 from minidl.diagnose.why.probe import ByOperand, Function, Index, holding
-from minidl.diagnose.why.worked import run_definition
-from minidl.engine import Array, Family, Node, Tensor, apply, array_of, rules
+from minidl.diagnose.why.worked import Worked, broadcast_from, call_cell, reduced_cells
+from minidl.engine import Array, Family, Node, Tensor, apply, array_of
 from minidl.graph.run import Run
-from minidl.graph.text import call_text, number
 
 _MOST_NAMED = 6  # operands, or cells of one
 
@@ -56,10 +65,25 @@ class Why(Displayable):
     notes: list[str] = field(default_factory=list)  # those of its Run
     # For its picture: the run, the node, the cell, and whether the gradient was asked for.
     asked: tuple[Run, Node, Index, bool] | None = None
+    # The arithmetic again, with the cell that each number came from. If it is a sum of incoming
+    # gradients times slopes, `turned` has it too, with the slopes first.
+    pieces: list[Piece] = field(default_factory=list)
+    turned: list[Piece] = field(default_factory=list)
+    place: Place | None = None  # the cell that it explains
+    legend: str = ""  # which of its numbers are the formula's named parts
+
+    def write(self, *pieces: Piece | str) -> Why:
+        self.pieces = [Piece(piece) if isinstance(piece, str) else piece for piece in pieces]
+        self.arithmetic = "".join(piece.text for piece in self.pieces)
+        return self
+
+    def add(self, words: str) -> None:
+        self.turned = self.turned and [*self.turned, Piece(words)]
+        self.write(*(self.pieces or [Piece(self.arithmetic)]), words)
 
     @property
     def question(self) -> str:
-        return f"Why is {self.cell} = {number(self.value, 4)}?"
+        return f"Why is {self.cell} = {signed(self.value, 4)}?"
 
     @property
     def check_text(self) -> str:
@@ -81,44 +105,51 @@ def value_cell(
     node: Node, operands: Sequence[Any], names: Sequence[str], out: Tensor, name: str, index: Index
 ) -> Why:
     """Explain `out[index]`, where `out` is what the op of `node` made of these operands."""
-    op, value = node.op, array_of(out)[index].item()
-    answer = Why(cell_name(name, index), value, "")
+    answer = Why(cell_name(name, index), array_of(out)[index].item(), "", place=Place(node, index))
     with probe.aside():
-        if op.family.is_elementwise and operands:
-            masks, text = _elementwise(node, operands, index)
+        if node.op.family.is_elementwise and operands:
+            masks = _elementwise(node, operands, index, answer)
         else:
-            masks, text = _traced(node, operands, names, index, answer)
+            masks = _traced(node, operands, names, index, answer)
     answer.sources = {k: Source(names[k], mask) for k, mask in masks.items() if mask.any()}
-    answer.arithmetic = f"{text} = {number(value, 4)}"
     return answer
 
 
-def _elementwise(node: Node, operands: Sequence[Any], index: Index) -> tuple[ByOperand, str]:
+def _elementwise(node: Node, operands: Sequence[Any], index: Index, answer: Why) -> ByOperand:
+    def cell_of(x: Any, source: Any) -> Number:
+        if not isinstance(x, Tensor):
+            return Number(x)
+        own = broadcast_from(index, x.shape)
+        return Number(array_of(x)[own], Place(source, own))
+
+    has_definition = node.op.as_written or node.op.plain
+    if not (has_definition and _by_definition(node, operands, index, answer)):
+        pairs = zip(operands, node.inputs, strict=True)
+        numbers = [None if x is None else cell_of(x, source) for x, source in pairs]
+        written = call_cell(node.op, node.attrs, numbers)
+        answer.write(*equation(within(written, 2), answer.value))
     cell = probe.one_cell(node.shape, index)
-    arrays = {k: np.asarray(x) for k, x in enumerate(operands) if x is not None}
-    values = [np.broadcast_to(array, node.shape)[index] for array in arrays.values()]
-    masks = {
-        k: probe.copied_into(cell, a.shape)
-        for k, a in arrays.items()
-        if isinstance(operands[k], Tensor)
+    return {
+        k: probe.copied_into(cell, x.shape) for k, x in enumerate(operands) if isinstance(x, Tensor)
     }
-    if node.op.symbol and len(values) == 1:
-        return masks, f"{node.op.symbol}{factor(values[0])}"
-    if sign := arithmetic.sign_of(node.op):
-        text = f" {sign} ".join(map(factor, values))
-        return masks, f"({text})" if node.dtype.kind == "b" else text
-    written = dict(zip(arrays, map(number, values), strict=True))
-    return masks, call_text(node, [written.get(k) for k in range(len(operands))], attributes=False)
 
 
 def _traced(
     node: Node, given: Sequence[Any], names: Sequence[str], index: Index, answer: Why
-) -> tuple[ByOperand, str]:
+) -> ByOperand:
     op = node.op
 
     def f(operands: Sequence[Any]) -> Tensor:
         return apply(op, operands, node.attrs)
 
+    def marked(k: int) -> Marked:
+        return Marked(node.inputs[k], np.asarray(given[k]), masks[k])
+
+    def chosen(k: int, mask: Array) -> Piece:
+        place = marked(k)._replace(mask=mask).place(0)
+        return Piece(cell_name(names[k], place.cell), place)
+
+    result = f" = {signed(answer.value, 4)}"
     data = [
         k
         for k, x in enumerate(given)
@@ -132,7 +163,7 @@ def _traced(
     wrt = [k for k in data if operands[k].dtype.kind in "fc"]
     masks: ByOperand = {}
     if op.family in (Family.REDUCTION, Family.INDEX_REDUCTION) and "axis" in node.attrs and data:
-        masks = {data[0]: _reduced_cells(node, given[data[0]].shape, index)}
+        masks = {data[0]: reduced_cells(node, given[data[0]].shape, index)}
     with suppress(Exception):  # an op may have no gradient rule. What was found until then stands.
         is_known = bool(masks)
         masks = masks or _taking_part(f, operands, wrt, index)
@@ -142,31 +173,40 @@ def _traced(
             k: np.where(np.isnan(s) & ~masks.get(k, np.False_), 0, s) for k, s in slopes.items()
         }
         live = [k for k in slopes if k in masks and masks[k].any()]
+        if op.as_written and _by_definition(node, given, index, answer):
+            return masks
         if linear := _linear_in(f, operands, {k: slopes[k] for k in live}, index):
-            groups = [terms_of(np.asarray(given[k]), slopes[k], masks[k]) for k in linear]
-            if arithmetic.adds_up(np.concatenate(groups), answer.value):
-                answer.terms = np.concatenate(groups)
-                if len(live) == 1 and answer.terms[:, 1].tolist() == [1]:
-                    return masks, f"A copy of {_first(names[live[0]], masks[live[0]])}"
-                return masks, " + ".join(map(_group_text, groups, range(len(groups))))
+            groups = {k: terms_of(np.asarray(given[k]), slopes[k], masks[k]) for k in linear}
+            if arithmetic.adds_up(terms := np.concatenate([*groups.values()]), answer.value):
+                answer.terms = terms
+                if len(live) == 1 and terms[:, 1].tolist() == [1]:
+                    answer.write("A copy of ", chosen(live[0], masks[live[0]]), result)
+                    return masks
+                others = [marked(k) for k in live if k not in linear]
+                parts = [_group(groups[k], marked(k), others, k > linear[0]) for k in linear]
+                answer.write(*equation(sum_of(parts), answer.value))
+                return masks
         if len(live) == 1 and _is_choice(slopes[k := live[0]], given[k], answer.value):
             winner = np.asarray(slopes[k] != 0)
             masks[k] = masks[k] if is_known else probe.rivals(f, operands, k, index) | winner
-            among = arithmetic.listed(np.asarray(given[k])[masks[k]])
-            return masks, f"Among {among}, {op.name} picks {_first(names[k], winner)}"
-    with suppress(Exception):
-        if text := _by_definition(node, given, index):
-            return masks, text
-    used = [(k, arithmetic.listed(np.asarray(given[k])[m])) for k, m in masks.items() if m.any()]
-    if not used:
+            among = marked(k).listed()
+            answer.write("Among ", *among, f", {op.name} picks ", chosen(k, winner), result)
+            return masks
+    if not _by_definition(node, given, index, answer):
+        used = {k: marked(k).listed() for k, mask in masks.items() if mask.any()}
         present = [name for name, x in zip(names, given, strict=True) if x is not None]
-        return {}, cell_name(f"{op.name}({', '.join(present[:_MOST_NAMED])})", index)
-    if not any("[" in text for _, text in used):
-        return masks, f"{op.name}({', '.join(text for _, text in used[:_MOST_NAMED])})"
-    if len(used) == 1:
-        return masks, f"{op.name} of {used[0][1]}"
-    listed = [f"{text} from {names[k]}" for k, text in used[:_MOST_NAMED]]
-    return masks, f"{op.name} of {', '.join(listed)}"
+        whole = cell_name(f"{op.name}({', '.join(present[:_MOST_NAMED])})", index)
+        answer.write(*(_made_of(op.name, used, names) if used else [whole]), result)
+    return masks
+
+
+def _made_of(op: str, used: dict[int, list[Piece]], names: Sequence[str]) -> list[Piece | str]:
+    """For an op that cannot be written out: the numbers that went into it."""
+    are_single = all(len(numbers) == 1 for numbers in used.values())
+    listed: list[Piece | str] = []
+    for k, numbers in list(used.items())[:_MOST_NAMED]:
+        listed += [", ", *numbers, "" if are_single or len(used) == 1 else f" from {names[k]}"]
+    return [f"{op}(", *listed[1:], ")"] if are_single else [f"{op} of ", *listed[1:]]
 
 
 def _taking_part(f: Function, operands: Sequence[Any], wrt: list[int], index: Index) -> ByOperand:
@@ -176,28 +216,29 @@ def _taking_part(f: Function, operands: Sequence[Any], wrt: list[int], index: In
         return {k: np.asarray(s != 0) for k, s in probe.slopes(f, operands, wrt, index).items()}
 
 
-def _by_definition(node: Node, operands: Sequence[Any], index: Index) -> str | None:
-    """The arithmetic of a tuned kernel, from the last steps of its plain definition."""
-    run = run_definition(node, operands)
-    if run is None:
-        return None
-    last, cell = run.source(run.root, index)
-    if not last.inputs:
-        return None
-    if last.op.family.is_elementwise:
-        return run.written(last, cell)
-    names = [x.op.name if isinstance(x, Node) and x.inputs else "its input" for x in last.inputs]
-    _, text = _traced(
-        last, run.operands(last), names, cell, Why("", array_of(run.values[last])[cell], "")
-    )
-    earlier = [x.op.name for x in last.parents if x.inputs and x.op.plain]
-    return f"After {earlier[0]}: {text}" if earlier else text
+def _by_definition(node: Node, operands: Sequence[Any], index: Index, answer: Why) -> bool:
+    """Write the cell as its op's definition has it. Where a textbook's overflows, as it ran."""
+    places = {k: Place(x, ()) for k, x in enumerate(node.inputs) if isinstance(x, Node)}
+    for textbook in (True, False) if node.op.as_written else (False,):
+        found = derivation.of_definition(node, operands, textbook)
+        if found and write_worked(found, operands, places, index, answer):
+            return True
+    return False
 
 
-def _reduced_cells(node: Node, shape: tuple[int, ...], index: Index) -> Array:
-    gone = rules.axes(node.attrs["axis"], len(shape))
-    kept = [1 if axis in gone else size for axis, size in enumerate(shape)]
-    return np.broadcast_to(probe.one_cell(node.shape, index).reshape(kept), shape)
+def write_worked(
+    found: derivation.Derivation,
+    operands: Sequence[Any],
+    places: dict[int, Place],
+    index: Index,
+    answer: Why,
+) -> bool:
+    with suppress(Exception):  # a learner's op may not take float64
+        worked = Worked(found, operands, places)
+        if written := worked.cell(index, answer.value):
+            answer.write(*equation(written, answer.value)).legend = worked.legend
+            return True
+    return False
 
 
 def _linear_in(f: Function, operands: Sequence[Any], slopes: ByOperand, index: Index) -> list[int]:
@@ -229,10 +270,9 @@ def _is_choice(slope: Array, x: Tensor, value: Any) -> bool:
     return bool(slope[slope != 0].tolist() == [1] and np.asarray(x)[slope != 0] == value)
 
 
-def _group_text(terms: Array, place: int) -> str:
-    is_bias = place > 0 and terms[:, 1].tolist() == [1]
-    return factor(terms[0, 0]) if is_bias else arithmetic.weighted_sum(terms)
-
-
-def _first(name: str, mask: Array) -> str:
-    return cell_name(name, [int(i) for i in np.unravel_index(mask.argmax(), mask.shape)])
+def _group(terms: Array, cells: Marked, others: list[Marked], is_later: bool) -> Expression:
+    if is_later and terms[:, 1].tolist() == [1]:  # a bias
+        return Number(terms[0, 0], cells.place(0))
+    return arithmetic.weighted_sum(
+        terms, cells.place, arithmetic.finder_of_slopes(terms[:, 1], others)
+    )

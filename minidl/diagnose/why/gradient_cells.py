@@ -8,12 +8,12 @@ import numpy as np
 
 from minidl import engine
 from minidl.autograd.differences import STEP, measure_slopes
-from minidl.diagnose.why import arithmetic, probe
-from minidl.diagnose.why.arithmetic import cell_name
-from minidl.diagnose.why.cells import Source, Why
+from minidl.diagnose.why import arithmetic, derivation, probe
+from minidl.diagnose.why.arithmetic import Marked, cell_name
+from minidl.diagnose.why.cells import Source, Why, write_worked
+from minidl.diagnose.why.expression import Piece, Place, equation, signed
 from minidl.diagnose.why.probe import ByOperand, Index, holding
-from minidl.engine import Array, Handoff, Tensor, apply, array_of
-from minidl.graph.text import number
+from minidl.engine import Array, Handoff, Node, Tensor, apply, array_of
 
 
 def gradient_cell(use: Handoff, values: Sequence[Any], names: Sequence[str], index: Index) -> Why:
@@ -35,18 +35,46 @@ def gradient_cell(use: Handoff, values: Sequence[Any], names: Sequence[str], ind
                 masks[last] = masks[last] | (np.nan_to_num(slopes) != 0)
                 terms = arithmetic.terms_of(incoming, slopes, masks[last])
                 is_true = arithmetic.adds_up(terms, value)
-        total = number(value if is_true else terms.prod(axis=1).sum(), 4)
-        text = f"{arithmetic.weighted_sum(terms)} = {total}"
+        named = [*names, f"{names[-1]}.grad"]
+        sources = {k: Source(named[k], mask) for k, mask in masks.items() if mask.any()}
+        cell = cell_name(f"{names[use.position]}.grad", index)
+        answer = Why(cell, value, "", sources, terms if is_true else None)
+        if is_true and len(terms) and _by_its_formula(use, values, index, answer):
+            return answer
+
+    nodes = [*node.inputs, node]
+    arrived = Marked(node, incoming, np.asarray(masks[last]), grad=True)
+    others = [
+        Marked(nodes[k], array_of(values[k]), s.mask) for k, s in sources.items() if k != last
+    ]
+    slope = arithmetic.finder_of_slopes(terms[:, 1], others)
+
+    def chain_rule(turned: bool = False) -> list[Piece]:
+        total = value if is_true else terms.prod(axis=1).sum()
+        return equation(arithmetic.weighted_sum(terms, arrived.place, slope, turned), total)
+
     if not is_true:
-        text = f"The rule of {node.op.name} returned {number(value, 4)}" + (
-            f", but the chain rule gives {text}" if is_real else ""
-        )
-    elif not len(terms):
-        text = f"No cell of {names[-1]} moves with it, so it gets 0"
-    named = [*names, f"{names[-1]}.grad"]
-    sources = {k: Source(named[k], mask) for k, mask in masks.items() if mask.any()}
-    cell = cell_name(f"{names[use.position]}.grad", index)
-    return Why(cell, value, text, sources, terms if is_true else None)
+        wrong = f"The rule of {node.op.name} returned {signed(value, 4)}"
+        if not is_real:
+            return answer.write(wrong)
+        return answer.write(wrong, ", but the chain rule gives ", *chain_rule())
+    if not len(terms):
+        return answer.write(f"No cell of {names[-1]} moves with it, so it gets 0")
+    answer.turned = chain_rule(turned=True)
+    return answer.write(*chain_rule())
+
+
+def _by_its_formula(use: Handoff, values: Sequence[Any], index: Index, answer: Why) -> bool:
+    """Write the cell as the rule has it, where a bare slope would hide how that comes about."""
+    node, found = use.node, derivation.of_rule(use, values)
+    if found.result is not found.raw or not found.raw.inputs:
+        return False
+    is_curve = node.op.builtin and node.op.family.is_elementwise and len(found.nodes) > 1
+    if not (found.is_textbook or is_curve) or not found.raw.op.family.is_elementwise:
+        return False
+    places = {k: Place(x, ()) for k, x in enumerate([*node.inputs, node]) if isinstance(x, Node)}
+    places[len(values)] = Place(node, (), grad=True)
+    return write_worked(found, [*values, use.incoming], places, index, answer)
 
 
 def _slopes_by_rule(use: Handoff, operands: list[Any], index: Index) -> tuple[ByOperand, Array]:

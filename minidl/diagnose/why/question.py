@@ -11,15 +11,25 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from minidl.core.errors import ArgumentError, BoundsError, NoValueError
-from minidl.diagnose.why.arithmetic import cell_name, factor
+from minidl.diagnose.why.arithmetic import cell_name
 from minidl.diagnose.why.cells import Why, value_cell
+from minidl.diagnose.why.expression import (
+    ATOM,
+    Expression,
+    Number,
+    Place,
+    equation,
+    signed,
+    sum_of,
+    within,
+    worded,
+)
 from minidl.diagnose.why.gradient_cells import gradient_cell
 from minidl.diagnose.why.nudge import Nudger
 from minidl.diagnose.why.probe import Index
-from minidl.engine import Handoff, Leaf, Node, array_of
+from minidl.engine import Handoff, Leaf, Node, Tensor, array_of
 from minidl.graph.recording import record
 from minidl.graph.run import Change, Run
-from minidl.graph.text import number
 
 _MOST_PARTS = 8
 
@@ -74,8 +84,8 @@ class Explainer:
     def giver(self, use: Handoff) -> str:
         """Who hands this gradient on: the learner's name, or else the op's if that is clear."""
         node = use.node
-        known = self.recording.names[node]
-        name = known.text if known.is_own or self._op_counts[node.op] > 1 else node.op.name
+        is_clear = not self.recording.names[node].is_own and self._op_counts[node.op] == 1
+        name = node.op.name if is_clear else self.name(node)
         is_repeated = node.inputs.count(node.inputs[use.position]) > 1
         return f"{name} (operand {use.position + 1})" if is_repeated else name
 
@@ -87,7 +97,8 @@ class Explainer:
         if isinstance(node, Leaf):
             kind = "a parameter" if node in self.recording.parameters else "an input"
             value = array_of(result)[index].item()
-            return Why(cell_name(name, index), value, f"It was given: {name} is {kind}.")
+            given = f"It was given: {name} is {kind}."
+            return Why(cell_name(name, index), value, given, place=Place(node, index))
         names = [self.name(x) for x in node.inputs]
         return value_cell(node, self.operands(node), names, result, name, index)
 
@@ -99,6 +110,7 @@ class Explainer:
         answer = gradient_cell(use, operands, names, index)
         answer.nudged = cell_name(self.name(source), index)
         is_share = len(self.received[source]) > 1
+        answer.place = Place(source, index, True, use if is_share else None)
         if is_share:
             answer.cell = f"the share of {answer.cell} from {self.giver(use)}"
             answer.nudged += f", only where {self.giver(use)} uses it,"
@@ -106,7 +118,7 @@ class Explainer:
             answer.cell += ", so far,"
         if (real := self.recording.untrue.get(source)) is not None:  # so it gets no tick
             answer.cell += " in this replay"
-            answer.arithmetic += f". The real one is {number(array_of(real)[index].item(), 4)}."
+            answer.add(f". The real one is {signed(array_of(real)[index], 4)}.")
         elif check:
             answer.check = self.nudger.check(source, index, use if is_share else None)
         return answer
@@ -119,7 +131,7 @@ class Explainer:
         for change in () if upto else self.changes[node]:
             before, after = (array_of(x)[index].item() for x in (change.before, change.after))
             answer.cell, answer.value = cell_name(f"{self.name(node)}.grad", index), after
-            answer.arithmetic += ". " + change_text(change.cause, before, after)
+            answer.add(". " + change_text(change.cause, before, after))
             answer.terms = None
         return answer
 
@@ -133,24 +145,31 @@ class Explainer:
         if not uses:
             seeds = self.recording.passes[-1].seeds
             value = array_of(seeds.get(node, self.recording.grads[node]))[index].item()
+            how = f": raise {name} by 1, and it rises by 1."
             if value != 1 or node.spec.numel != 1:
-                return Why(
-                    cell, value, "Backward starts here, with the gradient that it was given."
-                )
-            return Why(cell, 1.0, f"Backward starts here: raise {name} by 1, and it rises by 1.")
+                how = ", with the gradient that it was given."
+            return Why(cell, value, f"Backward starts here{how}", place=Place(node, index, True))
         value = array_of(uses[count - 1].total)[index].item()
         listed = uses[:count] if count <= _MOST_PARTS else uses[count - 1 : count]
-        shares = [f"{factor(array_of(u.piece)[index])} from {self.giver(u)}" for u in listed]
+
+        def share(x: Tensor, origin: str, use: Handoff | None) -> Expression:
+            amount = Number(array_of(x)[index], use and Place(node, index, True, use))
+            return worded("", within(amount, ATOM), f" from {origin}")
+
+        shares = [share(use.piece, self.giver(use), use) for use in listed]
         if (earlier := listed[0].earlier) is not None:
-            shares.insert(0, f"{factor(array_of(earlier)[index])} from {count - 1} earlier uses")
-        answer = Why(cell, value, f"{' + '.join(shares)} = {number(value, 4)}")
+            shares.insert(0, share(earlier, f"{count - 1} earlier uses", None))
+        answer = Why(
+            cell, value, "", place=Place(node, index, True) if count == len(uses) else None
+        )
+        answer.write(*equation(sum_of(shares), value))
         answer.parts = [self.piece(use, index, check=False) for use in listed]
         answer.nudged = cell_name(name, index)
         if count < len(uses):  # only the whole sum is the slope of anything
             answer.cell += ", so far,"
         elif (real := self.recording.untrue.get(node)) is not None:
             answer.cell += " in this replay"
-            answer.arithmetic += f". The real one is {number(array_of(real)[index].item(), 4)}."
+            answer.add(f". The real one is {signed(array_of(real)[index], 4)}.")
         elif check:
             answer.check = self.nudger.check(node, index)
         return answer
@@ -158,8 +177,9 @@ class Explainer:
 
 def change_text(cause: str, before: Any, after: Any) -> str:
     if cause == "hook":
-        return f"A hook then turned {number(before, 4)} into {number(after, 4)}."
-    added = f"{number(before, 4)} + {factor(after - before)} = {number(after, 4)}"
+        return f"A hook then turned {signed(before, 4)} into {signed(after, 4)}."
+    pieces = equation(sum_of([Number(before), Number(after - before)]), after)
+    added = "".join(piece.text for piece in pieces)
     if cause == "earlier passes":
         return f"That was added to what .grad still held from earlier passes: {added}."
     return f"Ops from before the recording handed it more: {added}."

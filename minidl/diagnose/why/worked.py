@@ -1,76 +1,217 @@
-"""One cell of a tuned kernel, worked out by its plain definition with the numbers filled in.
+"""One cell of a derivation, with the numbers filled in.
 
-A cell of softmax reads `exp(1 - 3) / 1.5`. Elementwise ops are written out, views are followed
-back to the cell that they show, and anything else stands as its number.
+A cell of softmax reads `exp(1) ÷ (exp(1) + exp(3))`. Elementwise ops are written out, and so is a
+sum if there is only one. Views are followed back to the cell that they show. Anything else stands
+as its number, and so does whatever the definition has given a name, such as a mean.
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from minidl import engine
-from minidl.diagnose.why.arithmetic import factor, sign_of
-from minidl.diagnose.why.probe import Index, aside, holding
-from minidl.engine import Node, Tensor, apply, array_of
-from minidl.graph.text import call_text, infix
-from minidl.ops.compare import keep_where
+from minidl.diagnose.why import derivation
+from minidl.diagnose.why.arithmetic import long_sum, sign_of
+from minidl.diagnose.why.derivation import Derivation
+from minidl.diagnose.why.expression import (
+    ATOM,
+    PRODUCT,
+    SUM,
+    Calculation,
+    Expression,
+    Number,
+    Place,
+    call_of,
+    divided,
+    joined,
+    product_of,
+    signed,
+    within,
+)
+from minidl.diagnose.why.probe import Index, holding, one_cell
+from minidl.engine import Array, Node, Op, Shape, Tensor, apply, array_of, registry, rules
+from minidl.graph.interpreter import Interpreter
+from minidl.graph.text import infix
 
-_DEEPEST = 4  # elementwise ops within one another
+_DEEPEST = 6  # ops within one another
+_SUMS = (registry["sum"], registry["mean"])
+_PICKS = (registry["gather"], registry["index"])
+_SUPERSCRIPTS = {2: "²", 3: "³"}
 
 
-class Definition(NamedTuple):
-    """A run of an op's definition, with the value of every node."""
+def call_cell(
+    op: Op, attrs: Mapping[str, Any], operands: Sequence[Expression | None]
+) -> Expression:
+    """One elementwise op on numbers, as it is written on paper."""
+    given = [x for x in operands if x is not None]
 
-    root: Node
-    values: dict[Node, Tensor]
+    def compute(*values: Any) -> Any:
+        rest = iter(values)
+        inputs = [None if x is None else np.asarray(next(rest)) for x in operands]
+        try:
+            return op.kernel(*op.grouped(inputs), **attrs)
+        except Exception:  # a learner's kernel may take nothing but whole tensors
+            return np.nan
 
-    def operands(self, node: Node) -> list[Any]:
-        return [self.values[x] if isinstance(x, Node) else x for x in node.inputs]
+    power = given[-1]
+    is_constant = isinstance(power, Number) and not power.place
+    if op.symbol == "**" and is_constant and power.at(17) in _SUPERSCRIPTS:
+        return _raised(given[0], int(power.at(17)))
+    if (between := infix(op)) and len(given) == 2:
+        return joined(given, f" {sign_of(op)} ", compute, between[1])
+    if op.symbol and len(given) == 1:
+        sign = op.symbol.replace("-", "−")
+        return Calculation([sign, within(given[0], PRODUCT)], compute, SUM)
+    if op is registry["sqrt"]:
+        return Calculation(["√", within(given[0], ATOM)], compute)
+    return call_of("max" if op is registry["maximum"] else op.name, given, compute)
 
-    def source(self, node: Node, index: Index) -> tuple[Node, Index]:
-        """The computed cell that this one is only a view of."""
-        while node.inputs and node.op.view:
-            x = self.values[node.inputs[0]]
-            places = apply(
-                node.op, [holding(np.arange(x.spec.numel).reshape(x.shape), x)], node.attrs
-            )
-            index = tuple(map(int, np.unravel_index(array_of(places)[index], x.shape)))
-            node = node.inputs[0]
+
+def _raised(x: Expression, power: int) -> Expression:
+    return Calculation(
+        [within(x, ATOM), _SUPERSCRIPTS[power]], lambda value: value**power, ATOM - 1
+    )
+
+
+class Worked:
+    """A derivation run in float64. `places` says what each operand is, by its position."""
+
+    def __init__(
+        self, found: Derivation, values: Sequence[Any], places: Mapping[int, Place]
+    ) -> None:
+        self.found, self.places = found, places
+        self.named: dict[str, Any] = {}  # what the definition's own names came to
+        given = {node: _widened(values[k]) for node, k in found.operands.items()}
+        self.values = Interpreter(given).run(found.nodes).values
+        self._writes_sums = sum(x.op in _SUMS for x in self._written_out()) == 1
+
+    def cell(self, index: Index, value: Any) -> Expression | None:
+        """None if it has nothing to show, or does not come to the value, as on an overflow."""
+        node, own = self._source(self.found.result, index)
+        if not np.isclose(self._array(node)[own], value, rtol=1e-3, atol=1e-5, equal_nan=True):
+            return None
+        if node not in self.found.operands and node.inputs and not self._opens(node):
+            return self._by_its_definition(node, own, value)
+        written = self._written(node, own, _DEEPEST)
+        return None if isinstance(written, Number) else written
+
+    @property
+    def legend(self) -> str:
+        said = [f"{name} is {signed(value)}" for name, value in self.named.items()]
+        return f"Here {', '.join(said)}." if said else ""
+
+    def _written_out(self) -> set[Node]:
+        found, stack = set[Node](), [self.found.result]
+        while stack:
+            node = stack.pop()
+            is_op = node.inputs and node not in self.found.operands and not node.label
+            if is_op and node not in found and (self._opens(node) or self._moves(node)):
+                found.add(node)
+                stack += node.parents
+        return found
+
+    def _opens(self, node: Node) -> bool:
+        return node.op.family.is_elementwise or node.op in _SUMS
+
+    def _moves(self, node: Node) -> bool:
+        return node.op.view or node.op in _PICKS
+
+    def _array(self, node: Node) -> Array:
+        return array_of(self.values[node])
+
+    def _by_its_definition(self, node: Node, index: Index, value: Any) -> Expression | None:
+        """Attention's weights are a softmax, so they read as that does."""
+        inputs = node.inputs_in(self.values)
+        inner = derivation.of_definition(node, inputs) if node.op.as_written else None
+        if inner is None:
+            return None
+        places = {k: self._place(x, ()) for k, x in enumerate(node.inputs) if isinstance(x, Node)}
+        return Worked(inner, inputs, {k: p for k, p in places.items() if p}).cell(index, value)
+
+    def _source(self, node: Node, index: Index) -> tuple[Node, Index]:
+        """The computed cell that this one is only a copy of."""
+        while (
+            node not in self.found.operands and node.inputs and not node.label and self._moves(node)
+        ):
+            x, *others = node.inputs_in(self.values)
+            numbered = holding(np.arange(x.spec.numel).reshape(x.shape), x)
+            flat = array_of(apply(node.op, [numbered, *others], node.attrs))[index]
+            node, index = node.inputs[0], tuple(map(int, np.unravel_index(flat, x.shape)))
         return node, index
 
-    def written(self, x: Any, index: Index, depth: int = _DEEPEST, binding: int = 0) -> str:
-        """The arithmetic for the cell of `x` that broadcasting puts at `index`."""
-        if not isinstance(x, Node):
-            return factor(x)
-        shape = self.values[x].shape
-        own = tuple(i % n for i, n in zip(index[len(index) - len(shape) :], shape, strict=True))
-        node, own = self.source(x, own)
-        if node.inputs and node.op is keep_where and self.written(node.inputs[1], own) == "True":
-            return self.written(node.inputs[0], own, depth, binding)
-        is_tuned = depth == _DEEPEST and node.inputs and not node.op.family.is_elementwise
-        if is_tuned and (inner := run_definition(node, self.operands(node))):
-            return inner.written(inner.root, own)
-        if not (depth and node.inputs and node.op.family.is_elementwise) or node.dtype.kind == "b":
-            return factor(array_of(self.values[node])[own])
-        if not (between := infix(node.op)):
-            inputs = [None if i is None else self.written(i, own, depth - 1) for i in node.inputs]
-            return call_text(node, inputs, attributes=False)
-        tightness = between[1]
-        sides = [self.written(i, own, depth - 1, tightness + k) for k, i in enumerate(node.inputs)]
-        text = f" {sign_of(node.op)} ".join(sides)
-        return text if tightness >= binding else f"({text})"
-
-
-def run_definition(node: Node, operands: Sequence[Any]) -> Definition | None:
-    if node.op.plain is None:
+    def _place(self, node: Node, index: Index) -> Place | None:
+        """Where to go from this cell: to itself, or to the same cell of what it was made from."""
+        stack, seen = [node], set[Node]()
+        while stack:
+            if (x := stack.pop()) in self.found.operands:
+                place = self.places.get(self.found.operands[x])
+                if place and self.values[x].shape == self.values[node].shape:
+                    return place._replace(cell=index)
+            elif x not in seen and not (x.inputs and self._moves(x)):
+                seen.add(x)
+                stack += reversed(x.parents)
         return None
-    given = [holding(array_of(x), x) if isinstance(x, Tensor) else x for x in operands]
-    seen: list[Any] = []
 
-    def keep(op: Any, inputs: Sequence[Any], attrs: Any, out: Tensor, seconds: float) -> None:
-        seen.extend([*inputs, out])
+    def _written(self, x: Any, index: Index, depth: int) -> Expression:
+        """The cell of `x` that broadcasting puts at `index`."""
+        if not isinstance(x, Node):
+            return Number(x)
+        node, own = self._source(x, broadcast_from(index, self.values[x].shape))
+        value = self._array(node)[own]
+        is_op = node.inputs and node not in self.found.operands
+        if is_op and node.label:
+            self.named[node.label] = value
+        elif is_op and depth and node.op.family.is_elementwise:
+            return self._elementwise(node, own, depth)
+        elif is_op and depth and node.op in _SUMS and self._writes_sums:
+            return self._summed(node, own, depth)
+        return Number(value, self._place(node, own))
 
-    with aside(observers=(keep,), grad_enabled=False), engine.taping(False):
-        out = node.op.plain(*node.op.grouped(given), **node.attrs)
-    return Definition(out.node, {x.node: x for x in [*seen, out] if isinstance(x, Tensor)})
+    def _elementwise(self, node: Node, index: Index, depth: int) -> Expression:
+        inputs = [None if x is None else self._written(x, index, depth - 1) for x in node.inputs]
+        first, *rest = [x for x in inputs if x is not None]
+        if node.op is registry["cast"]:
+            return first
+        if node.op is registry["keep_where"]:
+            return product_of([first, *rest], " × ")
+        if node.op.chooses:
+            return rest[0] if first.at(17) else rest[1]
+        if node.op.symbol == "*":
+            if node.inputs[0] is node.inputs[1]:
+                return _raised(first, 2)
+            if self._is_seed(first):
+                return rest[0]
+        return call_cell(node.op, node.attrs, inputs)
+
+    def _is_seed(self, x: Expression) -> bool:
+        """The loss's own gradient, which is 1, goes without saying."""
+        is_gradient = isinstance(x, Number) and x.place and x.place.grad and x.place.cell == ()
+        return bool(is_gradient and x.at(17) == 1)
+
+    def _summed(self, node: Node, index: Index, depth: int) -> Expression:
+        (x,) = node.inputs
+        values = self._array(x)
+        mask = reduced_cells(node, values.shape, index)
+        if node.op is registry["sum"] and x.inputs and x.op is registry["exp"]:
+            mask = mask & (values != 0)  # those that a mask of -inf hides
+        cells = np.argwhere(mask)
+        term = partial(self._written, x, depth=depth - 1)
+        total = long_sum(values[mask], lambda i: term(tuple(cells[i].tolist())))
+        return divided(total, len(cells)) if node.op is registry["mean"] else total
+
+
+def reduced_cells(node: Node, shape: Shape, index: Index) -> Array:
+    """The cells of an input of this shape that a reduction makes into one."""
+    gone = rules.axes(node.attrs["axis"], len(shape))
+    kept = [1 if axis in gone else size for axis, size in enumerate(shape)]
+    return np.broadcast_to(one_cell(node.shape, index).reshape(kept), shape)
+
+
+def broadcast_from(index: Index, shape: Shape) -> Index:
+    return tuple(i % n for i, n in zip(index[len(index) - len(shape) :], shape, strict=True))
+
+
+def _widened(x: Tensor) -> Tensor:
+    array = array_of(x)
+    return holding(array.astype(float) if array.dtype.kind == "f" else array, x)

@@ -9,6 +9,7 @@ import numpy as np
 from minidl.core.features.attributes import Check
 from minidl.engine import Array, Family, Tensor, dt, op, rules
 from minidl.ops.arithmetic import conj
+from minidl.ops.called import called
 from minidl.ops.compare import keep_where, where
 from minidl.ops.elementwise import erf, smooth
 
@@ -23,6 +24,11 @@ def sigmoid(x: Array, /) -> Any:
     tensor([0. , 0.5, 1. ])
     """
     return np.divide(1, np.add(1, np.exp(np.negative(x))))  # on overflow, 1 / inf is rightly 0
+
+
+@sigmoid.textbook
+def _(x: Tensor) -> Tensor:
+    return 1 / (1 + (-x).exp())
 
 
 @sigmoid.gradient("x")
@@ -63,10 +69,20 @@ def relu(x: Array, /) -> Any:
     return np.maximum(x, 0)
 
 
+@relu.textbook
+def _(x: Tensor) -> Tensor:
+    return x.maximum(0)
+
+
 @relu.gradient("x")
 def _(grad: Tensor, out: Tensor) -> Tensor:
     """The gradient passes where the input was positive, and stops where it was cut to 0."""
     return keep_where(grad, out != 0)
+
+
+@relu.textbook_gradient("x")
+def _(grad: Tensor, x: Tensor) -> Tensor:
+    return keep_where(grad, x > 0)
 
 
 activation = op(
@@ -85,6 +101,11 @@ def leaky_relu(x: Array, /, negative_slope: float = 0.01) -> Any:
     tensor([-0.2,  3. ])
     """
     return np.add(np.maximum(x, 0), np.minimum(x, 0) * negative_slope)  # faster than np.where
+
+
+@leaky_relu.textbook
+def _(x: Tensor, negative_slope: float) -> Tensor:
+    return where(x > 0, x, negative_slope * x)
 
 
 @leaky_relu.gradient("x")
@@ -117,6 +138,11 @@ def silu(x: Array, /) -> Any:
     tensor([0.    , 0.7311])
     """
     return np.divide(x, 1 + np.exp(-x))
+
+
+@silu.textbook
+def _(x: Tensor) -> Tensor:
+    return x * x.sigmoid()
 
 
 @silu.gradient("x")
@@ -207,13 +233,13 @@ def _slope(x: Array, approximate: Form) -> Any:
 
 def _plain_chance(x: Tensor, approximate: Form) -> Tensor:
     is_exact = approximate == "none"
-    curve = erf(x * _ROOT_HALF) if is_exact else (_LINEAR * x + _CUBIC * x * x * x).tanh()
-    return (1 + curve) / 2
+    curve = erf(x * _ROOT_HALF) if is_exact else (_LINEAR * (x + 0.044715 * x**3)).tanh()
+    return called("Φ", (1 + curve) / 2)
 
 
 @op(infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=dt.FLOATS, activation=True)
 def gelu(x: Array, /, approximate: Form = "none") -> Any:
-    """A smooth ReLU: it lets large values through, and fades negative ones to 0.
+    """A smooth ReLU: each value times a gate, Φ, that opens from 0 to 1 as the value grows.
 
     >>> F.gelu(md.tensor([-1.0, 0.0, 1.0]))
     tensor([-0.1587,  0.    ,  0.8413])
@@ -250,7 +276,7 @@ def gelu_grad(incoming: Array, x: Array, /, approximate: Form = "none") -> Any:
 def _(incoming: Tensor, x: Tensor, approximate: Form) -> Tensor:
     chance = _plain_chance(x, approximate)
     if approximate == "none":
-        rise = _BELL_HEIGHT * (-0.5 * x * x).exp()
+        rise = _BELL_HEIGHT * (-(x * x) / 2).exp()
     else:
-        rise = 2 * chance * (1 - chance) * (_LINEAR + 3 * _CUBIC * x * x)
-    return incoming * (chance + x * rise)
+        rise = 2 * chance * (1 - chance) * (_LINEAR + 3 * _CUBIC * (x * x))
+    return incoming * (chance + x * called("Φ′", rise))

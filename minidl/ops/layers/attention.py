@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from minidl import engine
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
 from minidl.core.features.runtime_attributes import Mode
 from minidl.engine import Array, Spec, Tensor, dt, op, rules
+from minidl.ops.called import called
 from minidl.ops.compare import keep_where, where
 from minidl.ops.creation import arange, full
 from minidl.ops.layers.softmax import softmax, softmax_grad
@@ -44,9 +44,13 @@ def _weights_spec(scores: Spec, mask: Spec | None, is_causal: bool) -> Spec:
     dtypes=dt.FLOATS,
     flops=lambda out, *_, **__: 5 * out.numel,
     picture="attention",
+    result="weights",
+    axes=dict.fromkeys(
+        ["scores", "out"], "batch head time:query time:key | ... time:query time:key"
+    ),
 )
 def attention_weights(scores: Array, mask: Array | None = None, /, is_causal: bool = False) -> Any:
-    """How much each query attends to each key: the softmax of its scores, plus a mask.
+    """Each query shares out a total of 1 among the keys that it may see, by their scores.
 
     A mask of -inf hides a key, and `is_causal` hides all later ones. A query with no key left
     attends to nothing.
@@ -80,6 +84,16 @@ def _(scores: Tensor, mask: Tensor | None, is_causal: bool) -> Tensor:
         scores = where(arange(keys) <= arange(queries)[:, None], scores, -math.inf)
     sees_a_key = scores.detach().amax(-1, keepdim=True) != -math.inf
     return keep_where(softmax(keep_where(scores, sees_a_key), -1), sees_a_key)
+
+
+@attention_weights.textbook
+def _(scores: Tensor, mask: Tensor | None, is_causal: bool) -> Tensor:
+    scores = scores if mask is None else scores + mask
+    if is_causal:
+        queries, keys = scores.shape[-2:]
+        is_later = arange(keys) > arange(queries)[:, None]
+        scores = scores + called("causal mask", additive_mask(is_later, scores.dtype, hides=True))
+    return softmax(scores, -1)
 
 
 @attention_weights.gradient("scores")
@@ -116,8 +130,7 @@ def attend(
     if scale is None:  # a sum of `width` products spreads like the square root of their number
         is_known = isinstance(width, int)
         scale = max(width, 1) ** -0.5 if is_known else 1 / (query.new_ones(()) * width).sqrt()
-    scores = mmul(query * scale, key, transpose_b=True)
-    engine.annotate(engine.history_of(scores), label="scores")  # for the pictures
+    scores = called("scores", mmul(query * scale, key, transpose_b=True))
     kept = weights = attention_weights(scores, mask, is_causal=is_causal)
     if dropout_p and training is not False:
         shape, dtype = weights.shape, weights.dtype

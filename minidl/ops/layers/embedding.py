@@ -5,7 +5,7 @@ import numpy as np
 from minidl.core.errors import BoundsError, DTypeError, ShapeError
 from minidl.engine import Array, Shape, Spec, Tensor, dt, op
 from minidl.ops.compare import keep_where
-from minidl.ops.losses.labels import all_below
+from minidl.ops.losses.labels import all_below, one_hot
 
 __all__: list[str] = []
 
@@ -23,7 +23,12 @@ def _embedding_spec(ids: Spec, weight: Spec, padding_idx: int | None) -> Spec:
     return Spec((*ids.shape, width), weight.dtype, ids.lod_level)
 
 
-@op(infer=_embedding_spec, selectors=["ids"], lod=lambda ids_lod: ids_lod)
+@op(
+    infer=_embedding_spec,
+    selectors=["ids"],
+    lod=lambda ids_lod: ids_lod,
+    axes={"ids": "... =_row", "weight": "_row feature"},
+)
 def embedding(ids: Array, weight: Array, /, padding_idx: int | None = None) -> Array:
     """Replace each token by its row of the table.
 
@@ -40,6 +45,11 @@ def embedding(ids: Array, weight: Array, /, padding_idx: int | None = None) -> A
             [(1, 0)],
         )
     return np.take(weight, ids, axis=0)
+
+
+@embedding.textbook
+def _(ids: Tensor, weight: Tensor, padding_idx: int | None) -> Tensor:
+    return weight[ids]
 
 
 @embedding.gradient("weight")
@@ -67,6 +77,14 @@ def embedding_grad(
     if padding_idx is not None:
         table[padding_idx] = 0
     return table
+
+
+@embedding_grad.textbook
+def _(incoming: Tensor, ids: Tensor, shape: Shape, padding_idx: int | None) -> Tensor:
+    chosen = one_hot(ids.reshape(-1), shape[0]).to(incoming.dtype)
+    if padding_idx is not None:
+        chosen = keep_where(chosen, ids.reshape(-1, 1) != padding_idx % shape[0])
+    return chosen.T @ incoming.reshape(-1, shape[1])
 
 
 @embedding_grad.gradient("incoming")

@@ -7,6 +7,7 @@ import numpy as np
 
 from minidl.core.errors import ShapeError
 from minidl.engine import Array, Shape, Spec, Tensor, dt, op, rules
+from minidl.ops.called import called
 from minidl.ops.layers.weights import require_one_dtype, require_shape
 from minidl.ops.reduce.summation import row_dot, row_sum
 
@@ -38,9 +39,9 @@ def _centred(rows: Array, eps: float) -> tuple[Array, Array]:
 
 def _standardised(x: Tensor, axes: Shape, eps: float) -> tuple[Tensor, Tensor]:
     """For the definitions: x with mean 0 and variance 1, and the deviation it was divided by."""
-    centred = x - x.mean(axes, keepdim=True)
-    deviation = ((centred * centred).mean(axes, keepdim=True) + eps).sqrt()
-    return centred / deviation, deviation
+    mean = called("μ", x.mean(axes, keepdim=True))
+    deviation = called("σ", (x.var(axes, correction=0, keepdim=True) + eps).sqrt())
+    return (x - mean) / deviation, deviation
 
 
 def _over_rows(x: Tensor, shape: Shape) -> Tensor:
@@ -117,9 +118,10 @@ def layer_norm_grad(
 
 @layer_norm_grad.definition
 def _(incoming: Tensor, x: Tensor, weight: Tensor | None, shape: Shape, eps: float) -> Tensor:
-    incoming = incoming if weight is None else incoming * weight
     axes = tuple(range(-len(shape), 0))
     standard, deviation = _standardised(x, axes, eps)
+    standard = called("x̂", standard)
+    incoming = incoming if weight is None else called("dx̂", incoming * weight)
     shift = incoming.mean(axes, keepdim=True)
     stretch = standard * (incoming * standard).mean(axes, keepdim=True)
     return (incoming - shift - stretch) / deviation
@@ -144,7 +146,7 @@ def layer_norm_weight_grad(incoming: Array, x: Array, /, shape: tuple[int, ...],
 @layer_norm_weight_grad.definition
 def _(incoming: Tensor, x: Tensor, shape: Shape, eps: float) -> Tensor:
     standard, _ = _standardised(x, tuple(range(-len(shape), 0)), eps)
-    return _over_rows(incoming * standard, shape)
+    return _over_rows(incoming * called("x̂", standard), shape)
 
 
 def as_last_axes(normalized_shape: Any) -> Shape:

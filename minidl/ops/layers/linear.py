@@ -84,7 +84,7 @@ def _(grad: Tensor, weight: Tensor) -> Tensor:
 
 @linear.gradient("weight")
 def _(grad: Tensor, x: Tensor) -> Tensor:
-    """A weight joins one feature to one output: multiply the two, and sum over the batch."""
+    """A weight joins one feature to one output: that feature times that gradient, over all rows."""
     if x.ndim == 2:
         return mmul(grad, conj(x), transpose_a=True)
     return linear_weight_grad(grad, conj(x))
@@ -92,7 +92,7 @@ def _(grad: Tensor, x: Tensor) -> Tensor:
 
 @linear.gradient("bias")
 def _(grad: Tensor) -> Tensor:
-    """The bias was added to every example, so its gradient is the sum over the batch."""
+    """The bias was added to every row, so its gradient is the sum over the rows."""
     return grad.sum(tuple(range(grad.ndim - 1))) if grad.ndim > 1 else grad
 
 

@@ -48,6 +48,11 @@ def _(x: Tensor, axis: int) -> Tensor:
     return powers / powers.sum(axis, keepdim=True)
 
 
+@_softmax.textbook
+def _(x: Tensor, axis: int) -> Tensor:
+    return x.exp() / x.exp().sum(axis, keepdim=True)
+
+
 @_softmax.gradient("x")
 def _(grad: Tensor, out: Tensor, axis: int) -> Tensor:
     """One probability can only rise at the others' cost, so what counts is beating the average."""
@@ -87,6 +92,11 @@ def _log_softmax(x: Array, /, axis: int) -> Any:
 def _(x: Tensor, axis: int) -> Tensor:
     shifted = x - x.detach().amax(axis, keepdim=True)
     return shifted - shifted.exp().sum(axis, keepdim=True).log()
+
+
+@_log_softmax.textbook
+def _(x: Tensor, axis: int) -> Tensor:
+    return x - x.exp().sum(axis, keepdim=True).log()
 
 
 @_log_softmax.gradient("x")

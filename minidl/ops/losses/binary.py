@@ -9,6 +9,7 @@ import numpy as np
 
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.engine import Array, Family, Tensor, dt, op, rules
+from minidl.ops.called import called
 from minidl.ops.casts import cast
 from minidl.ops.losses.checks import as_tensors, paired, warn_if_made_by
 from minidl.ops.losses.regression import Reduction, one_target_each, reduced
@@ -50,10 +51,20 @@ def _from_probability(probability: Array, target: Array, /) -> Any:
     return target * if_yes + (1 - target) * if_no
 
 
+@_from_probability.textbook
+def _(probability: Tensor, target: Tensor) -> Tensor:
+    return -(target * probability.log() + (1 - target) * (1 - probability).log())
+
+
 @_from_probability.gradient("probability")
 def _(grad: Tensor, probability: Tensor, target: Tensor) -> Tensor:
     """The slope is the error, made steeper the surer the prediction was."""
     return grad * (probability - target) / (probability * (1 - probability)).clamp(min=1e-12)
+
+
+@_from_probability.textbook_gradient("probability")
+def _(grad: Tensor, probability: Tensor, target: Tensor) -> Tensor:
+    return grad * (probability - target) / (probability * (1 - probability))
 
 
 @_from_probability.gradient("target")
@@ -77,6 +88,12 @@ def _from_logit(logit: Array, target: Array, /) -> Any:
     900.0
     """
     return np.maximum(logit, 0) - logit * target + np.log1p(np.exp(-np.abs(logit)))
+
+
+@_from_logit.textbook
+def _(logit: Tensor, target: Tensor) -> Tensor:
+    p = called("p", logit.sigmoid())
+    return -(target * p.log() + (1 - target) * (1 - p).log())
 
 
 @_from_logit.gradient("logit")

@@ -15,7 +15,14 @@ from minidl.ops.casts import cast
 from minidl.ops.compare import keep_where
 from minidl.ops.layers.softmax import log_softmax, softmax
 from minidl.ops.losses.checks import as_tensors, paired, warn_if_made_by
-from minidl.ops.losses.labels import Labelled, class_axis, label_loss_spec, nll, nll_loss_grad
+from minidl.ops.losses.labels import (
+    Labelled,
+    TextbookLabels,
+    class_axis,
+    label_loss_spec,
+    nll,
+    nll_loss_grad,
+)
 from minidl.ops.losses.regression import Reduction, checked_reduction, reduced
 from minidl.ops.reduce.summation import row_max, row_sum
 
@@ -42,12 +49,13 @@ def _flops(out: Spec, *inputs: Spec, **attributes: Any) -> Any:
     dtypes=dt.FLOATS,
     selectors=["labels"],
     flops=_flops,
+    axes={"logits": "class | _ class ...", "labels": "... =class"},
     advice="With every label ignored, the mean loss is 0 / 0. Skip such a batch.",
 )
 def _cross_entropy(
     logits: Array, labels: Array, /, ignore_index: int = -100, reduction: Reduction = "mean"
 ) -> Any:
-    """Minus the logarithm of the probability that softmax gives the right class, on average.
+    """Each example's loss is minus the log of the probability that its right class got.
 
     >>> F.cross_entropy(md.tensor([[0.0, 0.0]]), md.tensor([1]))
     tensor(0.6931)
@@ -62,6 +70,12 @@ def _cross_entropy(
 @_cross_entropy.definition
 def _(logits: Tensor, labels: Tensor, ignore_index: int, reduction: Reduction) -> Tensor:
     return nll(log_softmax(logits, class_axis(logits.ndim)), labels, ignore_index, reduction)
+
+
+@_cross_entropy.textbook
+def _(logits: Tensor, labels: Tensor, ignore_index: int, reduction: Reduction) -> Tensor:
+    right = TextbookLabels(labels, logits.shape, ignore_index)
+    return -right.reduce(right.at_labels(softmax(logits, right.axis)).log(), reduction)
 
 
 @_cross_entropy.gradient("logits")
@@ -103,6 +117,15 @@ def _(
     axis = class_axis(logits.ndim)
     at_labels = nll_loss_grad(incoming, labels, logits.shape, ignore_index, reduction)
     return at_labels - softmax(logits, axis) * at_labels.sum(axis, keepdim=True)
+
+
+@cross_entropy_grad.textbook
+def _(
+    incoming: Tensor, logits: Tensor, labels: Tensor, ignore_index: int, reduction: Reduction
+) -> Tensor:
+    right = TextbookLabels(labels, logits.shape, ignore_index)
+    errors = softmax(logits, right.axis) - right.one_hot(logits.dtype)
+    return right.share(errors, incoming, reduction)
 
 
 def cross_entropy(

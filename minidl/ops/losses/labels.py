@@ -10,9 +10,11 @@ import numpy as np
 
 from minidl.core.errors import BoundsError, DTypeError, ShapeError
 from minidl.core.features.attributes import at_least
-from minidl.engine import Array, Shape, Spec, Tensor, dt, op, rules
+from minidl.engine import Array, Shape, Spec, Tensor, array_of, dt, op, rules
+from minidl.ops.called import called
+from minidl.ops.compare import keep_where
 from minidl.ops.creation import as_tensor
-from minidl.ops.losses.regression import Reduction
+from minidl.ops.losses.regression import Reduction, reduced
 
 __all__: list[str] = []
 
@@ -103,23 +105,65 @@ class Labelled:
         return each if self.counted is None else np.where(self.counted, each, 0)
 
 
+class TextbookLabels:
+    """The same for the textbook's formulas, which mention ignored labels only if there are any."""
+
+    def __init__(self, labels: Tensor, shape: Shape, ignore_index: int) -> None:
+        self.axis = class_axis(len(shape))
+        self.labels, self.classes = labels, shape[self.axis]
+        self.count: Any = labels.spec.numel
+        self.counted: Tensor | None = None
+        if not labels.is_symbolic and (ignored := int((array_of(labels) == ignore_index).sum())):
+            self.count, self.counted = (
+                self.count - ignored,
+                called("counted", labels != ignore_index),
+            )
+            self.labels = keep_where(labels, self.counted)
+
+    def at_labels(self, scores: Tensor) -> Tensor:
+        return scores.gather(self.axis, self.labels.unsqueeze(self.axis)).squeeze(self.axis)
+
+    def one_hot(self, dtype: dt.DType) -> Tensor:
+        rows = _one_hot(self.labels, self.classes).to(dtype)
+        return rows.movedim(-1, self.axis) if rows.ndim > 2 else rows
+
+    def reduce(self, each: Tensor, reduction: Reduction) -> Tensor:
+        if self.counted is None:
+            return reduced(each, reduction)
+        each = keep_where(each, self.counted)
+        return each.sum() / self.count if reduction == "mean" else reduced(each, reduction)
+
+    def share(self, slopes: Tensor, incoming: Tensor, reduction: Reduction) -> Tensor:
+        if self.counted is not None:
+            slopes = keep_where(slopes, self.counted.unsqueeze(self.axis))
+        slopes = (incoming.unsqueeze(self.axis) if incoming.ndim else incoming) * slopes
+        return slopes / self.count if reduction == "mean" and self.count != 1 else slopes
+
+
 @op(
     name="nll_loss",
     infer=label_loss_spec,
     dtypes=dt.FLOATS,
     selectors=["labels"],
     flops=lambda out, log_probs, labels, **attributes: labels.numel,
+    axes={"log_probs": "class | _ class ...", "labels": "... =class"},
 )
 def nll(
     log_probs: Array, labels: Array, /, ignore_index: int = -100, reduction: Reduction = "mean"
 ) -> Any:
-    """Minus the log-probability that each example gave to its right class, on average.
+    """Each example's loss is minus the log-probability that it gave to its right class.
 
     >>> F.nll_loss(md.tensor([[-0.1, -2.5]]), md.tensor([1]))
     tensor(2.5)
     """
     labelled = Labelled(labels, log_probs.shape, ignore_index)
     return labelled.reduce(-log_probs[labelled.places], reduction)
+
+
+@nll.textbook
+def _(log_probs: Tensor, labels: Tensor, ignore_index: int, reduction: Reduction) -> Tensor:
+    right = TextbookLabels(labels, log_probs.shape, ignore_index)
+    return -right.reduce(right.at_labels(log_probs), reduction)
 
 
 @nll.gradient("log_probs")
@@ -154,6 +198,14 @@ def nll_loss_grad(
     return out
 
 
+@nll_loss_grad.textbook
+def _(
+    incoming: Tensor, labels: Tensor, shape: Shape, ignore_index: int, reduction: Reduction
+) -> Tensor:
+    right = TextbookLabels(labels, shape, ignore_index)
+    return right.share(-right.one_hot(incoming.dtype), incoming, reduction)
+
+
 @nll_loss_grad.gradient("incoming")
 def _(grad: Tensor, labels: Tensor, ignore_index: int, reduction: Reduction) -> Tensor:
     """Only the places of the labels were filled, so only they hand anything back."""
@@ -166,7 +218,7 @@ def _one_hot_spec(labels: Spec, num_classes: int) -> Spec:
     return Spec((*labels.shape, num_classes), dt.int64, labels.lod_level)
 
 
-@op(name="one_hot", infer=_one_hot_spec)
+@op(name="one_hot", infer=_one_hot_spec, axes={"labels": "... =class", "out": "... class"})
 def _one_hot(labels: Array, /, num_classes: Annotated[int, at_least(1)]) -> Array:
     """For each label, a row of zeros with a 1 at that position.
 

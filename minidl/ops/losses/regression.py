@@ -7,6 +7,7 @@ import numpy as np
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.features.attributes import Check
 from minidl.engine import Array, Family, Spec, Tensor, dt, op, rules
+from minidl.ops.compare import where
 from minidl.ops.losses.checks import paired
 
 __all__: list[str] = []
@@ -48,7 +49,7 @@ def _mse_flops(out: Spec, *inputs: Spec, reduction: Reduction) -> Any:
 
 @op(name="mse_loss", infer=_mse_spec, dtypes=dt.FLOATS, promote="common", flops=_mse_flops)
 def _mse_loss(prediction: Array, target: Array, /, reduction: Reduction = "mean") -> Any:
-    """The mean of the squared errors.
+    """Each error is squared, so that all count against the model, and large ones most.
 
     >>> F.mse_loss(md.tensor([1.0, 5.0]), md.tensor([1.0, 1.0]))
     tensor(8.)
@@ -97,8 +98,8 @@ def mse_loss_grad(
 
 @mse_loss_grad.definition
 def _(incoming: Tensor, prediction: Tensor, target: Tensor, reduction: Reduction) -> Tensor:
-    share = incoming / prediction.spec.numel if reduction == "mean" else incoming
-    return 2 * (prediction - target) * share
+    slopes = incoming * (2 * (prediction - target))
+    return slopes / prediction.spec.numel if reduction == "mean" else slopes
 
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: Reduction = "mean") -> Tensor:
@@ -121,6 +122,11 @@ def smooth_abs(x: Array, /, beta: Annotated[float, Check(lambda b: b > 0, "posit
     """
     size = np.abs(x)
     return np.where(size < beta, 0.5 * x * x / beta, size - 0.5 * beta)
+
+
+@smooth_abs.textbook
+def _(x: Tensor, beta: float) -> Tensor:
+    return where(x.abs() < beta, x * x / (2 * beta), x.abs() - beta / 2)
 
 
 @smooth_abs.gradient("x")

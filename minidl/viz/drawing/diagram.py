@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from minidl.engine import Leaf, Node
-from minidl.viz.drawing.outline import Group, Item, Outline, ops_of
+from minidl.viz.drawing.outline import Group, Item, Outline
 
 # What a picture opens to unasked: about one screen.
 ROOM_FOR_BOXES, ROOM_FOR_EDGES = 32, 64
@@ -41,35 +41,50 @@ class Diagram:
 
     def __init__(self, outline: Outline, root: Group, opened: set[Group]) -> None:
         self.outline, self.root, self.opened = outline, root, opened
+        self._passed: set[Node] = set()
         computed = list(self._computed())
         self.box_of = {node: box for box in computed for node in box.nodes}
         self._source_box: dict[tuple[Node, Box], Box] = {}  # by source and reader
         self.boxes = [*self._sources(), *computed]  # in running order
         self.frames = list(dict.fromkeys(frame for box in computed for frame in box.frames))
         self.edges = self._edges()
+        for op in reversed(root.ops):  # what is passed through goes with the box that reads it
+            for source in filter(self._passed.__contains__, op.parents):
+                self.box_of[source] = self.box_of[op]
 
     def _computed(self) -> Iterator[Box]:
         stack: list[tuple[Item, tuple[Group, ...]]] = [(self.root, ())] if self.root.ops else []
+        read = {source for op in self.root.ops for source in op.parents}
         while stack:
             item, frames = stack.pop()
             if isinstance(item, Group) and item in self.opened:
                 is_framed = item.kind in ("layer", "loop") and len(item.ops) > 1
                 frames += (item,) if is_framed and item is not self.root else ()
                 stack += [(child, frames) for child in reversed(item.children)]
+            elif isinstance(item, Group):
+                yield Box("forward", sorted(item.ops, key=lambda x: x is item.result), frames, item)
+            elif item in read and self.outline.is_passed_through(item):
+                self._passed.add(item)
             else:
-                yield Box(
-                    "forward", ops_of(item), frames, item if isinstance(item, Group) else None
-                )
+                yield Box("forward", [item], frames)
+
+    def _reads(self) -> Iterator[tuple[Node, int, Node]]:
+        """Each op that has a box, with the position and the origin of each of its inputs."""
+        for op in self.root.ops:
+            for position, source in enumerate(op.inputs if op not in self._passed else ()):
+                while source in self._passed:
+                    source = source.inputs[0]
+                if isinstance(source, Node):
+                    yield op, position, source
 
     def _sources(self) -> Iterator[Box]:
         recording = self.outline.recording
         readers: dict[Node, set[Box]] = defaultdict(set)
         if self.root is self.outline.top:  # an unused Input is drawn too
             readers |= {node: set() for node in recording.nodes if isinstance(node, Leaf)}
-        for op in self.root.ops:
-            for source in op.parents:
-                if source not in self.box_of:
-                    readers[source].add(self.box_of[op])
+        for op, _, source in self._reads():
+            if source not in self.box_of:
+                readers[source].add(self.box_of[op])
 
         alike: dict[tuple[frozenset[Box], bool], list[Node]] = defaultdict(list)
         for source, boxes in readers.items():
@@ -90,15 +105,14 @@ class Diagram:
 
     def _edges(self) -> list[Edge]:
         edges: dict[tuple[Box, Box, int], Edge] = {}
-        for op in self.root.ops:
+        for op, position, source in self._reads():
             target = self.box_of[op]
-            for position, source in enumerate(op.inputs):
-                box = self.box_of.get(source) or self._source_box.get((source, target))
-                if box and box is not target:
-                    # x * x has two edges. To or from a box of many nodes, one stands for all.
-                    is_single = not target.fold and len(box.nodes) == 1 and len(op.inputs) <= 8
-                    key = (box, target, position if is_single else -1)
-                    edges.setdefault(key, Edge(box, target)).uses.append((op, position))
+            box = self.box_of.get(source) or self._source_box.get((source, target))
+            if box and box is not target:
+                # x * x has two edges. To or from a box of many nodes, one stands for all.
+                is_single = not target.fold and len(box.nodes) == 1 and len(op.inputs) <= 8
+                key = (box, target, position if is_single else -1)
+                edges.setdefault(key, Edge(box, target)).uses.append((op, position))
         return list(edges.values())
 
     @property
@@ -160,19 +174,28 @@ def opened_to_fit(
     opened, refused = {root}, set()
     least = Diagram(outline, root, opened)
     ranks, rows = max(ranks, least.ranks), max(rows, least.rows)
-    everything = opened | {group for op in root.ops[:100] for group in outline.around(op)}
+    around = (group for op in root.ops[:100] for group in outline.around(op))
+    everything = opened | {group for group in around if not group.result}
     if len(root.ops) <= ROOM_FOR_BOXES and fits(everything):
         return everything
     while True:
         closed = [c for g in opened for c in g.children if isinstance(c, Group) and c not in opened]
-        closed = [group for group in closed if group not in refused and group.kind != "turns"]
+        closed = [
+            group
+            for group in closed
+            if not (group in refused or group.kind == "turns" or group.result)
+        ]
         if not closed:
             return opened
         largest = max(closed, key=lambda group: (len(group.ops), -group.number))
         alike = {g for g in closed if (g.kind, g.what) == (largest.kind, largest.what)}
         # A loop is only worth opening together with its first turn.
         firsts = {group.children[0] for group in alike if group.kind == "loop"}
-        wanted = opened | alike | {first for first in firsts if isinstance(first, Group)}
+        wanted = (
+            opened
+            | alike
+            | {first for first in firsts if isinstance(first, Group) and not first.result}
+        )
         if fits(wanted):
             opened = wanted
         elif largest.kind == "layer" and largest.ops == root.ops:

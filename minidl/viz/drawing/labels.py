@@ -1,5 +1,6 @@
 """The words in a drawing: what each box, edge and frame is called."""
 
+import re
 from typing import NamedTuple
 
 from minidl.compiler.fusion.meta_op import fused
@@ -40,17 +41,20 @@ def counted(count: int, noun: str) -> str:
 def group_label(group: Group) -> Label:
     times = {"loop": f" ×{group.times:,}", "turns": f" ×{group.times:,} more"}.get(group.kind, "")
     name, what = printable(group.name), printable(group.what) + times
-    return Label(name, f": {what}" if name else what)
+    sign = " = " if group.kind == "call" else ": "
+    return Label(name, sign + what if name else what)
 
 
 def box_label(box: Box, names: Names) -> Label:
     node = box.nodes[-1]
-    name, is_own = names.unique[node]
+    full = names.unique[node]
+    name, is_own = full.text, full.is_own
     shape = printable(str(node.shape)) if node.shape else "() scalar"
     shape += "" if node.dtype.kind == "f" else f" {node.dtype}"
     if box.fold:
         size = counted(len(box.nodes), "op") if len(box.nodes) > 1 else ""
-        return group_label(box.fold)._replace(shape=shape, detail=size)
+        label = group_label(box.fold)
+        return Label(names.inside(label.name, node.layer), label.rest, shape, size)
     if len(box.nodes) > 1:
         first = names.unique[box.nodes[0]].text
         span = f"{printable(first)} … {printable(name)}"
@@ -62,9 +66,17 @@ def box_label(box: Box, names: Names) -> Label:
     if node.op is fused:
         detail = printable(f"{node.attrs['form']}: {_chain(node.attrs['parts'])}")
     call = names.call(node) if _shows_its_call(node) else ""
-    if is_own:
-        return Label(printable(name), printable(f" = {call or node.op.name}"), shape, detail)
-    return Label("", printable(call or name), shape, detail)  # such as relu_2, as formulas call it
+    if not is_own:  # a Graph has numbered it, as in relu_2, and prints it so
+        return Label("", printable(call or node.label or node.op.name), shape, detail)
+    name = names.inside(name.removesuffix(full.when), node.layer)
+    layer = names.layer_of(node)
+    detail = detail or printable(layer if layer != name else "") or _line(full.when)
+    return Label(printable(name), printable(f" = {call or node.op.name}"), shape, detail)
+
+
+def _line(when: str) -> str:
+    """The line that tells a name from its namesakes. Its turn shows in where its box stands."""
+    return printable(re.sub(r"(, )?turn \d+$", "", when.strip(" ()")))
 
 
 def _chain(ops: tuple[str, ...]) -> str:

@@ -6,6 +6,7 @@ stepper passes through it in one go.
 
 from __future__ import annotations
 
+import ast
 import itertools
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -13,9 +14,10 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from minidl.engine import Leaf, Node, Scope
+from minidl.graph.calls import Call, find_calls
 from minidl.graph.run import Run
 from minidl.viz.drawing.repeats import find_repeats
-from minidl.viz.spelling import Names
+from minidl.viz.spelling import Names, only_rearranges
 
 MOST_CHILDREN = 40  # a group with more is cut into parts
 FEWEST_REPEATED_OPS = 10  # a shorter loop reads better unrolled
@@ -23,14 +25,16 @@ FEWEST_REPEATED_OPS = 10  # a shorter loop reads better unrolled
 
 @dataclass(eq=False)
 class Group:
-    """A call of a layer, a loop, one turn of a loop, several of its turns, or just some ops."""
+    """A call of a layer or a function, a loop, one or several of its turns, or just some ops."""
 
-    kind: Literal["layer", "loop", "turn", "turns", "part"]
+    kind: Literal["layer", "call", "loop", "turn", "turns", "part"]
     name: str
-    what: str  # the layer's class, or the ops that a turn runs
+    what: str  # the layer's class, the function's name, or the ops that a turn runs
     children: list[Item]
     times: int = 1
     number: int = 0  # its place in `Outline.groups`
+    # Set if it is one call of the learner's, whose insides they did not write. That stays one box.
+    result: Node | None = None
     ops: list[Node] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -45,14 +49,19 @@ def ops_of(item: Item) -> list[Node]:
 
 
 class Outline:
-    def __init__(self, recording: Run) -> None:
+    """Without `whole_calls`, the ops of a call each get a box, as in a kernel's definition."""
+
+    def __init__(self, recording: Run, whole_calls: bool = True) -> None:
         self.recording, self.names = recording, Names(recording)
         ops = [node for node in recording.nodes if not isinstance(node, Leaf)]
         self._calls = {scope: self._named_calls(scope) for scope in {op.layer for op in ops}}
+        self._last_reader = {source: op for op in ops for source in op.parents}
+        found = find_calls(ops) if whole_calls else []
+        self._call_of = {op: call for call in found for op in call.nodes}
         items = self._nest(ops, 0)
-        while len(items) == 1 and isinstance(only := items[0], Group) and only.kind == "layer":
+        while len(items) == 1 and isinstance(only := items[0], Group) and _opens(only):
             items = only.children  # a box around everything would say nothing
-        layers = [item for item in items if isinstance(item, Group) and item.kind == "layer"]
+        layers = [item for item in items if isinstance(item, Group) and _opens(item)]
         if len(recording.paths) == len(layers) == 1 and len(layers[0].ops) > 1:
             place = items.index(layers[0])  # nor would one around all but the loss
             items = [*items[:place], *layers[0].children, *items[place + 1 :]]
@@ -66,6 +75,22 @@ class Outline:
         buffers = {id(x) for module in recording.paths for x in module._buffers.values()}
         stored = {node for node, x in recording.originals.items() if id(x) in buffers}
         self.state = recording.parameters | stored  # the leaves that belong to layers
+        self.state |= {x for group in self.groups if group.result for x in self._constants(group)}
+
+    def _constants(self, call: Group) -> set[Node]:
+        """What a call made for itself, such as the places that upsampling reads."""
+        wanted = {op.inputs[position] for op in call.ops for position in op.wanted}
+        leaves = {x for op in call.ops for x in op.parents if isinstance(x, Leaf)}
+        return {x for x in leaves - wanted if not self.recording.names[x].is_own and not x.name}
+
+    def is_passed_through(self, node: Node) -> bool:
+        """Inside a model, a reshape that nobody has named is only a bend in an edge."""
+        if not (node.layer and only_rearranges(node) and node in self._last_reader):
+            return False
+        is_whole = node.spec.numel == node.inputs[0].spec.numel
+        return is_whole and not (
+            self.names.is_named(node) or node.label or node in self.recording.outputs
+        )
 
     def around(self, item: Item) -> list[Group]:
         """The groups that hold an item, outermost first."""
@@ -88,11 +113,33 @@ class Outline:
         items: list[Item] = []
         for call, stretch in itertools.groupby(ops, call_of):
             inside = list(stretch)
-            items += inside if call is None else [self._layer(call, inside, level)]
+            items += self._by_call(inside) if call is None else [self._layer(call, inside, level)]
         items = _fold_loops(items, _looks)
         if len(items) > MOST_CHILDREN:  # shapes may change from turn to turn, as a sequence grows
             items = _fold_loops(items, _what)
         return _in_parts(items, MOST_CHILDREN, _part)
+
+    def _by_call(self, ops: list[Node]) -> list[Item]:
+        items: list[Item] = []
+        for call, stretch in itertools.groupby(ops, self._call_of.get):
+            inside = list(stretch)
+            if call and not call.entered and (result := self._result_of(inside)):
+                name = self.recording.names[result]
+                own = name.text.removesuffix(name.when) if name.is_own else ""
+                items.append(Group("call", own, _function_of(call), [*inside], result=result))
+            else:
+                items += inside
+        return items
+
+    def _result_of(self, ops: list[Node]) -> Node | None:
+        """If these are several ops of one call, with one result and no named part, that result."""
+        calls = {self._call_of.get(op) for op in ops}
+        if len(ops) == 1 or len(calls) > 1 or None in calls:
+            return None
+        own, outputs = set(ops), self.recording.outputs
+        used = [x for x in ops if self._last_reader.get(x, x) not in own or x in outputs]
+        named = [x for x in ops if x.label and self.recording.names[x].is_own and x not in used]
+        return None if len(used) > 1 or named else (used or ops)[-1]
 
     def _layer(self, call: Scope, ops: list[Node], level: int) -> Item:
         name, children = self.recording.paths[call.module], self._nest(ops, level + 1)
@@ -102,7 +149,20 @@ class Outline:
             return only
         if isinstance(only, Node) and self.recording.parameters.isdisjoint(only.parents):
             return only  # such as nn.ReLU: there is nothing to fold
-        return Group("layer", name, type(call.module).__name__, children)
+        entered = (first := self._call_of.get(ops[0])) and first.entered
+        result = self._result_of(ops) if entered and not call.module._modules else None
+        return Group("layer", name, type(call.module).__name__, children, result=result)
+
+
+def _opens(group: Group) -> bool:
+    return group.kind == "layer" and group.result is None
+
+
+def _function_of(call: Call) -> str:
+    written = call.location and call.location.expression
+    if isinstance(written, ast.Call) and isinstance(written.func, ast.Name | ast.Attribute):
+        return ast.unparse(written.func).rpartition(".")[2]
+    return call.nodes[-1].op.name
 
 
 def _what(item: Item) -> str:

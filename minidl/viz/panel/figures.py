@@ -11,18 +11,20 @@ from minidl import engine
 from minidl.diagnose.why import probe
 from minidl.diagnose.why.arithmetic import cell_name, sign_of
 from minidl.diagnose.why.cells import Why, value_cell
+from minidl.diagnose.why.expression import signed
 from minidl.diagnose.why.probe import Index
 from minidl.diagnose.why.question import Explainer
 from minidl.engine import Array, Handoff, Leaf, Node, Tensor, array_of
 from minidl.graph.run import Run, Step
-from minidl.graph.text import infix, number
+from minidl.graph.text import infix
 from minidl.viz.grid import Style
 from minidl.viz.overlays import Band, sequence_bands
-from minidl.viz.panel.formula import Formula, backward_formula, definition_text, forward_formula
+from minidl.viz.panel.formula import Formula, backward_formula, forward_formula
+from minidl.viz.panel.wording import Wording
 from minidl.viz.spelling import ATOM, Names
 
 MOST_OPERANDS = 5
-_LONGEST_CAPTION, _LONGEST_HEADING = 44, 60  # characters
+_LONGEST_CAPTION = 44  # characters
 
 
 @dataclass(eq=False)
@@ -84,6 +86,8 @@ def _took_part(formula: Formula, figure: Figure, cell: Array, why: Why) -> Array
         copies = np.broadcast_to(cell, raw.shape) if raw.spec.is_known else cell
         return probe.copied_into(copies, part.shape)
     base = formula.viewed(part)
+    if base is None and part.shape == cell.shape:  # such as softmax(scores)
+        return cell
     if base is None or (operand := formula.operands[base]).key not in why.sources:
         return None
     with probe.aside():
@@ -102,12 +106,16 @@ class Stage:
 
     def __init__(self, recording: Run) -> None:
         self.recording, self.names = recording, Names(recording)
+        self.wording = Wording(recording)
         self.explainer = Explainer(recording, lambda node: self.names.of(node).within(ATOM))
 
     def scene(self, step: Step) -> Scene:
+        """Until the next one is asked for, `names` calls things as this step's layer does."""
+        self.names.look_from(step.node)
+        heading = self.wording.equation(step).words
         if step.handoff:
-            return self._backward(step, step.handoff)
-        return self._forward(step) if step.phase == "forward" else self._seed(step)
+            return self._backward(step, heading, step.handoff)
+        return (self._forward if step.phase == "forward" else self._seed)(step, heading)
 
     def _value(self, node: Node, caption: str, sign: str = "") -> Figure:
         is_parameter = node in self.recording.parameters
@@ -120,34 +128,25 @@ class Stage:
             sign,
         )
 
-    def _forward(self, step: Step) -> Scene:
+    def _forward(self, step: Step, heading: str) -> Scene:
         node, names = step.node, self.names
         if isinstance(node, Leaf):
             name = names.of(node).words
-            return Scene(step, name, "It is given, not computed.", [], self._value(node, name))
+            return Scene(step, heading, "It is given, not computed.", [], self._value(node, name))
         formula, name = forward_formula(self.recording, names, node), names.of(node).words
-        sides = [str(formula)]
-        if definition := definition_text(self.recording, names, node):
-            is_short = len(f"{name} = {formula} = {definition}") <= _LONGEST_HEADING
-            sides = [str(formula), definition] if is_short else [definition]
-        is_name = name in (self.recording.names[node].text, names.loss)  # and not an expression
-        if is_name and not sides[0].startswith(f"{name}("):
-            sides.insert(0, name)
-        heading = " = ".join(dict.fromkeys(sides))
         operands, tail = self._operands(formula, formula.raw.inputs, of_last_op=True)
         sign = "=" if infix(node.op) else "→" if operands else ""
         result = self._value(node, name, f"{tail} {sign}".strip())
         return Scene(step, heading, first_sentence(node.op.__doc__), operands, result, formula)
 
-    def _seed(self, step: Step) -> Scene:
+    def _seed(self, step: Step, heading: str) -> Scene:
         node, loss = step.node, self.names.loss
         explain = partial(self.explainer.gradient, node)
         result = Figure(self.recording.grads[node], f"{loss}.grad", "backward", explain, "→")
         sentence = f"The backward pass starts here: raise {loss} by 1, and it rises by 1."
-        heading = f"{self.names.gradient(node).words} = 1"
         return Scene(step, heading, sentence, [self._value(node, loss)], result, picks_itself=False)
 
-    def _backward(self, step: Step, use: Handoff) -> Scene:
+    def _backward(self, step: Step, heading: str, use: Handoff) -> Scene:
         node, explainer = use.node, self.explainer
         source = node.inputs[use.position]
         formula = backward_formula(self.recording, self.names, use)
@@ -160,8 +159,6 @@ class Stage:
         uses, name = explainer.received[source], explainer.name(source)
         caption = f"{name}.grad" if len(uses) == 1 else f"from {explainer.giver(use)}"
         result = Figure(use.piece, caption, "backward", partial(explainer.piece, use), sign)
-        assignment = "=" if use.earlier is None else "+="
-        heading = f"{self.names.gradient(source).words} {assignment} {formula}"
         sentence = first_sentence(node.op.rules[node.op.slot_of(use.position)].body.__doc__)
         scene = Scene(step, heading, sentence, operands, result, formula)
         if len(uses) > 1:
@@ -198,7 +195,7 @@ class Stage:
             if place:
                 pending.append(between)
             if not isinstance(part, Node):
-                pending.append(number(part, 4))
+                pending.append(signed(part, 4))
             elif len(figures) == MOST_OPERANDS:
                 return figures, f"… {len(parts) - place:,} more"
             else:

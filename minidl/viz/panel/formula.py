@@ -1,62 +1,126 @@
-"""A step's formula, in the learner's names.
-
-No formula is written down anywhere. The real gradient rule is run on named tensors without data,
-and the ops that it makes are spelled out, so the formula cannot drift from the code.
-"""
+"""A step's formula: the derivation of its op or its rule, spelled in the learner's names."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from minidl import engine
-from minidl.diagnose.why import probe
-from minidl.engine import Handoff, Leaf, Node, Tensor, array_of, wrap
+from minidl.diagnose.why import derivation
+from minidl.diagnose.why.derivation import Derivation
+from minidl.engine import Handoff, Leaf, Node, Tensor, ancestors, rules
 from minidl.graph.interpreter import Interpreter, between
 from minidl.graph.run import Run
-from minidl.ops.linalg import mmul
-from minidl.viz.spelling import Names, Text, constant, spell
+from minidl.viz.notation import Text, constant, indexed, raised, spell
+from minidl.viz.spelling import Names
 
-_LONGEST_DEFINITION, _LONGEST_PART = 72, 120  # characters
+_LONGEST_PART = 120  # characters
 
 
 class Operand(NamedTuple):
-    """A tensor of the recording that a formula reads."""
+    """A tensor of the run that a formula reads."""
 
     text: Text
     value: Tensor
     key: int  # among the `sources` of a Why
-    node: Node  # in the recording
+    node: Node  # in the run
     is_gradient: bool = False
 
 
-@dataclass
 class Formula:
-    """A small graph of its own, from the operands to one step's result."""
+    """A small graph of its own, from the operands to one step's result.
 
-    operands: dict[Node, Operand]
-    raw: Node  # the op, or the last op of the rule
-    result: Node  # the same, with broadcasting summed out
-    started: int
+    `is_call` says that it is the learner's own call, of which nothing may be left out.
+    """
 
-    def __post_init__(self) -> None:
-        self._show_transposes()
+    def __init__(
+        self, found: Derivation, operands: Mapping[int, Operand], is_call: bool = False
+    ) -> None:
+        self.raw, self.result, self.is_textbook = found.raw, found.result, found.is_textbook
+        self.operands = {node: operands[k] for node, k in found.operands.items()}
         self.texts = {node: operand.text for node, operand in self.operands.items()}
-        for node in between(self.operands, [self.result]):
-            if isinstance(node, Leaf):
-                x = node.tensor
-                is_number = x is not None and not x.is_symbolic and x.spec.numel == 1
-                text = constant(x.item()) if x is not None and is_number else None
-                self.texts[node] = text or Text(node.name or "constant")
-                continue
-            inputs = [self.texts[x] if isinstance(x, Node) else constant(x) for x in node.inputs]
-            short = [
-                Text("(…)") if x and len(x.words) > _LONGEST_PART and y not in self.operands else x
-                for x, y in zip(inputs, node.inputs, strict=True)
-            ]
-            self.texts[node] = spell(node, short)
+        self.where: dict[str, Text] = {}  # the parts that a definition has named
+        self.nodes, self._is_call = found.nodes, is_call
+        self._in_main = self._outside_names()
+        # If all its sums and softmaxes run along the same axes, that is said once, after them.
+        along = [x for x in self.nodes if _runs_along_axes(x, is_call)]
+        along = [x for x in along if x in self._in_main] or along
+        self.along = along if len(set(map(axes_of, along))) == 1 else []
+        for node in self.nodes:
+            text = self.texts[node] = self._spelled(node)
+            if node.label and node.inputs and node is not self.result and not is_call:
+                self.texts[node] = Text(node.label)
+                if not self.operands.keys().isdisjoint(ancestors([node])):  # no mere constant
+                    self.where[node.label] = text
+
+    def _outside_names(self) -> set[Node]:
+        found = {self.result}
+        for node in reversed(self.nodes):
+            if node in found and (node is self.result or not node.label):
+                found.update(node.parents)
+        return {node for node in found if node is self.result or not node.label}
+
+    @property
+    def sums_in_main(self) -> bool:
+        """Or else they are only in the parts that have names."""
+        return not self._in_main.isdisjoint(self.along)
+
+    @property
+    def text(self) -> Text:
+        return self.texts[self.result]
+
+    @property
+    def without_attributes(self) -> Text:
+        inputs = [self.texts[x] if isinstance(x, Node) else constant(x) for x in self.raw.inputs]
+        return spell(self.raw, inputs, attributes=False)
 
     def __str__(self) -> str:
-        return self.texts[self.result].words
+        return self.text.words
+
+    def _spelled(self, node: Node) -> Text:
+        if isinstance(node, Leaf):
+            x = node.tensor
+            is_number = x is not None and not x.is_symbolic and x.spec.numel == 1
+            text = constant(x.item()) if x is not None and is_number else None
+            return text or Text(node.name or "constant")
+        inputs = [self.texts[x] if isinstance(x, Node) else constant(x) for x in node.inputs]
+        inputs = [
+            Text("(…)") if x and len(x.words) > _LONGEST_PART and y not in self.operands else x
+            for x, y in zip(inputs, node.inputs, strict=True)
+        ]
+        given = [x for x in inputs if x]
+        if self._is_call:
+            return spell(node, inputs, attributes=node not in self.along)
+        if self._goes_unsaid(node):
+            return given[0]
+        if node.op.symbol == "*" and node.inputs[0] is node.inputs[1]:
+            return raised(given[0], 2)
+        if node.op.symbol == "*" and self._is_seed(node.inputs[0]):
+            return given[1]
+        if node.op.name == "gather" and node.shape != node.inputs[0].shape:
+            return indexed(given[0], given[1:])
+        is_plain = node in self.along or node not in self._in_main or node.op.name == "one_hot"
+        return spell(node, inputs, attributes=not is_plain)
+
+    def _goes_unsaid(self, node: Node) -> bool:
+        """What only lines things up for NumPy, as a textbook leaves to its reader."""
+        if not (node.op.view or node.op.keeps_values) or len(node.inputs) != 1:
+            return False
+        before, after = node.inputs[0].shape, node.shape
+        if node.op.name in ("transpose", "slice") and before == after:
+            return False
+        if before == after and (not node.op.view or node.op.name in ("expand", "detach")):
+            return True
+        if node is self.result and not self.is_textbook:
+            return False
+        squeezed = [[size for size in shape if size != 1] for shape in (before, after)]
+        is_rows = node.op.name == "reshape" and before[-1:] == after[-1:]
+        is_spread = node.op.name == "expand" and node is not self.result
+        return is_rows or is_spread or (node.op.name == "reshape" and squeezed[0] == squeezed[1])
+
+    def _is_seed(self, x: object) -> bool:
+        """The loss's own gradient is 1, so a product need not mention it."""
+        operand = self.operands.get(x) if isinstance(x, Node) else None
+        if not (operand and operand.is_gradient and self.is_textbook) or operand.value.shape:
+            return False
+        return not operand.value.is_symbolic and operand.value.item() == 1
 
     def evaluate(self, last: Node, given: Mapping[Node, Tensor] | None = None) -> Tensor:
         """The value of one of its nodes, from the real operands or from those given."""
@@ -66,11 +130,21 @@ class Formula:
         return Interpreter(values).run(between(values, [last])).values[last]
 
     def operands_used(self) -> list[Node]:
-        """Those that the result is made from, the incoming gradient first."""
-        nodes = between(self.operands, [self.result])
-        used = {self.result, *(source for node in nodes for source in node.parents)}
-        in_order = [node for node in self.operands if node in used]
-        return sorted(in_order, key=lambda node: not self.operands[node].is_gradient)
+        """What to show of it, the incoming gradient first: its operands, or a function of them
+        that it reads as a whole, such as softmax(scores)."""
+        found, stack = dict[Node, None](), [self.result]
+        while stack:
+            node = stack.pop()
+            is_op = node not in self.operands and node.inputs and node is not self.result
+            is_function = is_op and node.op.as_written and not node.op.family.is_elementwise
+            if node in self.operands or is_function:
+                found[node] = None
+            else:
+                stack += [x for x in reversed(node.parents) if x not in stack]
+        shown = [node for node in found if not self._is_seed(node)] or list(found)
+        return sorted(
+            shown, key=lambda x: not (x in self.operands and self.operands[x].is_gradient)
+        )
 
     def viewed(self, node: Node) -> Node | None:
         """The operand that this node only rearranges, as c.T does c."""
@@ -78,90 +152,41 @@ class Formula:
             node = node.inputs[0]
         return node if node in self.operands else None
 
-    def _show_transposes(self) -> None:
-        """mmul transposes for free, by a flag. The reader should see c.T itself."""
-        became: dict[Any, Node] = {}
-        for node in between(self.operands, [self.result]):
-            if isinstance(node, Leaf) or node.order < self.started:  # the learner's own: leave it
-                continue
-            inputs, attrs = [became.get(x, x) for x in node.inputs], node.attrs
-            if node.op is mmul:
-                flips = attrs["transpose_a"], attrs["transpose_b"]
-                inputs = [_flipped(x) if flip else x for x, flip in zip(inputs, flips, strict=True)]
-                attrs = dict.fromkeys(attrs, False)
-            became[node] = node.copy(inputs, attrs=attrs)
-        self.raw, self.result = became.get(self.raw, self.raw), became.get(self.result, self.result)
+
+def _runs_along_axes(node: Node, is_call: bool) -> bool:
+    if isinstance(node, Leaf) or len(node.inputs) != 1 or node.op.takes_list:
+        return False
+    others = is_call and node.attrs.keys() - {"axis", "keepdims"}
+    return node.attrs.get("axis") is not None and not others and bool(node.inputs[0].shape)
 
 
-def _flipped(node: Node) -> Node:
-    if len(node.shape) < 2:
-        return node
-    with probe.aside():
-        return engine.tensor_for(node).transpose(-1, -2).node
+def axes_of(node: Node) -> tuple[int, ...]:
+    return tuple(rules.axes(node.attrs["axis"], len(node.inputs[0].shape)))
 
 
-def _stand_in(x: Tensor, with_data: bool) -> Tensor:
-    return probe.holding(array_of(x), x) if with_data else wrap(None, x.spec)
-
-
-def _without_data(
-    recording: Run, names: Names, node: Node
-) -> tuple[list[Any], dict[Node, Operand]]:
-    """The inputs of an op as tensors without data, and what each of those stands for."""
-    inputs, operands = list(node.inputs), {}
-    for k, source in enumerate(node.inputs):
-        if isinstance(source, Node):
-            value = recording.values[source]
-            inputs[k] = _stand_in(value, with_data=False)
-            operands[inputs[k].node] = Operand(names.of(source), value, k, source)
-    return inputs, operands
-
-
-def forward_formula(recording: Run, names: Names, node: Node) -> Formula:
-    started = engine.tick()
-    inputs, operands = _without_data(recording, names, node)
-    sources = tuple(x.node if isinstance(x, Tensor) else x for x in inputs)
-    root = Node(node.op, sources, node.attrs, node.spec)
-    return Formula(operands, root, root, started)
-
-
-def backward_formula(recording: Run, names: Names, use: Handoff) -> Formula:
-    node = use.node
-    sources = [*node.inputs, node]
-    read = {
-        k: Operand(names.of(sources[k]), recording.values[sources[k]], k, sources[k])
-        for k in probe.rule_inputs(node, use.position)
-        if isinstance(sources[k], Node)
+def _operands(run: Run, names: Names, node: Node, of_rule: bool = False) -> dict[int, Operand]:
+    sources = [*node.inputs, node] if of_rule else node.inputs
+    return {
+        k: Operand(names.as_read_by(x, node), run.values[x], k, x)
+        for k, x in enumerate(sources)
+        if isinstance(x, Node)
     }
-    read[len(sources)] = Operand(names.gradient(node), use.incoming, len(sources), node, True)
-
-    def run(with_data: bool) -> Formula:
-        started = engine.tick()
-        given = [None if isinstance(x, Node) else x for x in [*sources, node]]
-        for k, operand in read.items():
-            given[k] = _stand_in(operand.value, with_data)
-        with probe.aside(grad_enabled=False), engine.taping(not with_data):
-            raw = probe.run_rule(node, use.position, given)
-            result = engine.sum_to(raw, sources[use.position].shape)
-        operands = {given[k].node: operand for k, operand in read.items()}  # type: ignore[union-attr]
-        return Formula(operands, raw.node, result.node, started)
-
-    try:
-        return run(with_data=False)
-    except Exception:  # a learner's rule may use an op with no shape rule, or look at the numbers
-        return run(with_data=True)
 
 
-def definition_text(recording: Run, names: Names, node: Node) -> str | None:
-    """A tuned kernel in simpler ops, such as x @ W.T + b, if that fits in a few words."""
-    if node.op.plain is None:
-        return None
-    started = engine.tick()
-    inputs, operands = _without_data(recording, names, node)
-    try:
-        with probe.aside(grad_enabled=False), engine.taping():
-            root = node.op.plain(*node.op.grouped(inputs), **node.attrs).node
-    except Exception:  # a learner's definition may need data
-        return None
-    text = str(Formula(operands, root, root, started))
-    return text if len(text) <= _LONGEST_DEFINITION and "…" not in text else None
+def forward_formula(run: Run, names: Names, node: Node) -> Formula:
+    found = derivation.of_call(node, node.inputs_in(run.values))
+    return Formula(found, _operands(run, names, node), is_call=True)
+
+
+def definition_formula(run: Run, names: Names, node: Node) -> Formula | None:
+    """The op in simpler ops, such as x @ W.T + b."""
+    found = derivation.of_definition(node, node.inputs_in(run.values))
+    return Formula(found, _operands(run, names, node)) if found else None
+
+
+def backward_formula(run: Run, names: Names, use: Handoff) -> Formula:
+    node, last = use.node, len(use.node.inputs) + 1
+    found = derivation.of_rule(use, [*node.inputs_in(run.values), run.values[node]])
+    operands = _operands(run, names, node, of_rule=True)
+    operands[last] = Operand(names.gradient(node), use.incoming, last, node, True)
+    return Formula(found, operands)

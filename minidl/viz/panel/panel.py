@@ -10,17 +10,18 @@ from html import escape
 
 import numpy as np
 
-from minidl.diagnose.why import arithmetic
 from minidl.diagnose.why.cells import Why
+from minidl.diagnose.why.expression import Piece
 from minidl.engine import Leaf
 from minidl.graph.run import Run, Step
-from minidl.graph.text import number
 from minidl.viz.blocks import blocks_behind
 from minidl.viz.panel import markup, quiz, sizes
 from minidl.viz.panel.figures import Scene, Stage
 from minidl.viz.panel.markup import Pick
 from minidl.viz.panel.pictures import illustrate
 from minidl.viz.panel.quiz import Question
+from minidl.viz.panel.targets import Target, Targets
+from minidl.viz.panel.wording import Wording
 
 # Before any click, a cell is explained only in a step this small, and checked only in a run this
 # small, so that stepping stays quick.
@@ -34,7 +35,8 @@ class Panel:
     """Renders the steps of one recording."""
 
     def __init__(self, recording: Run) -> None:
-        self.recording, self._stage = recording, Stage(recording)
+        self.recording, self.stage = recording, Stage(recording)
+        self.wording, self.targets = Wording(recording), Targets(recording)
         self._latest: Scene | None = None
         cells = sum(node.spec.numel for node in recording.nodes if node.spec.is_known)
         self._checks_unasked = cells <= _RUN_CELLS and len(recording.nodes) <= _RUN_NODES
@@ -50,13 +52,13 @@ class Panel:
             (start, stop), text = location.span, location.text
             marked = f"<mark>{escape(text[start:stop])}</mark>" if stop > start else ""
             code = textwrap.dedent(escape(text[:start]) + marked + escape(text[stop:]))
-            number = f"<span>{location.line}</span>"
+            number = f"<span>{escape(location.place)}</span>"
         code = f'<span class="md-code">{code}</span>'
         return f'<div class="md-source md-{step.phase}">{number}{code}</div>'
 
     def body(self, step: Step, pick: str | None = None) -> str:
         """The formula and the numbers. With a cell's token, also why that cell is what it is."""
-        scene = self._scene(step)
+        scene = self.scene(step)
         if scene.result.tensor.is_symbolic:
             return markup.page(scene, sizes.boxes(scene))
         clicked = _parse(scene, pick) if pick else None
@@ -65,7 +67,7 @@ class Panel:
             chosen = markup.telling_cell(scene)
         if chosen is None:
             notes = f"<div>{escape(scene.note)}</div>" if scene.note else ""
-            notes += markup.aside("Click any number to see why it is what it is.")
+            notes += _invitation("Click any number to see why it is what it is.")
             marks = {f: f.marks for f in scene.figures if f.marks is not None}
             return markup.page(
                 scene, markup.figures(scene, marks) + f'<div class="md-why">{notes}</div>'
@@ -77,7 +79,7 @@ class Panel:
 
     def picks(self, step: Step) -> list[str]:
         """The tokens of the cells that show as digits, the result's first."""
-        scene, tokens = self._scene(step), list[str]()
+        scene, tokens = self.scene(step), list[str]()
         if scene.result.tensor.is_symbolic:
             return tokens
         for figure in [scene.result, *reversed(scene.running_sum), *scene.operands]:
@@ -88,46 +90,56 @@ class Panel:
 
     def question(self, step: Step) -> Question:
         """This step with its shape, or one cell of its gradient, hidden."""
-        return quiz.question(self._scene(step))
+        return quiz.question(self.scene(step))
 
-    def _scene(self, step: Step) -> Scene:
+    def scene(self, step: Step) -> Scene:
         """The latest is kept, since clicks come many to a step."""
         if self._latest is None or self._latest.step is not step:
-            self._latest = self._stage.scene(step)
-            illustrate(self._latest, self._stage.names)
+            self._latest = self.stage.scene(step)
+            illustrate(self._latest, self.stage.names)
         return self._latest
 
     def _why_box(self, scene: Scene, pick: Pick, why: Why, was_clicked: bool) -> str:
-        is_result, text = pick.figure is scene.result, why.arithmetic
-        asides = [scene.note] if is_result and scene.note else []
+        is_result, pieces = pick.figure is scene.result, why.pieces or [Piece(why.arithmetic)]
+        asides = [scene.note if is_result else "", why.legend]
         blocks = room = ""
-        if why.nudged and why.terms is not None and len(why.terms):
+        if why.turned:
             order = ["incoming gradient", "slope"]
             # Write each product in the order in which its factors stand on the screen.
             if is_result and scene.operands and scene.operands[0].role != "backward":
-                order.reverse()
-                text = arithmetic.sum_of_products(why.terms[:, ::-1])
-                text += f" = {number(why.value, 4)}"
-            if "×" in text and not asides:
+                order, pieces = order[::-1], why.turned
+            if "×" in why.arithmetic and not any(asides):
                 asides.append(f"Each term is {' × '.join(order)}.")
         if is_result and scene.step.phase == "forward" and not isinstance(scene.step.node, Leaf):
-            operands = self._stage.explainer.operands(scene.step.node)
+            operands = self.stage.explainer.operands(scene.step.node)
             if drawing := blocks_behind(scene.step.node, operands, why):
                 blocks = markup.aside("The same, one block of elements at a time:")
                 blocks += f'<div class="md-blocks">{drawing.svg}</div>'
                 room = f' style="flex-basis:{drawing.width + 24:g}px"'
         lines = [
             f"<div><b>{markup.unbroken(why.question)}</b></div>",
-            f'<div class="md-arithmetic">{markup.unbroken(text)}</div>',
+            f'<div class="md-arithmetic">{"".join(map(self._linked, pieces))}</div>',
         ]
         if why.check:
             wrong = " md-wrong" if why.check.verdict == "differs" else ""
             lines.append(f'<div class="md-check{wrong}">{markup.unbroken(why.check_text)}</div>')
+        lines += [blocks, markup.aside(" ".join(filter(None, asides)))]
         if not was_clicked:
             is_unchecked = why.nudged and not why.check
-            asides.append("Click a number to check it." if is_unchecked else "Click any number.")
-        lines += [blocks, markup.aside(" ".join(asides))]
-        return f'<div class="md-why"{room}>{"".join(lines)}</div>'
+            lines.append(
+                _invitation("Click a number to check it." if is_unchecked else "Click any number.")
+            )
+        about = self.targets.about(why.cell, why.place and Target(*why.place))
+        return f'<div class="md-why"{about}{room}>{"".join(lines)}</div>'
+
+    def _linked(self, piece: Piece) -> str:
+        html = markup.unbroken(piece.text)
+        return self.targets.link(html, Target(*piece.place)) if piece.place else html
+
+
+def _invitation(words: str) -> str:
+    """A saved page hides this where it cannot answer."""
+    return f'<div class="md-aside md-invite">{words}</div>'
 
 
 def _is_small(scene: Scene) -> bool:

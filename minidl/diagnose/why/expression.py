@@ -1,0 +1,152 @@
+"""A calculation on plain numbers, which can be written out to any number of digits.
+
+It is written to as few digits as still give its result, so that a reader who checks a cancelling
+sum with a calculator finds it true. Each number remembers the cell that it came from.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from minidl.diagnose.why.probe import Index
+from minidl.engine import Handoff, Node
+from minidl.graph.text import number
+
+SUM, PRODUCT, POWER, ATOM = 2, 3, 5, 7  # how tightly they bind, on the scale of `infix`
+_USUAL_DIGITS, _EXACT_DIGITS, _MOST_DIGITS = 3, 4, 9
+
+
+class Place(NamedTuple):
+    """A cell of a node's value or gradient. With `use`, of the share that this handoff brought."""
+
+    node: Node
+    cell: Index
+    grad: bool = False
+    use: Handoff | None = None
+
+
+class Piece(NamedTuple):
+    """Some of the text of a calculation, and the cell that it stands for, if any."""
+
+    text: str
+    place: Place | None = None
+
+
+def signed(value: Any, digits: int = _USUAL_DIGITS) -> str:
+    """With a true minus sign."""
+    text = number(value, digits)
+    return "−" + text[1:] if text[0] == "-" else text
+
+
+class Number(NamedTuple):
+    value: Any
+    place: Place | None = None
+
+    @property
+    def binding(self) -> int:
+        text = number(self.value)
+        return 1 if text[-1] == "j" else SUM if text[0] == "-" else ATOM
+
+    def at(self, digits: int) -> Any:
+        """The value that a reader takes it for."""
+        value = np.asarray(self.value).item()
+        if isinstance(value, complex):
+            return np.complex128(*(float(number(x, digits)) for x in (value.real, value.imag)))
+        return np.asarray(value if isinstance(value, int) else float(number(value, digits)))[()]
+
+    def pieces(self, digits: int) -> Iterator[Piece]:
+        yield Piece(signed(self.value, digits), self.place)
+
+    def numbers(self) -> Iterator["Number"]:
+        yield self
+
+
+class Calculation(NamedTuple):
+    """Words and operands in the order in which they are read, and what to do with the operands."""
+
+    parts: Sequence["str | Expression"]
+    compute: Callable[..., Any]
+    binding: int = ATOM
+
+    def at(self, digits: int) -> Any:
+        return self.compute(*(x.at(digits) for x in self.parts if not isinstance(x, str)))
+
+    def pieces(self, digits: int) -> Iterator[Piece]:
+        for part in self.parts:
+            yield from [Piece(part)] if isinstance(part, str) else part.pieces(digits)
+
+    def numbers(self) -> Iterator[Number]:
+        return (n for x in self.parts if not isinstance(x, str) for n in x.numbers())
+
+
+Expression: TypeAlias = Number | Calculation
+
+
+def worded(before: str, x: Expression, after: str = "") -> Calculation:
+    return Calculation([before, x, after], lambda value: value)
+
+
+def within(x: Expression, binding: int) -> Expression:
+    return x if x.binding >= binding else worded("(", x, ")")
+
+
+def joined(
+    operands: Sequence[Expression], sign: str, compute: Callable[..., Any], binding: int
+) -> Expression:
+    """Such as a − b. Only the first operand may bind as loosely as the sign does."""
+    first, *rest = operands
+    parts: list[str | Expression] = [within(first, binding + (binding == POWER))]
+    for x in rest:
+        parts += [sign, within(x, binding + 1)]
+    return Calculation(parts, compute, binding) if rest else first
+
+
+def sum_of(terms: Sequence[Expression]) -> Expression:
+    return joined(terms, " + ", lambda *xs: sum(xs), SUM) if terms else Number(0)
+
+
+def product_of(factors: Sequence[Expression], sign: str = "×") -> Expression:
+    return joined(factors, sign, lambda *xs: math.prod(xs), PRODUCT)
+
+
+def divided(x: Expression, count: int) -> Expression:
+    return joined([x, Number(count)], " ÷ ", np.divide, PRODUCT)
+
+
+def call_of(name: str, operands: Sequence[Expression], compute: Callable[..., Any]) -> Calculation:
+    listed = [part for x in operands for part in (", ", x)][1:]
+    return Calculation([f"{name}(", *listed, ")"], compute)
+
+
+def equation(x: Expression, value: Any) -> list[Piece]:
+    """`x = value`, or `x ≈ value` if anything had to be rounded."""
+    if all(map(_is_exact, [*x.numbers(), Number(value)])):
+        return [*x.pieces(_EXACT_DIGITS), Piece(f" = {signed(value, _EXACT_DIGITS)}")]
+    result = Piece(f" ≈ {signed(value)}")
+    if not np.isfinite(value) or isinstance(value, int):
+        return [*x.pieces(_digits_for(x, value) or _USUAL_DIGITS), Piece(f" = {signed(value)}")]
+    if digits := _digits_for(x, value):
+        return [*x.pieces(digits), result]
+    return [*x.pieces(_USUAL_DIGITS), result, Piece(", which is mostly rounding error")]
+
+
+def _is_exact(x: Number) -> bool:
+    """float32 cannot hold 0.1, but its nearest number counts as that."""
+    return bool(np.isclose(x.at(_EXACT_DIGITS), x.value, rtol=2e-7, atol=0, equal_nan=True))
+
+
+def _digits_for(x: Expression, value: Any) -> int | None:
+    """The fewest with which x comes to the value, give or take half of its last digit."""
+    if not np.isfinite(value):
+        return None
+    last_digit = (
+        10.0 ** (math.floor(math.log10(abs(value))) + 1 - _USUAL_DIGITS) if value else 1e-30
+    )
+    last_digit = min(last_digit, 1) if abs(value) < 100_000 else last_digit  # 1235, not 1.24e3
+    with np.errstate(all="ignore"):
+        for digits in range(_USUAL_DIGITS, _MOST_DIGITS + 1):
+            if abs(x.at(digits) * 1.0 - value) <= last_digit / 2:
+                return digits
+    return None
