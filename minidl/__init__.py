@@ -48,6 +48,7 @@ from minidl.graph import Graph, Input, trace
 from minidl.graph.recording import record
 from minidl.graph.run import Run
 from minidl.ops import *
+from minidl.ops.labelling import label
 from minidl.serialization import FileError, load, save
 
 if TYPE_CHECKING:
@@ -68,8 +69,9 @@ from minidl.diagnose import compare  # noqa: E402  (only now, since ops/ has a c
 _linalg = importlib.import_module("minidl.linalg")
 
 accelerator = cuda  # PyTorch's newer name for any GPU
-serve_as("minidl.accelerator", cuda)
-serve_as("minidl.random", _random)
+for _name in ("accelerator", "mps", "xpu"):
+    serve_as(f"minidl.{_name}", cuda)
+serve_as("minidl.random", _random)  # not in __all__, or `import *` would hide Python's own
 serve_placeholders()
 explain_missing_names(
     autograd, autograd.functional, backends, backends.cudnn, backends.mps, compiler, cuda,
@@ -80,14 +82,14 @@ explain_missing_names(
 __all__ = [
     # Subpackages.
     "accelerator", "autograd", "backends", "compiler", "course", "cuda", "datasets",
-    "distributions", "func", "linalg", "nn", "optim", "random", "rules", "testing", "utils", "viz",
+    "distributions", "func", "linalg", "nn", "optim", "rules", "testing", "utils", "vision", "viz",
     # Tensors, ops and graphs.
     "Family", "Generator", "Graph", "Input", "Op", "Spec", "Tensor", "compile", "fuse", "load",
     "manual_seed", "op", "registry", "save", "trace", "enable_grad", "is_grad_enabled", "no_grad",
     "set_grad_enabled", "inference_mode", "set_float32_matmul_precision",
     # Looking and checking.
-    "check_op", "detect_anomaly", "draw", "explain", "gradcheck", "profile", "step", "why",
-    "Run", "compare", "record",
+    "check_op", "detect_anomaly", "draw", "explain", "gradcheck", "label", "profile", "step",
+    "why", "Run", "compare", "record",
     # Errors and warnings.
     "ArgumentError", "DTypeError", "FileError", "GradientError", "MinidlError", "MistakeWarning",
     "NoValueError", "ShapeError",
@@ -127,6 +129,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name in ("draw", "step"):  # Graphviz and the widgets load only when a view is asked for
         return getattr(viz, name)
+    if name == "vision":  # and Pillow only for images
+        return importlib.import_module("minidl.vision")
     raise no_attribute(__name__, name)
 
 

@@ -10,6 +10,7 @@ REFERENCE = Path(__file__).parents[1] / "docs" / "api.md"
 SUBMODULES = (
     "rules nn nn.functional nn.init nn.utils nn.utils.rnn optim optim.lr_scheduler utils.data "
     "utils.checkpoint autograd autograd.functional func linalg cuda backends.cudnn backends.mps "
+    "utils.tensorboard vision.datasets vision.transforms vision.transforms.functional vision.utils "
     "distributions random testing datasets compiler viz course"
 )
 OPENING = """\

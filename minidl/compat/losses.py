@@ -17,3 +17,6 @@ nll_loss = with_old_reduction(classes.nll_loss)
 l1_loss = with_old_reduction(regression.l1_loss)
 mse_loss = with_old_reduction(regression.mse_loss)
 smooth_l1_loss = with_old_reduction(regression.smooth_l1_loss)
+
+for _name in __all__:
+    globals()[_name].__module__ = __name__  # so that pickle finds this one, not the one inside

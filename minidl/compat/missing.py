@@ -12,6 +12,14 @@ from minidl.core.features.unsupported import not_in_minidl
 
 # Programs import these at the top, and use them only when they find several GPUs or export a model.
 PLACEHOLDERS = ("nn.parallel", "distributed", "multiprocessing", "onnx")
+# Any other name that a Module lacks is more likely the learner's own.
+MODULE_METHODS = {
+    "compile", "get_buffer", "get_extra_state", "get_parameter", "ipu", "mtia",
+    "register_backward_hook", "register_full_backward_pre_hook",
+    "register_load_state_dict_post_hook", "register_load_state_dict_pre_hook",
+    "register_state_dict_post_hook", "register_state_dict_pre_hook", "set_extra_state",
+    "set_submodule", "share_memory", "to_empty", "type", "xpu",
+}  # fmt: skip
 
 
 def no_attribute(module: str, name: str) -> AttributeError:

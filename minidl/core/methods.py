@@ -8,6 +8,7 @@ engine reaches up to them, and it only does so when a method runs.
 
 from __future__ import annotations
 
+import builtins
 import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
@@ -57,7 +58,9 @@ def _in_any_spelling(methods: Class) -> Class:
 class Casts:
     """These are apart, since in a class their names hide Python's own `bool`, `int` and `float`."""
 
-    def type(self: Tensor, dtype: DTypeLike = None) -> Tensor | str:
+    def type(
+        self: Tensor, dtype: DTypeLike = None, non_blocking: builtins.bool = False
+    ) -> Tensor | str:
         """Name the tensor's type, or cast it to the one that is given."""
         return minidl.ops.casts.type_or_cast(self, dtype)
 
@@ -1139,7 +1142,7 @@ class TensorMethods(Casts):
         """Give this tensor the shape that `unsqueeze` would, and return it."""
         return minidl.ops.inplace.reshape_in_place(self, minidl.ops.unsqueeze, dim)
 
-    def copy_(self: Tensor, source: Operand) -> Tensor:
+    def copy_(self: Tensor, source: Operand, non_blocking: bool = False) -> Tensor:
         """Overwrite this tensor with `source`, broadcast to its shape and cast to its dtype."""
         return minidl.ops.inplace.copy_(self, source)
 

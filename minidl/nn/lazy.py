@@ -41,6 +41,7 @@ class _Lazy(Module):
     _becomes: type[Module]
     _size_name: str  # the attribute that holds the input size
     _size_axis: int  # the axis of the data that gives it
+    _open_axis = 1  # the axis of the layer's own tensors that waits for it
 
     def _wait(self) -> None:
         for parameter in self.parameters():
@@ -50,23 +51,21 @@ class _Lazy(Module):
         return bool(getattr(self, self._size_name) == 0)
 
     def _shapes_for(self, size: int) -> dict[str, Shape]:
-        """The shape of each tensor, once the 0 in it stands for an input size."""
-        groups = getattr(self, "groups", 1)
+        """The shape of each tensor, for an input size."""
+        groups, axis = getattr(self, "groups", 1), self._open_axis
         if size % groups:
             raise ShapeError(f"{size} channels cannot be divided into {groups} equal groups.")
-        tensors = (self._parameters | self._buffers).items()
         return {
-            name: tuple(n or size // groups for n in tensor.spec.shape)
-            for name, tensor in tensors
+            name: tuple(size // groups if i == axis else n for i, n in enumerate(tensor.spec.shape))
+            for name, tensor in (self._parameters | self._buffers).items()
             if tensor is not None
         }
 
     def _size_in(self, saved: Mapping[str, Shape]) -> int:
         """The input size that saved tensors of these shapes were made for, or else 0."""
-        for name, own in self._shapes_for(0).items():
-            if 0 in own and len(saved.get(name, ())) == len(own):
-                return int(saved[name][own.index(0)] * getattr(self, "groups", 1))
-        return 0
+        axis = self._open_axis
+        sizes = [shape[axis] for shape in saved.values() if len(shape) > axis]
+        return sizes[0] * getattr(self, "groups", 1) if sizes else 0
 
     def _materialize(self, size: int) -> None:
         shapes = self._shapes_for(size)
@@ -150,7 +149,7 @@ class LazyConv2d(_LazyConv, Conv2d):
 
 
 class _LazyBatchNorm(_Lazy):
-    _size_name, _size_axis = "num_features", 1
+    _size_name, _size_axis, _open_axis = "num_features", 1, 0
 
     def __init__(
         self,

@@ -12,8 +12,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from minidl.compat.missing import MODULE_METHODS
 from minidl.core.errors import ArgumentError, DTypeError, NoValueError
 from minidl.core.features.convert import refuse_pytorch
+from minidl.core.features.unsupported import not_in_minidl
 from minidl.engine import Tensor
 from minidl.nn.parameter import Parameter
 
@@ -74,9 +76,10 @@ class Members:
             table.pop(name, None)
         self._not_saved.discard(name)
 
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
+    def __getattr__(self, name: str) -> Any:
+        if name in MODULE_METHODS:
+            raise AttributeError(not_in_minidl(f"Module.{name}"))
+        return object.__getattribute__(self, name)  # Python's own error, or a property's
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """What `self.name = param` does, for a name that is computed."""

@@ -53,7 +53,7 @@ def load(model: Members, given: Mapping[str, Any], strict: bool) -> Incompatible
     arrays = {key: _copy_for(own[key], key, given[key]) for key in own if key in given}
     shapes, waiting = {key: tensor.spec.shape for key, tensor in own.items()}, {}
     for path, layer in Members.named_modules(model, remove_duplicate=False):
-        if hasattr(layer, "_size_in"):  # a lazy layer takes its size from what is loaded
+        if hasattr(layer, "_size_in") and layer.has_uninitialized_params():  # a lazy layer
             keys = {name: join(path, name) for name in layer._shapes_for(0)}
             if size := layer._size_in({n: arrays[k].shape for n, k in keys.items() if k in arrays}):
                 shapes |= {keys[name]: shape for name, shape in layer._shapes_for(size).items()}

@@ -3,19 +3,26 @@
 It treats all parameters as one long vector, and needs the same data for each loss that it asks for.
 """
 
+import copy
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from minidl import engine
-from minidl.core.errors import ArgumentError
+from minidl.core.errors import ArgumentError, ShapeError
+from minidl.core.features.convert import refuse_pytorch
 from minidl.core.features.grad_mode import enable_grad
-from minidl.engine import Array, array_of, wrap
+from minidl.engine import Array, Tensor, array_of, wrap
 from minidl.optim.line_search import Trial, strong_wolfe
 from minidl.optim.optimizer import Group, Memory, Optimizer
 
 __all__ = ["LBFGS"]
+
+
+def _joined(arrays: Iterable[Array]) -> Array:
+    """One vector, in which a complex number is two real ones."""
+    return np.concatenate([array.ravel().view(array.real.dtype) for array in arrays])
 
 
 def _remember_curvature(memory: Memory, grad: Array, most: int) -> None:
@@ -81,12 +88,16 @@ class LBFGS(Optimizer):
         if group["history_size"] < 1:
             raise ArgumentError(f"history_size must be at least 1, not {group['history_size']}.")
 
-    def _joined(self, arrays: Iterable[Array]) -> Array:
-        """One vector, in which a complex number is two real ones."""
-        return np.concatenate([array.ravel().view(array.real.dtype) for array in arrays])
+    def _loaded(self, saved: Memory, parameter: Tensor, number: int) -> Memory:
+        # The first parameter's memory holds the vectors for all of them.
+        direction, shape = saved.get("d"), self._gradient().shape
+        refuse_pytorch(direction)
+        if direction is not None and direction.shape != shape:
+            raise ShapeError(f"The saved vectors are {direction.shape}, but these are {shape}.")
+        return copy.deepcopy(saved)
 
     def _gradient(self) -> Array:
-        return self._joined(
+        return _joined(
             np.zeros(p.shape, p.dtype) if p.grad is None else array_of(p.grad)
             for p in self._parameters()
         )
@@ -125,7 +136,7 @@ class LBFGS(Optimizer):
             else:  # nothing is known of the curvature, so start with care
                 memory |= {"old_dirs": [], "old_stps": [], "ro": [], "H_diag": 1}
                 distance *= min(1.0, 1 / float(np.abs(grad).sum()))
-            origin = self._joined(map(array_of, self._parameters()))
+            origin = _joined(map(array_of, self._parameters()))
             direction = _direction(memory, grad)
             start, reach = Trial(0.0, loss, float(grad @ direction), grad), np.abs(direction).max()
             memory |= {"n_iter": memory["n_iter"] + 1, "d": wrap(direction), "t": distance}
@@ -135,9 +146,11 @@ class LBFGS(Optimizer):
             if group["line_search_fn"]:
                 retries = budget - memory["func_evals"]
                 distance, loss, _, grad = strong_wolfe(attempt, start, distance, reach, retries)
-            elif moves_left:  # the loss after the last move is left to the next step
+                self._move_to(origin + distance * direction)
+            elif moves_left:
                 _, loss, _, grad = attempt(distance)
-            self._move_to(origin + distance * direction)
+            else:  # the loss after the last move is left to the next step
+                self._move_to(origin + distance * direction)
             memory["t"] = distance
             has_stalled = distance * reach <= least_change or abs(loss - start.loss) < least_change
             if has_stalled or memory["func_evals"] >= budget:

@@ -78,6 +78,9 @@ class Optimizer:
         if isinstance(given, set):
             raise ArgumentError("Give the parameters as a list: a set has no fixed order.")
         params = [given] if isinstance(given, Tensor) else list(given)
+        if params and all(map(_is_named, params)):
+            param_group = param_group | {"param_names": [name for name, _ in params]}
+            params = [p for _, p in params]
         seen = {id(p) for group in self.param_groups for p in group["params"]}
         for p in params:
             refuse_pytorch(p)
@@ -91,7 +94,7 @@ class Optimizer:
             if id(p) in seen:
                 raise ArgumentError("A parameter is listed twice, so it would be updated twice.")
             seen.add(id(p))
-        for name in param_group.keys() - self.defaults.keys() - {"params"}:
+        for name in param_group.keys() - self.defaults.keys() - {"params", "param_names"}:
             if hint := did_you_mean(name, self.defaults):  # other keys are the user's own labels
                 raise ArgumentError(f"{type(self).__name__} has no setting {name!r}.{hint}")
         group = self.defaults | param_group | {"params": params}
@@ -162,12 +165,13 @@ class Optimizer:
             )
         numbers = [number for group in saved for number in group["params"]]
         memories = {
-            p: {k: _fitted(k, v, p, number) for k, v in state_dict["state"][number].items()}
+            p: self._loaded(state_dict["state"][number], p, number)
             for number, p in zip(numbers, self._parameters(), strict=True)
             if number in state_dict["state"]
         }
         groups = [
-            {name: copy.deepcopy(v) for name, v in new.items() if name not in _PYTORCH_ONLY}
+            {name: old[name] for name in old.keys() & {"param_names"}}
+            | {name: copy.deepcopy(v) for name, v in new.items() if name not in _PYTORCH_ONLY}
             | {"params": old["params"]}
             for new, old in zip(saved, self.param_groups, strict=True)
         ]
@@ -175,12 +179,21 @@ class Optimizer:
             self._check(group)
         self.state, self.param_groups = defaultdict(dict, memories), groups
 
+    def _loaded(self, saved: Memory, parameter: Tensor, number: int) -> Memory:
+        """A copy of one parameter's saved memory, checked against that parameter."""
+        return {name: _fitted(name, value, parameter, number) for name, value in saved.items()}
+
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]
         for number, group in enumerate(self.param_groups):
             lines.append(f"Parameter Group {number}")
             lines += [f"    {name}: {group[name]}" for name in sorted(group) if name != "params"]
         return "\n".join([*lines, ")"])
+
+
+def _is_named(entry: object) -> bool:
+    """Whether it is a (name, parameter) pair, as `named_parameters()` gives."""
+    return isinstance(entry, tuple) and len(entry) == 2 and isinstance(entry[0], str)
 
 
 def _fitted(name: str, value: Any, parameter: Tensor, number: int) -> Any:

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import pickle
 
 import numpy as np
 import pytest
@@ -31,6 +32,7 @@ def test_size_average_and_reduce(torch, layer, size_average, reduce):
     def run(T, x):
         target = T.tensor([2, 0]) if layer == "NLLLoss" else T.full((2, 3), 0.25, dtype=x.dtype)
         function = getattr(T.nn.functional, LOSSES[layer])
+        assert pickle.loads(pickle.dumps(function)) is function
         return getattr(T.nn, layer)(**options)(x, target), function(x, target, **options)
 
     agree(torch, run, 1 / (1 + np.exp(normal(2, 3))))
@@ -64,6 +66,21 @@ def test_a_loss_is_not_taken_for_an_epoch():
         schedule.step(md.tensor(0.3))
 
 
+@pytest.mark.parametrize("name", ["SGD", "AdamW"])
+def test_an_optimizer_takes_named_parameters(torch, name):
+    def run(T, w, b):
+        model = T.nn.Linear(3, 2).double()
+        model.load_state_dict({"weight": w, "bias": b})
+        optimizer = getattr(T.optim, name)(model.named_parameters(), lr=0.1)
+        optimizer.load_state_dict(getattr(T.optim, name)(model.parameters(), lr=0.2).state_dict())
+        model(w).sin().sum().backward()
+        optimizer.step()
+        assert optimizer.state_dict()["param_groups"][0]["param_names"] == ["weight", "bias"]
+        return list(model.state_dict().values())
+
+    agree(torch, run, normal(2, 3), normal(2), gradient=False)
+
+
 def test_choices_of_implementation_change_nothing():
     w = md.ones(1, requires_grad=True)
     assert "fused" in inspect.signature(md.optim.AdamW).parameters  # as nanoGPT asks
@@ -77,6 +94,7 @@ def test_lines_that_do_nothing_on_a_cpu(torch):
         T.random.manual_seed(5)
         x = T.ones(1)
         devices = str(T.get_default_device()), T.accelerator.current_accelerator()
+        assert not T.xpu.is_available() and not T.mps.is_available()
         return devices, x.is_xpu, x.is_mps, x.is_cpu, T.random.initial_seed(), x.dtype == T.half
 
     try:
@@ -122,6 +140,7 @@ def test_what_is_only_imported_or_named_does_no_harm():
         ("md.ones(1).half()", "float16"),
         ("md.nn.Linear(1, 1).to(md.float16)", "float16"),
         ("md.vmap", "vmap"),
+        ("md.nn.ReLU().share_memory()", "Module.share_memory"),
         ("md.ones(1).median()", "Tensor.median"),
         ("md.nn.Conv3d", "nn.Conv3d"),
         ("md.linalg.svd", "linalg.svd"),

@@ -64,6 +64,22 @@ def test_the_line_search_backs_away_from_nan():
     np.testing.assert_allclose(fit.run(4)[2][0], 1, atol=1e-3)
 
 
+def test_it_continues_from_a_file(tmp_path):
+    first = Fit(md, rosenbrock, (normal(3), normal(3, seed=1)), lr=0.1, max_iter=3)
+    second = Fit(md, rosenbrock, first.run(2)[2][:2])
+    md.save(first.optimizer.state_dict(), tmp_path / "state")
+    second.optimizer.load_state_dict(md.load(tmp_path / "state"))
+    md.testing.assert_close(second.run(2)[2], first.run(2)[2], rtol=0, atol=0)
+
+
+def test_a_recorded_step_shows_every_pass_and_changes_no_result():
+    watched, plain = (Fit(md, rosenbrock, (normal(2), normal(2)), max_iter=3) for _ in range(2))
+    with md.record() as run:
+        watched.optimizer.step(watched.closure)
+    assert {step.phase for step in run.steps} == {"forward", "backward", "update"}
+    md.testing.assert_close(watched.run(0)[1:], plain.run(1)[1:], rtol=0, atol=0)
+
+
 def test_mistakes_are_named():
     w, v = (md.ones(1, requires_grad=True) for _ in range(2))
     for closure in (None, lambda: None):
