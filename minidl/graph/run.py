@@ -21,7 +21,7 @@ from minidl.engine import Handoff, Node, Scope, Tensor, array_of, dt, using, wra
 from minidl.graph.axes import Axis, AxisTable
 from minidl.graph.identity import ByIdentity
 from minidl.graph.interpreter import Interpreter
-from minidl.graph.naming import Name
+from minidl.graph.naming import Name, by_name
 from minidl.graph.updates import Update
 
 Phase = Literal["forward", "backward", "update"]
@@ -170,7 +170,7 @@ class Run(Printable):
         raise GradientError(f"No gradient reaches {name}. Does it have requires_grad=True?")
 
     def _named(self, name: str) -> Node:
-        known = {shown.text: node for node, shown in self.names.items()} | self.aliases
+        known = by_name(self.names) | self.aliases
         if name not in known:
             nearest = difflib.get_close_matches(name, known, cutoff=0.5)
             nearest = nearest or difflib.get_close_matches(name, known, cutoff=0)

@@ -71,9 +71,10 @@ def term_of_node(
         value = array[index if array.size > 1 else (0,) * array.ndim].item() if fits else None
         if not node.inputs:
             return Term(value, name=name)
-        if node.op.keeps_values and same_numbers(values[node], values[node.parents[0]]):
-            inner = term(node.parents[0])  # this is only a detach or a copy of it
-            return inner._replace(name=name or inner.name)
+        if node.op.keeps_values or not node.op.family.is_elementwise:
+            for source in reversed(node.parents):
+                if same_numbers(values[node], values[source]):  # it only detaches or copies that
+                    return term(source)._replace(name=name or term(source).name)
         operands = tuple(term(x) for x in node.inputs if x is not None)
         if not node.op.family.is_elementwise:  # it reads more than this one cell of each
             operands = tuple(x._replace(value=None) for x in operands)

@@ -119,7 +119,8 @@ class RMSprop(Optimizer):
 
 
 class Adam(Optimizer):
-    """Step against the recent mean of the gradient, divided by the root of its mean square."""
+    """Step against the recent mean of the gradient, divided by the root of its mean square. Both
+    means start at 0, so the first steps scale them up."""
 
     @without_effect(foreach=None, fused=None)
     def __init__(

@@ -81,6 +81,13 @@ class Explainer:
     def name(self, x: Any) -> str:
         return self._namer(x) if isinstance(x, Node) else repr(x)
 
+    def caption(self, node: Node) -> str:
+        """For all that a node is handed. Only if that is its `.grad` may it be called so."""
+        name = f"{self.name(node)}.grad"
+        if node in self.recording.untrue:
+            return f"{name} in this replay, not the real one"
+        return f"{name}, so far" if self.changes[node] else name
+
     def giver(self, use: Handoff) -> str:
         """Who hands this gradient on: the learner's name, or else the op's if that is clear."""
         node = use.node

@@ -44,7 +44,7 @@ def finish(
     for leaf in leaves:
         leaf.hold(run.originals[leaf])
     run.paths = layer_paths(run.nodes)
-    run.names = name_nodes(run.nodes, run.paths, labels)
+    run.names = name_nodes(run.nodes, run.paths, labels, run.twins.get)
     find_aliases(run, with_variables=not results)
     _add_terms(recorder, sorted(chores, key=lambda node: node.order))
     for leaf in leaves:

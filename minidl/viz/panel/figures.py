@@ -156,8 +156,8 @@ class Stage:
         is_equation = is_split and infix(formula.raw.op) and formula.result is formula.raw
         sign = f"{tail} {'=' if is_equation else '→'}".strip()
 
-        uses, name = explainer.received[source], explainer.name(source)
-        caption = f"{name}.grad" if len(uses) == 1 else f"from {explainer.giver(use)}"
+        uses = explainer.received[source]
+        caption = explainer.caption(source) if len(uses) == 1 else f"from {explainer.giver(use)}"
         result = Figure(use.piece, caption, "backward", partial(explainer.piece, use), sign)
         sentence = first_sentence(node.op.rules[node.op.slot_of(use.position)].body.__doc__)
         scene = Scene(step, heading, sentence, operands, result, formula)
@@ -178,11 +178,11 @@ class Stage:
             explain = partial(self.explainer.gradient, source, upto=last)
             return Figure(last.total, caption, "backward", explain, sign)
 
-        before = uses[count - 2]
+        before, whole = uses[count - 2], self.explainer.caption(source)
         origin = self.explainer.giver(before) if count == 2 else f"{count - 1:,} uses"
         scene.running_sum = [
             sum_after(before, f"from {origin}, earlier", "+"),
-            sum_after(use, f"{name}.grad, so far" if count < len(uses) else f"{name}.grad", "="),
+            sum_after(use, f"{name}.grad, so far" if count < len(uses) else whole, "="),
         ]
 
     def _operands(

@@ -10,6 +10,7 @@ from html import escape
 
 import numpy as np
 
+from minidl.core.features.source import locate
 from minidl.diagnose.why.cells import Why
 from minidl.diagnose.why.expression import Piece
 from minidl.engine import Leaf
@@ -21,6 +22,8 @@ from minidl.viz.panel.markup import Pick
 from minidl.viz.panel.pictures import illustrate
 from minidl.viz.panel.quiz import Question
 from minidl.viz.panel.targets import Target, Targets
+from minidl.viz.panel.update import scene_of
+from minidl.viz.panel.update_wording import site_of
 from minidl.viz.panel.wording import Wording
 
 # Before any click, a cell is explained only in a step this small, and checked only in a run this
@@ -44,7 +47,7 @@ class Panel:
     def source(self, step: Step) -> str:
         """The learner's line, with the expression of this step marked."""
         node = step.node
-        location = node.location
+        location = locate(site) if (site := site_of(step)) else None
         if location is None or not location.text:
             name = self.recording.names[node].text if isinstance(node, Leaf) else node.op.name
             number, code = "", f"<mark>{escape(name)}</mark> (no source to read)"
@@ -95,7 +98,7 @@ class Panel:
     def scene(self, step: Step) -> Scene:
         """The latest is kept, since clicks come many to a step."""
         if self._latest is None or self._latest.step is not step:
-            self._latest = self.stage.scene(step)
+            self._latest = scene_of(step, self.stage)
             illustrate(self._latest, self.stage.names)
         return self._latest
 

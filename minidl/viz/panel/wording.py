@@ -15,6 +15,7 @@ from minidl.viz.panel.formula import (
     definition_formula,
     forward_formula,
 )
+from minidl.viz.panel.update_wording import equation_of, has_no_op, title_of
 from minidl.viz.spelling import Names, only_rearranges
 
 # In characters: an op's definition, a heading that shows the call as well, and an opened kernel.
@@ -44,6 +45,8 @@ class Wording:
     def title(self, step: Step) -> str:
         """Such as "Forward: blocks.0 › attention › weights"."""
         node, names = step.node, self._look_from(step)
+        if has_no_op(step):
+            return title_of(step, names)
         what = names.of(node).words
         if step.handoff:
             what += f" → {names.as_read_by(node.inputs[step.handoff.position], node).words}"
@@ -58,6 +61,8 @@ class Wording:
 
     def equation(self, step: Step) -> Text:
         self._look_from(step)
+        if has_no_op(step):
+            return equation_of(step, self._names)
         if step.handoff:
             return self._backward(step.handoff)
         if step.phase == "backward":

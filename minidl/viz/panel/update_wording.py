@@ -1,0 +1,155 @@
+"""The words for the steps that no op makes. An update's terms are written twice: as a formula of
+names, and as the arithmetic of one cell.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from minidl.core.features.source import Site
+from minidl.diagnose.why import expression
+from minidl.diagnose.why.expression import Calculation, Expression, Number, Place
+from minidl.engine import Leaf
+from minidl.graph.run import Step
+from minidl.graph.updates import GRADIENT, WEIGHT, Index, Term, Update
+from minidl.viz.notation import ATOM, NEGATION, POWER, PRODUCT, Text, chained, constant
+from minidl.viz.spelling import Names
+
+# What optimizers keep, by PyTorch's keys for it.
+_IN_WORDS = {
+    "momentum_buffer": "velocity",
+    "exp_avg": "mean gradient",
+    "grad_avg": "mean gradient",
+    "exp_avg_sq": "mean square",
+    "square_avg": "mean square",
+    "max_exp_avg_sq": "highest mean square",
+    "acc_delta": "mean square step",
+    "sum": "sum of squares",
+}
+# On paper, in LaTeX, how tightly it binds, and what it does.
+_SIGNS: dict[str, tuple[str, str, int, Callable[..., Any]]] = {
+    "+": ("+", "+", 2, np.add),
+    "-": ("−", "-", 2, np.subtract),
+    "*": ("×", r"\cdot", PRODUCT, np.multiply),
+    "/": ("÷", "", PRODUCT, np.divide),
+    "**": ("^", "^", POWER, np.power),
+}
+CHANGES = {
+    "hook": ("hook({})", "A hook was given this gradient, and what it returned goes on instead."),
+    "earlier passes": (
+        "{} + what .grad held",
+        "backward() adds to .grad, and this one still held a gradient from before.",
+    ),
+    "earlier ops": (
+        "{} + the rest",
+        "Ops that ran before the recording began also read this, and handed it the rest.",
+    ),
+}
+_MOST_TERMS = 160
+
+
+def has_no_op(step: Step) -> bool:
+    return step.phase == "update" or step.change is not None
+
+
+def site_of(step: Step) -> Site | None:
+    """The learner's line for any step."""
+    if step.update:
+        return step.update.site
+    is_about_pass = step.phase != "forward" and (step.change or isinstance(step.node, Leaf))
+    return step.within.site if is_about_pass and step.within else step.node.site
+
+
+def title_of(step: Step, names: Names) -> str:
+    name = names.of(step.node).words
+    if step.change:
+        what = "the hook on" if step.change.cause == "hook" else "the total for"
+        return f"Backward: {what} {name}"
+    return f"Update: {name}" if step.update else f"Update: {name}, before and after"
+
+
+def equation_of(step: Step, names: Names) -> Text:
+    if step.change:
+        before, after = CHANGES[step.change.cause][0].split("{}")
+        grad, left = names.gradient(step.node), Text(f"{names.of(step.node).words}.grad")
+        right = chained([Text(before), grad, Text(after)][not before :], "", "")
+        return chained([left, right], " = ", " = ")
+    if step.update is None:
+        name = names.of(step.node).words
+        return chained([Text(f"{name} before"), Text(f"{name} after")], " → ", r" \to ")
+    change = Text("Δweight", tex=r"\Delta\text{weight}")
+    term = term_of(step.update, (0,) * step.update.before.ndim)
+    if term is None:
+        return chained([change, Text("new weight − weight")], " = ", " = ")
+    if moved := change_in(term):
+        return chained([change, formula(moved, False)], " = ", " = ")
+    return chained([Text("new weight"), formula(term)], " = ", " = ")
+
+
+def term_of(update: Update, index: Index) -> Term | None:
+    term = update.term_at(index) if update.before.spec.numel else None
+    return term if term and term.op and is_short(term) else None
+
+
+def in_words(key: str) -> str:
+    return _IN_WORDS.get(key, key)
+
+
+def all_in(term: Term) -> Iterator[Term]:
+    yield term
+    for operand in term.operands:
+        yield from all_in(operand)
+
+
+def is_short(term: Term) -> bool:
+    return all(count < _MOST_TERMS for count, _ in enumerate(all_in(term)))
+
+
+def change_in(term: Term) -> Term | None:
+    """From `weight − step`, the change `−step`."""
+    if term.op in "+-" and len(term.operands) == 2:
+        old, step = term.operands
+        if old.name == WEIGHT and not old.op:
+            return step if term.op == "+" else Term(-step.value, "-", (step,))
+    return None
+
+
+def formula(term: Term, is_top: bool = True) -> Text:
+    """A part that has a name is written by that name."""
+    if term.name and not (is_top and term.op):
+        is_old = not term.op and term.name in _IN_WORDS
+        return Text(("old " if is_old else "") + in_words(term.name))
+    if not term.op:
+        return constant(term.value) or Text("a tensor")
+    parts = [formula(x, False) for x in term.operands]
+    if term.op == "-" and len(parts) == 1:
+        x = parts[0].bound(NEGATION + 1 if parts[0].words[0] == "−" else PRODUCT)
+        return Text("−" + x.words, min(x.binding, NEGATION), "-" + x.latex)
+    if term.op in _SIGNS and len(parts) == 2:
+        sign, tex, binding, _ = _SIGNS[term.op]
+        a, b = parts[0].bound(binding + (sign == "^")), parts[1].bound(binding + (sign not in "+×"))
+        fraction = rf"\frac{{{parts[0].latex}}}{{{parts[1].latex}}}"
+        latex = f"{a.latex} {tex} {{{b.latex}}}" if tex else fraction
+        return Text(f"{a.words} {sign} {b.words}", binding, latex)
+    if term.op == "sqrt":
+        return Text(f"√{parts[0].within(ATOM)}", POWER + 1, rf"\sqrt{{{parts[0].latex}}}")
+    inside = chained(parts, ", ", ", ")
+    latex = rf"{Text(term.op).latex}\left({inside.latex}\right)"
+    return Text(f"{term.op}({inside.words})", ATOM, latex)
+
+
+def arithmetic(term: Term, gradient: Place | None, is_top: bool = True) -> Expression:
+    """The same with numbers. The gradient's is a link to where it was made."""
+    is_whole = all(x.value is not None for x in term.operands)
+    if not term.op or not is_whole or (term.name and not is_top):
+        return Number(term.value, gradient if term.name == GRADIENT else None)
+    parts = [arithmetic(x, gradient, False) for x in term.operands]
+    if term.op == "-" and len(parts) == 1:
+        return Calculation(["−", expression.within(parts[0], PRODUCT)], np.negative, expression.SUM)
+    if term.op in _SIGNS and len(parts) == 2:
+        sign, _, binding, compute = _SIGNS[term.op]
+        return expression.joined(parts, f" {sign} ", compute, binding)
+    if term.op == "sqrt":
+        return Calculation(["√", expression.within(parts[0], ATOM)], np.sqrt, POWER + 1)
+    return expression.call_of(term.op, parts, lambda *_: term.value)
