@@ -16,7 +16,7 @@ import numpy as np
 
 from minidl.core.features import messages
 from minidl.core.features.hooks import run_hooks
-from minidl.core.features.memory import MemorySaver
+from minidl.core.features.memory import NO_SAVING, MemorySaver
 from minidl.core.features.operands import as_operands
 from minidl.core.features.sizes import may_broadcast
 from minidl.core.features.views import writable
@@ -50,7 +50,7 @@ def walk(
     *,
     create_graph: bool = False,
     watch: Callable[[Handoff], None] | None = None,
-    saver: MemorySaver | None = None,
+    saver: MemorySaver = NO_SAVING,
 ) -> dict[Node, Tensor]:
     """The gradient at each target. Without targets, at each node whose tensor keeps a `.grad`."""
     found = {}
@@ -70,12 +70,10 @@ def walk(
             if not positions:  # a leaf has nothing to hand on
                 continue
             state.differentiating = node
-            if saver and node.op.add_back and saver.added_in_place(node, grad, totals):
-                continue  # a shortcut for slices, with the same result
-            pieces = (
-                saver and node.op.take_out and saver.split_in_place(node, grad, positions, found)
-            )
-            for position, raw in pieces or run_rules(node, grad, positions):  # times local slopes
+            pieces = saver.shortcut(node, grad, positions, totals, found)  # for slices; same result
+            if pieces is None:
+                pieces = run_rules(node, grad, positions)  # `grad` times the local slopes
+            for position, raw in pieces:
                 source = node.inputs[position]
                 piece = reduce_to_input(raw, node, position)  # sum out any broadcasting
                 earlier = totals.get(source)
@@ -84,8 +82,7 @@ def walk(
                 totals[source] = piece if earlier is None else earlier + piece  # roads meet
                 if watch:  # the stepper sees exactly what happens here
                     watch(Handoff(node, position, grad, raw, piece, earlier, totals[source]))
-            if saver:
-                saver.release(node)  # the values that it saved have done their job
+            saver.release(node)  # the values that it saved have done their job
     return found
 
 

@@ -22,6 +22,7 @@ __all__ = [
 _BY_ZERO = "This divides by zero. Add a little to the divisor, as in a / (b + 1e-8)."
 
 
+# `infer` is the shape rule. All the options are listed under `op`, in core/op.py.
 @op(infer=rules.broadcast, family=Family.PAIRWISE, promote="common", symbol="+", commutes=True)
 def add(a: Array, b: Array, /) -> Any:
     """Add matching elements.

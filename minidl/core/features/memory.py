@@ -32,7 +32,20 @@ class MemorySaver:
         self._visited: list[Node] = []
         self._own: dict[Node, int] = {}  # for each node, the `_born` of a total that we copied
 
-    def added_in_place(self, node: Node, grad: Tensor, totals: dict[Node, Tensor]) -> bool:
+    def shortcut(
+        self,
+        node: Node,
+        grad: Tensor,
+        positions: Sequence[int],
+        totals: dict[Node, Tensor],
+        kept: Container[Node],
+    ) -> list[tuple[int, Tensor]] | None:
+        """The pieces that are left to hand on after a trick, or None if there is no trick."""
+        if node.op.add_back:
+            return [] if self._added_in_place(node, grad, totals) else None
+        return self._split_in_place(node, grad, positions, kept) if node.op.take_out else None
+
+    def _added_in_place(self, node: Node, grad: Tensor, totals: dict[Node, Tensor]) -> bool:
         """Add a part's gradient straight into its input's total, if that has been started.
 
         By the rule, each of n parts would make a gradient as large as all n together.
@@ -45,10 +58,9 @@ class MemorySaver:
             return False
         total = totals[source] = self._editable(source, total)
         add_back(total._array, grad._array, *indices, **node.attrs)
-        self.release(node)
         return True
 
-    def split_in_place(
+    def _split_in_place(
         self, node: Node, grad: Tensor, positions: Sequence[int], kept: Container[Node]
     ) -> list[tuple[int, Tensor]] | None:
         """For `x[key] = value`: take the value's gradient out of `grad`, which leaves that of x.
@@ -102,6 +114,9 @@ class MemorySaver:
                     batch.append(x)
                     leaf._held = x if leaf.kept else None
         state.latest_batch = batch
+
+
+NO_SAVING = MemorySaver((), retain_graph=True, create_graph=True)
 
 
 def _is_large(array: Any) -> bool:

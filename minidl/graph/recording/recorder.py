@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from minidl import engine
+from minidl.core.features.memory import NO_SAVING
 from minidl.core.features.nested import map_leaves
 from minidl.core.features.source import here, locate
 from minidl.engine import Node, Op, Tensor, state
@@ -112,7 +113,7 @@ class Recorder:
         self._is_walking = not (returns and self.keeps_rules)
         try:
             # A backward pass may yet be added to a function's result, so nothing is freed.
-            found = walk(watch=follower.watch, **({} if self._is_walking else {"saver": None}))
+            found = walk(watch=follower.watch, **({} if self._is_walking else {"saver": NO_SAVING}))
         finally:
             self._is_walking = was_walking
         for real, grad in found.items():
