@@ -118,8 +118,8 @@ def differences(ours, theirs):
     for form in forms:
         found = {}
         for place, p in enumerate(form):
-            name, mine = SYNONYMS.get(p.name, p.name), own.get(SYNONYMS.get(p.name, p.name))
-            by_position = p.kind in BY_POSITION
+            name = SYNONYMS.get(p.name, p.name)
+            mine, by_position = own.get(name), p.kind in BY_POSITION
             if p.kind in STARRED or name.startswith("_") or (mine is None and name in also):
                 continue
             if mine is None:

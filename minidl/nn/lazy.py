@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from minidl.core.errors import NoValueError, ShapeError
+from minidl.core.errors import ArgumentError, NoValueError, ShapeError
 from minidl.engine import Shape, Tensor, using, wrap
 from minidl.nn.conv import Conv1d, Conv2d
 from minidl.nn.linear import Linear
@@ -69,6 +69,11 @@ class _Lazy(Module):
 
     def _materialize(self, size: int) -> None:
         shapes = self._shapes_for(size)
+        if not all(isinstance(p, UninitializedParameter) for p in self.parameters(recurse=False)):
+            raise ArgumentError(
+                f"This {type(self).__name__} was given a parameter, which its first batch would "
+                f"overwrite. Assign it after that batch, or use {self._becomes.__name__}."
+            )
         with using(tape=None, undo=None):  # no part of a graph, and not undone after a picture
             for name, shape in shapes.items():
                 tensor = getattr(self, name)

@@ -55,6 +55,7 @@ def test_it_starts_as_the_ordinary_layer_does():
         lambda model, x: md.compile(model),
         lambda model, x: md.step(model, x) and model,
         lambda model, x: (md.draw(model, x), model)[1],
+        lambda model, x: (md.record(model, x), model)[1],
         lambda model, x: copy.deepcopy(model) and model,
     ],
 )
@@ -87,3 +88,6 @@ def test_what_cannot_work_yet_says_so_and_changes_nothing():
     with pytest.raises(md.ShapeError, match="2 equal groups"):
         nn.LazyConv2d(2, 1, groups=2)(md.ones(1, 3, 2, 2))
     assert layer.has_uninitialized_params()
+    layer.weight = nn.Parameter(md.ones(2, 3))
+    with pytest.raises(md.ArgumentError, match="would overwrite"):
+        layer(md.ones(3))
