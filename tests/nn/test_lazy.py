@@ -68,7 +68,7 @@ def test_the_first_batch_may_come_from_a_tool(first_use):
     twin(x).sin().sum().backward()
     grads = [[p.grad for p in m.parameters()] for m in (model, twin)]
     md.testing.assert_close((out, grads[0]), (twin(x), grads[1]), rtol=1e-3, atol=1e-4)
-    assert model[-1].weight.any()
+    assert model[-1].weight.any() and repr(model) == repr(twin)
 
 
 def test_what_cannot_work_yet_says_so_and_changes_nothing():
