@@ -269,7 +269,7 @@ def random_(x: Tensor, low: int, to: int | None = None, *, generator: Seed = Non
 
 
 # Always recorded, so that a replay draws it from its seed and need not keep it.
-@op(infer=new_spec, random=True, always_recorded=True)
+@op(infer=new_spec, random=True, always_recorded=True, result="mask")
 def dropout_mask(
     *,
     shape: tuple[int, ...],

@@ -19,6 +19,7 @@ _TEX_NAMES = {
     "Φ": r"\Phi",
     "Φ′": r"\Phi'",
     "x̂": r"\hat{x}",
+    "δ": r"\delta",
     "dx̂": r"d\hat{x}",
     "…": r"\ldots",
 }
@@ -153,6 +154,8 @@ def _by_custom(node: Node, given: list[Text]) -> Text | None:
             return indexed(given[0], given[1:])
         case "transpose":
             moved = [axis for axis, source in enumerate(attrs["axes"]) if axis != source]
+            if not moved:
+                return given[0]
             if moved == [len(node.shape) - 2, len(node.shape) - 1]:
                 return _transposed(given[0], len(node.shape))
             is_swap = len(moved) == 2
@@ -161,14 +164,26 @@ def _by_custom(node: Node, given: list[Text]) -> Text | None:
             )
         case "reshape" | "expand" if attrs["shape"]:
             return _method(given[0], node.op.name, attrs["shape"])
+        case "arange" if attrs["start"] == 0 and attrs["step"] == 1:
+            return Text(f"arange({attrs['end']})")
+        case "bitwise_not" if node.dtype.kind == "b":
+            return chained([Text("not "), given[0].bound(ATOM)], "", "")._replace(binding=1)
+        case "bitwise_and" | "bitwise_or" if node.dtype.kind == "b":
+            word = f" {node.op.name.removeprefix('bitwise_')} "
+            return chained([x.bound(1) for x in given], word, tex_text(word))
         case "full":
             return constant(attrs["value"])
     return None
 
 
+def listed(items: Sequence[Text]) -> Text:
+    inside = chained(items, ", ", r",\ ")
+    return Text(f"[{inside.words}]", ATOM, rf"\left[{inside.latex}\right]")
+
+
 def indexed(x: Text, indices: Sequence[Text]) -> Text:
-    listed = chained(indices, ", ", ", ")
-    return x.followed_by(f"[{listed.words}]", f"_{{{listed.latex}}}")
+    inside = chained(indices, ", ", ", ")
+    return x.followed_by(f"[{inside.words}]", f"_{{{inside.latex}}}")
 
 
 def _method(x: Text, name: str, arguments: Sequence[Any]) -> Text:
@@ -194,11 +209,16 @@ def _call(node: Node, inputs: Sequence[Text | None], attributes: bool) -> Text:
 
 
 def _by_notation(node: Node, inputs: Sequence[Text | None], notation: str) -> Text:
+    """`{x}` is an input or an attribute by its name, and `{0}` an input by its position."""
     known = {name: Text(str(value)) for name, value in node.attrs.items()}
-    known |= {node.op.name_of(k): x for k, x in enumerate(inputs) if x}
+    known |= {str(k): x for k, x in enumerate(inputs) if x}
+    for slot, x in zip(node.op.inputs, node.op.grouped(inputs), strict=True):
+        known[slot.name] = (
+            chained(x, ", ", ", ")._replace(binding=ATOM) if slot.kind == "list" else x
+        )
     is_call = re.fullmatch(r"\w+\([^()]*\)", notation) is not None
     parts = []
     for words, name, _, _ in string.Formatter().parse(notation):
         parts += [Text(words)] if words else []
-        parts += [known[name].bound(0 if is_call else GRADIENT)] if name else []
+        parts += [(known[name] or Text("None")).bound(0 if is_call else GRADIENT)] if name else []
     return chained(parts, "", "")._replace(binding=ATOM if is_call else 0)

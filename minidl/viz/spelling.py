@@ -124,6 +124,8 @@ class Names:
         is_view = views > 0 and only_rearranges(x)
         if not depth and not is_view:
             return Text("…")
+        if is_view and not x.op.view and views < _MOST_VIEWS:  # a copy on the way changes nothing
+            return self._described(x.inputs[0], depth, views, attributes)
         depth, views = (depth, views - 1) if is_view else (depth - 1, views)
         inputs = [
             self._described(y, depth, views, attributes) if isinstance(y, Node) else constant(y)
@@ -131,9 +133,7 @@ class Names:
         ]
         if rest := x.inputs[len(inputs) :]:  # of a long list, only the ends are written
             inputs += [y and Text("…") for y in rest]
-        return (
-            inputs[0] if is_view and not x.op.view and inputs[0] else spell(x, inputs, attributes)
-        )
+        return spell(x, inputs, attributes)
 
     def gradient(self, node: Node, name: Text | None = None) -> Text:
         name = name or self.of(node)

@@ -173,7 +173,7 @@ def _traced(
             k: np.where(np.isnan(s) & ~masks.get(k, np.False_), 0, s) for k, s in slopes.items()
         }
         live = [k for k in slopes if k in masks and masks[k].any()]
-        if op.as_written and _by_definition(node, given, index, answer):
+        if (op.as_written or op.loops) and _by_definition(node, given, index, answer):
             return masks
         if linear := _linear_in(f, operands, {k: slopes[k] for k in live}, index):
             groups = {k: terms_of(np.asarray(given[k]), slopes[k], masks[k]) for k in linear}

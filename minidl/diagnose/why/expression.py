@@ -125,7 +125,7 @@ def equation(x: Expression, value: Any) -> list[Piece]:
     if all(map(_is_exact, [*x.numbers(), Number(value)])):
         return [*x.pieces(_EXACT_DIGITS), Piece(f" = {signed(value, _EXACT_DIGITS)}")]
     result = Piece(f" ≈ {signed(value)}")
-    if not np.isfinite(value) or isinstance(value, int):
+    if not np.isfinite(value) or isinstance(value, int) or value == 0 == _quietly(x, _USUAL_DIGITS):
         return [*x.pieces(_digits_for(x, value) or _USUAL_DIGITS), Piece(f" = {signed(value)}")]
     if digits := _digits_for(x, value):
         return [*x.pieces(digits), result]
@@ -145,8 +145,10 @@ def _digits_for(x: Expression, value: Any) -> int | None:
         10.0 ** (math.floor(math.log10(abs(value))) + 1 - _USUAL_DIGITS) if value else 1e-30
     )
     last_digit = min(last_digit, 1) if abs(value) < 100_000 else last_digit  # 1235, not 1.24e3
+    tried = range(_USUAL_DIGITS, _MOST_DIGITS + 1)
+    return next((n for n in tried if abs(_quietly(x, n) - value) <= last_digit / 2), None)
+
+
+def _quietly(x: Expression, digits: int) -> Any:
     with np.errstate(all="ignore"):
-        for digits in range(_USUAL_DIGITS, _MOST_DIGITS + 1):
-            if abs(x.at(digits) * 1.0 - value) <= last_digit / 2:
-                return digits
-    return None
+        return x.at(digits) * 1.0

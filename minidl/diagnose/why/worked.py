@@ -63,6 +63,8 @@ def call_cell(
     if op.symbol and len(given) == 1:
         sign = op.symbol.replace("-", "−")
         return Calculation([sign, within(given[0], PRODUCT)], compute, SUM)
+    if op is registry["bitwise_not"] and np.asarray(given[0].at(3)).dtype == bool:
+        return Calculation(["not ", within(given[0], ATOM)], compute, 1)
     if op is registry["sqrt"]:
         return Calculation(["√", within(given[0], ATOM)], compute)
     return call_of("max" if op is registry["maximum"] else op.name, given, compute)
@@ -84,16 +86,19 @@ class Worked:
         self.named: dict[str, Any] = {}  # what the definition's own names came to
         given = {node: _widened(values[k]) for node, k in found.operands.items()}
         self.values = Interpreter(given).run(found.nodes).values
-        self._writes_sums = sum(x.op in _SUMS for x in self._written_out()) == 1
+        self._writes_sums = False
 
     def cell(self, index: Index, value: Any) -> Expression | None:
         """None if it has nothing to show, or does not come to the value, as on an overflow."""
         node, own = self._source(self.found.result, index)
         if not np.isclose(self._array(node)[own], value, rtol=1e-3, atol=1e-5, equal_nan=True):
             return None
-        if node not in self.found.operands and node.inputs and not self._opens(node):
+        if node in self.found.operands or not node.inputs:
+            return None
+        if not self._opens(node):
             return self._by_its_definition(node, own, value)
-        written = self._written(node, own, _DEEPEST)
+        self._writes_sums = sum(x.op in _SUMS for x in self._written_out(node)) == 1
+        written = (self._summed if node.op in _SUMS else self._elementwise)(node, own, _DEEPEST)
         return None if isinstance(written, Number) else written
 
     @property
@@ -101,11 +106,13 @@ class Worked:
         said = [f"{name} is {signed(value)}" for name, value in self.named.items()]
         return f"Here {', '.join(said)}." if said else ""
 
-    def _written_out(self) -> set[Node]:
-        found, stack = set[Node](), [self.found.result]
+    def _written_out(self, root: Node) -> set[Node]:
+        found, stack = set[Node](), [root]
         while stack:
             node = stack.pop()
-            is_op = node.inputs and node not in self.found.operands and not node.label
+            is_op = (
+                node.inputs and node not in self.found.operands and (node is root or not node.label)
+            )
             if is_op and node not in found and (self._opens(node) or self._moves(node)):
                 found.add(node)
                 stack += node.parents
@@ -115,7 +122,7 @@ class Worked:
         return node.op.family.is_elementwise or node.op in _SUMS
 
     def _moves(self, node: Node) -> bool:
-        return node.op.view or node.op in _PICKS
+        return node.op.view or node.op in _PICKS or node.op is registry["concat"]
 
     def _array(self, node: Node) -> Array:
         return array_of(self.values[node])
@@ -134,11 +141,22 @@ class Worked:
         while (
             node not in self.found.operands and node.inputs and not node.label and self._moves(node)
         ):
+            if node.op is registry["concat"]:
+                node, index = self._piece_of(node, index)
+                continue
             x, *others = node.inputs_in(self.values)
             numbered = holding(np.arange(x.spec.numel).reshape(x.shape), x)
             flat = array_of(apply(node.op, [numbered, *others], node.attrs))[index]
             node, index = node.inputs[0], tuple(map(int, np.unravel_index(flat, x.shape)))
         return node, index
+
+    def _piece_of(self, whole: Node, index: Index) -> tuple[Node, Index]:
+        axis, cell = whole.attrs["axis"], list(index)
+        for piece in whole.inputs:
+            if cell[axis] < (size := self.values[piece].shape[axis]):
+                break
+            cell[axis] -= size
+        return piece, tuple(cell)
 
     def _place(self, node: Node, index: Index) -> Place | None:
         """Where to go from this cell: to itself, or to the same cell of what it was made from."""
@@ -161,7 +179,7 @@ class Worked:
         value = self._array(node)[own]
         is_op = node.inputs and node not in self.found.operands
         if is_op and node.label:
-            self.named[node.label] = value
+            self.named.setdefault(node.label, value)
         elif is_op and depth and node.op.family.is_elementwise:
             return self._elementwise(node, own, depth)
         elif is_op and depth and node.op in _SUMS and self._writes_sums:
@@ -174,7 +192,12 @@ class Worked:
         if node.op is registry["cast"]:
             return first
         if node.op is registry["keep_where"]:
-            return product_of([first, *rest], " × ")
+            mask = (
+                rest[0]._replace(value=int(rest[0].value))
+                if isinstance(rest[0], Number)
+                else rest[0]
+            )
+            return product_of([first, mask], " × ")
         if node.op.chooses:
             return rest[0] if first.at(17) else rest[1]
         if node.op.symbol == "*":

@@ -81,10 +81,10 @@ def embedding_grad(
 
 @embedding_grad.textbook
 def _(incoming: Tensor, ids: Tensor, shape: Shape, padding_idx: int | None) -> Tensor:
-    chosen = one_hot(ids.reshape(-1), shape[0]).to(incoming.dtype)
+    chosen = one_hot(ids, shape[0]).to(incoming.dtype)
     if padding_idx is not None:
-        chosen = keep_where(chosen, ids.reshape(-1, 1) != padding_idx % shape[0])
-    return chosen.T @ incoming.reshape(-1, shape[1])
+        chosen = keep_where(chosen, (ids != padding_idx % shape[0]).unsqueeze(-1))
+    return chosen.reshape(-1, shape[0]).T @ incoming.reshape(-1, shape[1])
 
 
 @embedding_grad.gradient("incoming")

@@ -179,7 +179,11 @@ def _(grad: Tensor, x_shape: Shape, stride: Pair, padding: Pair, dilation: Pair)
     return add_windows(grad, x_shape[2:], stride, padding, dilation)
 
 
-@op(infer=lambda seen, size, **_: seen._replace(shape=(*seen.shape[:2], *size)), dtypes=dt.REALS)
+@op(
+    infer=lambda seen, size, **_: seen._replace(shape=(*seen.shape[:2], *size)),
+    dtypes=dt.REALS,
+    notation="{seen}, added onto each window",
+)
 def add_windows(
     seen: Array,
     /,

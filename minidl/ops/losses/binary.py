@@ -35,6 +35,7 @@ def _require_probabilities(name: str, values: Array, advice: str) -> None:
     infer=one_target_each,
     dtypes=dt.FLOATS,
     promote="common",
+    result="losses",
     flops=lambda out, *inputs: 8 * out.numel,
 )
 def _from_probability(probability: Array, target: Array, /) -> Any:
@@ -79,6 +80,7 @@ def _(grad: Tensor, probability: Tensor) -> Tensor:
     family=Family.PAIRWISE,
     dtypes=dt.FLOATS,
     promote="common",
+    result="losses",
 )
 def _from_logit(logit: Array, target: Array, /) -> Any:
     """Sigmoid and then binary cross-entropy, arranged so that exp never overflows.

@@ -113,7 +113,7 @@ def l1_loss(input: Tensor, target: Tensor, *, reduction: Reduction = "mean") -> 
     return reduced((prediction - target).abs(), reduction)
 
 
-@op(infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=dt.FLOATS)
+@op(infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=dt.FLOATS, result="losses")
 def smooth_abs(x: Array, /, beta: Annotated[float, Check(lambda b: b > 0, "positive")]) -> Any:
     """Like abs, but with the corner rounded into a parabola within beta of zero.
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from minidl.core.errors import ArgumentError, did_you_mean
 from minidl.engine import Node
+from minidl.graph.naming import by_name
 from minidl.graph.run import Run
 from minidl.viz.drawing.diagram import Box
 
@@ -16,7 +17,7 @@ class Tint:
 
     def __init__(self, recording: Run, amounts: Mapping[Any, float], unit: str) -> None:
         self.unit = unit
-        nodes = {name.text: node for node, name in recording.names.items()}
+        nodes = by_name(recording.names)
         layers = {path: module for module, path in recording.paths.items()}
         self._of_node: dict[Node, float] = {}
         self._of_layer: dict[Any, float] = {}

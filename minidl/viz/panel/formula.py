@@ -8,7 +8,7 @@ from minidl.diagnose.why.derivation import Derivation
 from minidl.engine import Handoff, Leaf, Node, Tensor, ancestors, rules
 from minidl.graph.interpreter import Interpreter, between
 from minidl.graph.run import Run
-from minidl.viz.notation import Text, constant, indexed, raised, spell
+from minidl.viz.notation import Text, constant, indexed, listed, raised, spell
 from minidl.viz.spelling import Names
 
 _LONGEST_PART = 120  # characters
@@ -40,22 +40,26 @@ class Formula:
         self.nodes, self._is_call = found.nodes, is_call
         self._in_main = self._outside_names()
         # If all its sums and softmaxes run along the same axes, that is said once, after them.
-        along = [x for x in self.nodes if _runs_along_axes(x, is_call)]
+        along = self._reductions = [x for x in self.nodes if _runs_along_axes(x, is_call)]
         along = [x for x in along if x in self._in_main] or along
         self.along = along if len(set(map(axes_of, along))) == 1 else []
         for node in self.nodes:
             text = self.texts[node] = self._spelled(node)
-            if node.label and node.inputs and node is not self.result and not is_call:
-                self.texts[node] = Text(node.label)
+            if name := self._name_of(node):
+                self.texts[node] = Text(name)
                 if not self.operands.keys().isdisjoint(ancestors([node])):  # no mere constant
-                    self.where[node.label] = text
+                    self.where[name] = text
+
+    def _name_of(self, node: Node) -> str | None:
+        is_part = node.inputs and node not in self.operands and node is not self.result
+        return (node.label or node.op.result) if is_part and not self._is_call else None
 
     def _outside_names(self) -> set[Node]:
         found = {self.result}
         for node in reversed(self.nodes):
-            if node in found and (node is self.result or not node.label):
-                found.update(node.parents)
-        return {node for node in found if node is self.result or not node.label}
+            if node in found:
+                found.update(x for x in node.parents if not self._name_of(x))
+        return found
 
     @property
     def sums_in_main(self) -> bool:
@@ -96,7 +100,12 @@ class Formula:
             return given[1]
         if node.op.name == "gather" and node.shape != node.inputs[0].shape:
             return indexed(given[0], given[1:])
-        is_plain = node in self.along or node not in self._in_main or node.op.name == "one_hot"
+        if node.op.name == "concat" and all(
+            x.shape == node.shape[1:] for x in map(_viewed, node.inputs)
+        ):
+            return listed(given)  # it is a stack
+        is_named_part = node in self._reductions and node not in self._in_main
+        is_plain = node in self.along or is_named_part or node.op.name == "one_hot"
         return spell(node, inputs, attributes=not is_plain)
 
     def _goes_unsaid(self, node: Node) -> bool:
@@ -153,10 +162,17 @@ class Formula:
         return node if node in self.operands else None
 
 
+def _viewed(node: Node) -> Node:
+    return node.inputs[0] if node.inputs and node.op.name == "reshape" else node
+
+
 def _runs_along_axes(node: Node, is_call: bool) -> bool:
     if isinstance(node, Leaf) or len(node.inputs) != 1 or node.op.takes_list:
         return False
-    others = is_call and node.attrs.keys() - {"axis", "keepdims"}
+    # In a definition, a variance is the textbook's: the mean of the squares.
+    usual = {"axis", "keepdims"} if is_call else {"axis", "keepdims", "correction"}
+    defaults = node.op.attributes
+    others = [k for k, v in node.attrs.items() if k not in usual and v != defaults[k].default]
     return node.attrs.get("axis") is not None and not others and bool(node.inputs[0].shape)
 
 

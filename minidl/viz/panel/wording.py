@@ -76,7 +76,7 @@ class Wording:
         formula = forward_formula(self.run, names, node)
         name, call = names.of(node), formula.text
         sides = [name] if names.is_named(node) else []
-        definition = definition_formula(self.run, names, node)
+        definition = None if node.op.notation else definition_formula(self.run, names, node)
         if definition is None or not _reads_well(definition, _LONGEST_DEFINITION):
             return self._with_rest(_equal(*sides, call), formula, node)
         brief = formula.without_attributes
@@ -108,11 +108,16 @@ class Wording:
         is_loss = bool(node.op.selectors) and node.op.as_written is not None
         if formula.along and not is_loss:  # a loss's softmax is over the classes, of course
             k = 0 if formula.sums_in_main else -1
-            parts[k] = chained([parts[k], Text(self._over(formula))], "", "")
+            parts[k] = chained([parts[k], Text(self._over(formula, node))], "", "")
         return chained(parts, WHERE, r",\quad\text{where } ")
 
-    def _over(self, formula: Formula) -> str:
-        axes = axes_of(formula.along[0])
+    def _over(self, formula: Formula, node: Node) -> str:
+        """Such as " over key". Its sums run over a tensor that is shaped like one of the step's."""
+        summed, axes = formula.along[0].inputs[0], axes_of(formula.along[0])
+        for x in (x for x in (node, *node.parents) if x.shape == summed.shape):
+            named = [self.run.axis_table[x].axes[axis].name for axis in axes]
+            if all(named):
+                return f" over {', '.join(map(str, named))}"
         return f" over {'axis' if len(axes) == 1 else 'axes'} {', '.join(map(str, axes))}"
 
     def is_minor(self, step: Step) -> bool:
