@@ -88,8 +88,11 @@ class Call:
         sure = [x for x in left if x in wanted or not isinstance(x, Leaf)]
         if not open_ or any(isinstance(written, ast.Starred) for written in open_):
             return found
-        if len(sure or left) == 1 and (open_[0] is given[0] or len(open_) == len(sure) == 1):
-            return found | {(sure or left)[0]: open_[0]}
+        is_first = open_[0] is given[0]
+        if len(sure) == 1 and (is_first or len(open_) == 1):
+            return found | {sure[0]: open_[0]}
+        if not sure:  # a function reads its first argument before any constant
+            return found | dict(zip(left[:1], open_, strict=False)) if is_first else found
         # The pieces of one tensor, such as q, k and v, if they are read in their own order.
         are_pieces = len({x.site for x in sure}) == 1 and sure[0].site is not None
         if are_pieces and len(open_) == len(sure) and sure == sorted(sure, key=lambda x: x.order):

@@ -13,7 +13,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from minidl.core.features import source
-from minidl.engine import Leaf, Node, Scope, Tensor
+from minidl.engine import Leaf, Node, Scope, Tensor, array_of
 from minidl.graph.calls import Call, find_calls
 from minidl.nn.parameter import Parameter
 
@@ -204,6 +204,10 @@ class _Reader:
             return
         text = kind_of(node)
         if text == "input" and (reader := next(iter(self.readers[node]), None)):
-            role = reader.op.name_of(reader.inputs.index(node))
-            text = role if len(role) > 2 else text  # labels or mask, but not x
+            slot = reader.op.inputs[reader.op.slot_of(reader.inputs.index(node))]
+            x = node.tensor
+            if slot.kind != "list" and len(slot.name) > 2:  # labels or mask, but not x
+                text = slot.name
+            elif x is not None and not (x.is_symbolic or x.requires_grad or array_of(x).any()):
+                text = "zeros"  # such as the state that a recurrent layer starts from
         self.add(node, text, Claim.KIND, is_own=False)

@@ -70,9 +70,12 @@ class Names:
 
     def inside(self, path: str, layer: Scope | None) -> str:
         """A path less the layers that hold this one, unless that leaves only `0.weight`."""
-        outer = [self._paths.get(x.module, "") for x in layer.chain()] if layer else []
-        holders = outer[:-1] if layer and not layer.module._modules else outer
-        for prefix in sorted({*holders, *(x.rpartition(".")[0] for x in outer)}, key=len)[::-1]:
+        modules = [call.module for call in layer.chain()] if layer else []
+        holders = {self._paths.get(module, "") for module in modules if module._modules}
+        # The parts of a Sequential's `block0` have the paths `0.conv` and so on.
+        parts = (next(iter(module._modules.values()), module) for module in modules)
+        holders |= {self._paths.get(part, "").rpartition(".")[0] for part in parts}
+        for prefix in sorted(holders, key=len, reverse=True):
             rest = path.removeprefix(f"{prefix}.")
             if prefix and rest != path and not rest[:1].isdigit():
                 return rest

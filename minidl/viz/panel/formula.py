@@ -113,8 +113,9 @@ class Formula:
         if not (node.op.view or node.op.keeps_values) or len(node.inputs) != 1:
             return False
         before, after = node.inputs[0].shape, node.shape
-        if node.op.name in ("transpose", "slice") and before == after:
-            return False
+        if node.op.name == "slice":  # all of it, unless that is backwards
+            steps = [getattr(part, "step", None) for part in node.attrs["key"]]
+            return before == after and not any(steps) and node is not self.result
         if before == after and (not node.op.view or node.op.name in ("expand", "detach")):
             return True
         if node is self.result and not self.is_textbook:
@@ -145,7 +146,11 @@ class Formula:
         while stack:
             node = stack.pop()
             is_op = node not in self.operands and node.inputs and node is not self.result
-            is_function = is_op and node.op.as_written and not node.op.family.is_elementwise
+            is_function = (
+                is_op
+                and (node.op.as_written or node.op.result)
+                and not node.op.family.is_elementwise
+            )
             if node in self.operands or is_function:
                 found[node] = None
             else:

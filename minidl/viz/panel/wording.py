@@ -82,7 +82,7 @@ class Wording:
         brief = formula.without_attributes
         is_short = len(_equal(*sides, brief, definition.text).words) <= _LONGEST_HEADING
         # A textbook writes relu(x) and softmax(x), but no linear(x, W, b) or layer_norm(x, w, b).
-        is_function = len(node.parents) == 1 and not node.op.result
+        is_function = len(node.parents) == 1 and not node.op.result and name.words != node.op.name
         if not sides or (is_short and is_function):
             sides.append(brief)
         return self._with_rest(_equal(*sides, definition.text), definition, node)
