@@ -4,13 +4,12 @@ Their parameters exist from the start and are filled in place, so an optimizer c
 """
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
 from minidl.core.errors import ArgumentError, NoValueError, ShapeError
-from minidl.engine import Shape, Tensor, state, using, wrap
+from minidl.engine import Shape, Tensor, using, wrap
 from minidl.nn.conv import Conv1d, Conv2d
 from minidl.nn.linear import Linear
 from minidl.nn.module import Module
@@ -34,13 +33,6 @@ class UninitializedParameter(Parameter):
 
     def __repr__(self) -> str:
         return "<UninitializedParameter>"
-
-
-def _set_for_good(layer: Module, name: str, size: int) -> None:
-    """Making a picture ends by putting a model's attributes back, so set this one again after."""
-    setattr(layer, name, size)
-    if state.undo is not None:
-        state.undo.insert(0, partial(_set_for_good, layer, name, size))
 
 
 class _Lazy(Module):
@@ -82,7 +74,8 @@ class _Lazy(Module):
                 f"This {type(self).__name__} was given a parameter, which its first batch would "
                 f"overwrite. Assign it after that batch, or use {self._becomes.__name__}."
             )
-        _set_for_good(self, self._size_name, size)
+        # A new dict, since making a picture ends by putting back all that the old one held.
+        self.__dict__ = vars(self) | {self._size_name: size}
         with using(tape=None, undo=None):  # no part of a graph, and not undone after a picture
             for name, shape in shapes.items():
                 tensor = getattr(self, name)
