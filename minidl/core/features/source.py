@@ -14,7 +14,8 @@ import linecache
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from types import CodeType, FrameType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -38,11 +39,17 @@ _OURS = (
 _EXAMPLE = os.path.join(_OURS[0], "course", "gpt.py")
 _USUAL_MODULES = ("md", "minidl", "torch", "F", "functional", "nn")
 _IS_3_13 = sys.version_info[:2] == (3, 13)
+# While PyTorch code is recorded: what stands for one of its tensors or layers here.
+stand_in = ContextVar[Callable[[Any], Any]]("stand_in", default=lambda x: x)
 
 
 @functools.lru_cache(maxsize=1024)
 def _is_our_file(file: str) -> bool:
-    return file.startswith(_OURS) and file != _EXAMPLE
+    torch = getattr(
+        sys.modules.get("torch"), "__file__", None
+    )  # its layers are no learner's either
+    is_pytorch = torch is not None and file.startswith(os.path.dirname(torch) + os.sep)
+    return is_pytorch or (file.startswith(_OURS) and file != _EXAMPLE)
 
 
 def is_ours(code: CodeType) -> bool:
@@ -84,7 +91,7 @@ def variables() -> Iterator[tuple[str, Any]]:
         visible = list(vars(sys.modules["__main__"]).items())
     for name, value in visible:
         if not name.startswith(("_", ".", "@")):  # IPython keeps old results as _, _1, ...
-            yield name, value
+            yield name, stand_in.get()(value)
 
 
 class Location(NamedTuple):

@@ -32,7 +32,7 @@ def sign_of(op: Op) -> str | None:
     return between and _ON_PAPER.get(between[0], between[0])
 
 
-def cell_name(name: str, index: Sequence[int]) -> str:
+def cell_name(name: str, index: Sequence[int | str]) -> str:
     return f"{name}[{', '.join(map(str, index))}]" if index else name
 
 

@@ -30,8 +30,9 @@ from minidl.diagnose.why.probe import Index
 from minidl.engine import Handoff, Leaf, Node, Tensor, array_of
 from minidl.graph.recording import record
 from minidl.graph.run import Change, Run
+from minidl.ops.labelling import Axis
 
-_MOST_PARTS = 8
+_MOST_PARTS, _LONGEST_LABEL = 8, 20
 
 
 def why(
@@ -88,6 +89,11 @@ class Explainer:
             return f"{name} in this replay, not the real one"
         return f"{name}, so far" if self.changes[node] else name
 
+    def cell(self, node: Node, index: Index, suffix: str = "") -> str:
+        """Such as weights[0, “sat”, “cat”]: by label, along the axes that have them."""
+        axes = self.recording.axis_table[node].axes
+        return cell_name(self.name(node) + suffix, list(map(_label, axes, index)))
+
     def giver(self, use: Handoff) -> str:
         """Who hands this gradient on: the learner's name, or else the op's if that is clear."""
         node = use.node
@@ -105,9 +111,11 @@ class Explainer:
             kind = "a parameter" if node in self.recording.parameters else "an input"
             value = array_of(result)[index].item()
             given = f"It was given: {name} is {kind}."
-            return Why(cell_name(name, index), value, given, place=Place(node, index))
+            return Why(self.cell(node, index), value, given, place=Place(node, index))
         names = [self.name(x) for x in node.inputs]
-        return value_cell(node, self.operands(node), names, result, name, index)
+        answer = value_cell(node, self.operands(node), names, result, name, index)
+        answer.cell = self.cell(node, index)
+        return answer
 
     def piece(self, use: Handoff, index: Index, check: bool = True) -> Why:
         """What one use of a tensor hands to one of its cells."""
@@ -115,7 +123,7 @@ class Explainer:
         operands = [*self.operands(node), self.recording.values[node]]
         names = [self.name(x) for x in (*node.inputs, node)]
         answer = gradient_cell(use, operands, names, index)
-        answer.nudged = cell_name(self.name(source), index)
+        answer.cell, answer.nudged = self.cell(source, index, ".grad"), self.cell(source, index)
         is_share = len(self.received[source]) > 1
         answer.place = Place(source, index, True, use if is_share else None)
         if is_share:
@@ -137,7 +145,7 @@ class Explainer:
         answer = self._handed(node, index, check, upto)
         for change in () if upto else self.changes[node]:
             before, after = (array_of(x)[index].item() for x in (change.before, change.after))
-            answer.cell, answer.value = cell_name(f"{self.name(node)}.grad", index), after
+            answer.cell, answer.value = self.cell(node, index, ".grad"), after
             answer.add(". " + change_text(change.cause, before, after))
             answer.terms = None
         return answer
@@ -148,7 +156,7 @@ class Explainer:
         if len(uses) == 1 or count == 1:
             return self.piece(uses[0], index, check)
         name = self.name(node)
-        cell = cell_name(f"{name}.grad", index)
+        cell = self.cell(node, index, ".grad")
         if not uses:
             seeds = self.recording.passes[-1].seeds
             value = array_of(seeds.get(node, self.recording.grads[node]))[index].item()
@@ -171,7 +179,7 @@ class Explainer:
         )
         answer.write(*equation(sum_of(shares), value))
         answer.parts = [self.piece(use, index, check=False) for use in listed]
-        answer.nudged = cell_name(name, index)
+        answer.nudged = self.cell(node, index)
         if count < len(uses):  # only the whole sum is the slope of anything
             answer.cell += ", so far,"
         elif (real := self.recording.untrue.get(node)) is not None:
@@ -180,6 +188,14 @@ class Explainer:
         elif check:
             answer.check = self.nudger.check(node, index)
         return answer
+
+
+def _label(axis: Axis, place: int) -> int | str:
+    label = str(place if axis.labels is None else axis.labels[place])
+    if label == str(place):
+        return place
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in label[:_LONGEST_LABEL])
+    return f"“{shown}{'…' * (len(label) > _LONGEST_LABEL)}”"
 
 
 def change_text(cause: str, before: Any, after: Any) -> str:

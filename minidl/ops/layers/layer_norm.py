@@ -73,6 +73,7 @@ def _layer_norm(
 
 
 @_layer_norm.definition
+@_layer_norm.textbook
 def _(x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Shape, eps: float) -> Tensor:
     out, _ = _standardised(x, tuple(range(-len(shape), 0)), eps)
     out = out if weight is None else out * weight
