@@ -108,7 +108,7 @@ class Lab:
         self.browser, self.url, self.token, self.folder = browser, url, token, folder
         self._numbers = itertools.count()
 
-    def open(self, source, height=1000):
+    def open(self, source, height=1000, width=1200):
         """Open a copy of the notebook at a path, or a new one made of a list of code cells."""
         name = f"notebook{next(self._numbers)}"
         path = self.folder / f"{name}.ipynb"
@@ -116,19 +116,20 @@ class Lab:
             nbformat.write(notebook_of(source), path)
         else:
             shutil.copy(source, path)
-        page = self.browser.new_page(viewport={"width": 1200, "height": height})
+        page = self.browser.new_page(viewport={"width": width, "height": height})
         page.set_default_timeout(PATIENCE * 1000)
-        page.goto(f"{self.url}lab/workspaces/{name}/tree/{path.name}?token={self.token}")
+        address = f"{self.url}lab/workspaces/{name}/tree/{path.name}?token={self.token}"
+        page.goto(address)
         page.wait_for_function(_KERNEL_IS_READY)
         page.evaluate("jupyterapp.shell.collapseLeft()")
-        return Notebook(page, path)
+        return Notebook(page, path, address)
 
 
 class Notebook:
     """An open notebook. `page` is Playwright's. Use it in a `with` block, or `close` it."""
 
-    def __init__(self, page, path):
-        self.page, self.path = page, path
+    def __init__(self, page, path, address):
+        self.page, self.path, self.address = page, path, address
 
     def command(self, name, **arguments):
         script = "async ([name, args]) => { await jupyterapp.commands.execute(name, args); }"
@@ -139,6 +140,17 @@ class Notebook:
         self.command("notebook:run-all-cells")
         self.page.wait_for_function(_KERNEL_IS_READY)
         assert not self.errors(), "\n".join(self.errors())
+
+    def restart_kernel(self):
+        self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        self.page.wait_for_function(_KERNEL_IS_READY)
+
+    def reopen(self):
+        """Save it, stop its kernel, and load it again with a new one."""
+        self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+        self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+        self.page.goto(self.address)
+        self.page.wait_for_function(_KERNEL_IS_READY)
 
     def errors(self):
         return self.page.evaluate(_ERRORS)

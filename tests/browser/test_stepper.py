@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 import minidl as md
 from tests.browser import lab as harness
+from tests.browser.screen import Screen
 from tests.viz import models
 from tests.viz.reading import AWKWARD_NAMES
 
@@ -21,45 +22,6 @@ CELLS = [
     "md.step(lambda x: (x.exp() - 2).log().sum(), md.tensor([0.0, 1.0], requires_grad=True))",
     "md.draw(*models.transformer(blocks=12))",
 ]
-
-
-class Screen:
-    """One stepper, as a person sees and works it."""
-
-    def __init__(self, area):
-        self.root = area.locator(".md-stepper")
-        self.title = self.root.locator(".md-title")
-
-    def __getitem__(self, selector):
-        return self.root.locator(selector)
-
-    def press(self, *names):
-        for name in names:
-            self.root.get_by_role("button", name=name).click()
-
-    def box(self, name):
-        return self[f'.md-box[data-name="{name}"]']
-
-    def shows(self, title):
-        expect(self.title).to_contain_text(title)
-
-    def cells(self, caption):
-        figure = self[".md-figure"].filter(has_text=caption).last
-        return figure.locator("g[data-pick]")
-
-    def numbers(self, caption):
-        return [float(text) for text in self.cells(caption).all_text_contents()]
-
-    def places(self):
-        script = """boxes => boxes.map(box => {
-            const [a, b] = [box, box.closest(".md-stepper")].map(e => e.getBoundingClientRect());
-            return [Math.round(a.x - b.x), Math.round(a.y - b.y)];
-        })"""
-        return self[".md-box .body"].evaluate_all(script)
-
-    def guess(self, text):
-        self[".md-guess input"].fill(text)
-        self[".md-guess input"].press("Enter")
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +46,7 @@ def test_next_back_and_keys_show_the_true_gradients(notebook, first):
     first.press(*["Next"] * 13)
     for key in ("ArrowRight", "ArrowRight", "ArrowLeft"):
         notebook.page.keyboard.press(key)
-    first.shows("Backward 9 of 11: mmul → W")
+    first.shows("Backward 9 of 11: c @ W → W")
     assert first.numbers("W.grad") == notebook.evaluate("W.grad.flatten().tolist()")
     expect(first[".md-line mark"]).to_have_text("c @ W")
     expect(first[".md-box.active"]).to_have_attribute("data-name", "mmul")
@@ -113,9 +75,9 @@ def test_the_timeline_and_clicks_on_nodes(first):
     first[".md-timeline"].fill("7")
     first.shows("Backward 2 of 11")
     first.box("h").click()
-    first.shows("relu → a")
+    first.shows("h → a")
     first.box("h").click()
-    first.shows("Forward 4 of 6: h = relu")
+    first.shows("Forward 4 of 6: h")
     first.box("b").click()
     first.shows("Forward 3 of 6")
 
@@ -134,7 +96,7 @@ def test_play_runs_to_the_end_and_can_be_paused(notebook, first):
 
 def explain_and_quiz(screen, W_grad):
     screen[".md-timeline"].fill("14")
-    screen.shows("mmul → W")
+    screen.shows("c @ W → W")
     screen.cells("W.grad").nth(14).click()
     expect(screen[".md-why"]).to_contain_text(f"Why is W.grad[4, 2] = {W_grad[4][2]:g}?")
     expect(screen[".md-check"]).to_contain_text("✓")
@@ -232,7 +194,7 @@ def test_the_saved_page_works_with_no_kernel_and_no_network(
     saved, W_grad = Screen(offline_page), notebook.evaluate("W.grad.tolist()")
     saved.shows("Forward 1 of 6")
     saved.press(*["Next"] * 14)
-    saved.shows("mmul → W")
+    saved.shows("c @ W → W")
     np.testing.assert_array_equal(saved.numbers("W.grad"), np.ravel(W_grad))
     explain_and_quiz(saved, W_grad)
 
@@ -250,7 +212,7 @@ def test_a_saved_page_shows_names_as_typed_and_steps_into_kernels(offline_page, 
     saved.press("Out")
     for index, name in enumerate(names):
         saved[".md-timeline"].fill(str(index))
-        saved.shows(f": {name} = ")
+        saved.shows(f": {name}")
         expect(saved[".md-box.active text"].first).to_contain_text(name)
 
 

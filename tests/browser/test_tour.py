@@ -5,7 +5,7 @@ import numpy as np
 from playwright.sync_api import expect
 
 from minidl.course.handout import notebooks
-from tests.browser.test_stepper import Screen
+from tests.browser.screen import Screen
 
 
 def test_the_tours_stepper_shows_the_real_gradients(lab):

@@ -37,7 +37,12 @@ class Card:
     """Without `timing`, a card shows the end of the run. A `shade` replaces its thumbnails."""
 
     def __init__(
-        self, box: Box, outline: Outline, timing: Timing | None, shade: Shade | None
+        self,
+        box: Box,
+        outline: Outline,
+        timing: Timing | None,
+        shade: Shade | None,
+        thumbnails: bool = True,
     ) -> None:
         self.box, self.timing, self.shade = box, timing, shade
         self.label, recording = box_label(box, outline.names), outline.recording
@@ -51,7 +56,8 @@ class Card:
             self._once_computed = {"from": timing.computed[node]}
         self.slots: dict[str, list[Version]] = {}
         value = recording.values[node]
-        if self.label.shape and not shade and not value.is_symbolic and value.spec.numel:
+        has_room = thumbnails and self.label.shape and not shade
+        if has_room and not value.is_symbolic and value.spec.numel:
             self.slots["value"] = [Version(thumbnail(value, "forward"), self._once_computed)]
             if node in recording.grads:
                 self.slots["gradient"] = self._gradients(node, recording)
@@ -99,7 +105,7 @@ class Card:
             return max(text_w, thumbs_w, 30) + around, text_h + thumbs_h + around - 2
         return text_w + thumbs_w + around + 6, max(text_h, thumbs_h - GAP) + around - 4
 
-    def mark(self, area: Area, tall: bool) -> Cluster:
+    def mark(self, area: Area, tall: bool, buttons: bool = True) -> Cluster:
         (text_w, text_h), (thumbs_w, thumbs_h) = self._text_size(tall), self._thumbnails_size()
         width, height = area.width - self._stack, area.height - self._stack
         if tall:
@@ -113,7 +119,11 @@ class Card:
             *self._lines(*text_at, tall),
             *self._thumbnails(*thumbs_at),
         ]
-        marks += self._badges(width)
+        marks += self._badges()
+        tooltip = self.label.title
+        if self.box.fold and buttons:
+            marks.append(toggle((width - 3, 2), "+"))
+            tooltip += "\nClick + to open it."
         data: dict[str, object] = {"name": self.name}
         if self.timing:
             is_computed = self.box.role == "forward"
@@ -121,7 +131,7 @@ class Card:
         if self.box.fold:
             data["group"] = self.box.fold.number
         css = "md-box md-fold" if self.box.fold else "md-box"
-        return Cluster(marks, css, data, self._tooltip(), (area.x, area.y))
+        return Cluster(marks, css, data, tooltip, (area.x, area.y))
 
     def _body(self, width: float, height: float) -> list[Mark]:
         role, whole = self.box.role, Area(0, 0, width, height)
@@ -160,19 +170,14 @@ class Card:
             x += width + GAP
         return marks
 
-    def _badges(self, width: float) -> list[Mark]:
+    def _badges(self) -> list[Mark]:
         marks: list[Mark] = []
         versions = (version for versions in self.slots.values() for version in versions)
         if first := next((version for version in versions if version.thumbnail.has_nan), None):
             pill = Rectangle(Area(-4, -10, 34, 15), "error", "error-fill", 7)
             since = {name: index for name, index in first.steps.items() if name == "from"}
             marks.append(Cluster([pill, Text((13, -2.5), "NaN", "error", centred=True)], "", since))
-        if self.box.fold:
-            marks.append(toggle((width - 3, 2), "+"))
         return marks
-
-    def _tooltip(self) -> str:
-        return self.label.title + ("\nClick + to open it." if self.box.fold else "")
 
 
 def toggle(centre: Point, sign: str) -> Cluster:

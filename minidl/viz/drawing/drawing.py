@@ -3,19 +3,21 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from minidl.core.errors import ArgumentError
 from minidl.graph.recording import record
 from minidl.graph.run import Run
+from minidl.serialization.writing import write_whole
 from minidl.viz.drawing.diagram import Diagram, opened_to_depth, opened_to_fit
 from minidl.viz.drawing.dot import to_dot
 from minidl.viz.drawing.labels import counted
 from minidl.viz.drawing.outline import Group, Outline
-from minidl.viz.drawing.scene import Painter
+from minidl.viz.drawing.scene import Look, Painter
 from minidl.viz.drawing.svg import to_svg
 from minidl.viz.drawing.tint import Tint
 from minidl.viz.picture import as_image
+from minidl.viz.widgets.still import WithStill
 
 if TYPE_CHECKING:
     from minidl.viz.drawing.widget import FoldingWidget
@@ -29,32 +31,46 @@ def draw(
     depth: int | None = None,
     tint: Mapping[Any, float] | None = None,
     unit: str = "",
+    direction: Literal["LR", "TB"] | None = None,
+    thumbnails: bool = True,
+    legend: bool = True,
+    buttons: bool = True,
+    **keyword_inputs: Any,
 ) -> "Drawing":
-    """Draw a tensor's history, a Graph, or a function or Module called on `inputs`.
+    """Draw a Run, a tensor's history, a Graph, or a function or Module called on `inputs`.
 
-    depth  how many levels of layers and loops to show. By default, what fits a screen.
-    tint   numbers to shade the boxes by, each under a node's name or a layer's path.
-    unit   what those numbers count, such as "ms".
+    depth      how many levels of layers and loops to show. By default, what fits a screen.
+    tint       numbers to shade the boxes by, each under a node's name or a layer's path.
+    unit       what those numbers count, such as "ms".
+    direction  "LR" for left to right, or "TB" for top to bottom. By default, what fits a page.
+    thumbnails, legend, buttons  False leaves them out, as for a slide.
     """
+    if direction not in (None, "LR", "TB"):
+        raise ArgumentError(f'direction is "LR" or "TB", not {direction!r}.')
     if depth is not None and (type(depth) is not int or depth < 0):
         raise ArgumentError(f"depth is a whole number from 0 up, not {depth!r}.")
     if tint is not None and not isinstance(tint, Mapping):
         raise ArgumentError(f"tint is a dict of numbers by name, not a {type(tint).__name__}.")
-    recording = recorded(target, inputs)
-    return Drawing(recording, depth, None if tint is None else Tint(recording, tint, unit))
+    recording = recorded(target, inputs, keyword_inputs)
+    shading = None if tint is None else Tint(recording, tint, unit)
+    return Drawing(recording, depth, shading, Look(direction, thumbnails, legend, buttons))
 
 
-def recorded(target: Any, inputs: tuple[Any, ...]) -> Run:
+def recorded(
+    target: Any, inputs: tuple[Any, ...], keyword_inputs: Mapping[str, Any] | None = None
+) -> Run:
     if isinstance(target, Run) and not inputs:
         return target
-    return record(target, *inputs, most_ops=MOST_OPS)
+    return record(target, *inputs, most_ops=MOST_OPS, **(keyword_inputs or {}))
 
 
-class Drawing:
+class Drawing(WithStill):
     """A picture of a graph. `.svg` is the picture, and `.source` is the same graph in DOT."""
 
-    def __init__(self, recording: Run, depth: int | None, tint: Tint | None) -> None:
-        self._outline, self._tint = Outline(recording), tint
+    def __init__(
+        self, recording: Run, depth: int | None, tint: Tint | None, look: Look | None = None
+    ) -> None:
+        self._outline, self._tint, self._look = Outline(recording), tint, look or Look()
         self._widget: FoldingWidget | None = None
         top = self._outline.top
         if depth is None:
@@ -74,7 +90,7 @@ class Drawing:
         self._paint(diagram)
 
     def _paint(self, diagram: Diagram) -> None:
-        self._painter = Painter(diagram, tint=self._tint)
+        self._painter = Painter(diagram, tint=self._tint, look=self._look)
         self._scene = self._painter.page()
         if self._widget is not None:
             self._widget.picture = to_svg(self._scene)
@@ -102,19 +118,21 @@ class Drawing:
         return as_image(self.svg, self._summary())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the drawing to a file, in the format of its suffix: .svg, .png or .dot."""
+        """Write the drawing to a file, in the format of its suffix: .svg, .png, .pdf or .dot."""
         match Path(path).suffix.lower():
             case ".svg":
                 content = self.svg.encode()
             case ".dot" | ".gv":
                 content = self.source.encode()
-            case ".png":
-                from minidl.viz.drawing.png import to_png  # loads matplotlib
+            case ".png" | ".pdf" as suffix:
+                from minidl.viz.drawing.painted import painted  # loads matplotlib
 
-                content = to_png(self._scene)
+                content = painted(self._scene, suffix[1:])
             case _:
-                raise ArgumentError(f"A drawing saves as .svg, .png or .dot, not as {str(path)!r}.")
-        Path(path).write_bytes(content)
+                raise ArgumentError(
+                    f"A drawing saves as .svg, .png, .pdf or .dot, not as {str(path)!r}."
+                )
+        write_whole(path, content)
 
     def _summary(self) -> str:
         return f"A graph of {counted(len(self._outline.top.ops), 'op')}"
@@ -130,13 +148,14 @@ class Drawing:
             lines.append("  " + "  ".join(part for part in parts if part))
         return "\n".join(lines)
 
-    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, Any]:
-        bundle = {"text/plain": repr(self), "text/html": self.html}
+    def _still(self) -> str:
+        return self.html
+
+    def _live(self) -> "tuple[FoldingWidget, str] | None":
         diagram = self._painter.diagram
-        if not diagram.frames and not any(box.fold for box in diagram.boxes):
-            return bundle  # nothing to click, and an image outlives the kernel
+        if not self._look.buttons or not (diagram.frames or any(b.fold for b in diagram.boxes)):
+            return None  # nothing to click
         from minidl.viz.drawing.widget import FoldingWidget  # loads ipywidgets
 
-        self._widget = self._widget or FoldingWidget(to_svg(self._scene), self._toggle)
-        live, _ = self._widget._repr_mimebundle_() or ({}, {})
-        return {**live, **bundle}
+        self._widget = self._widget or FoldingWidget(self._toggle, picture=to_svg(self._scene))
+        return self._widget, "open and close its layers"

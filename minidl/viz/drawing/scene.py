@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -21,24 +22,42 @@ MARGIN, PAGE_WIDTH = 12, 920
 STAGE_HEIGHT = 290  # beyond which stepper.css scrolls
 
 
+class Look(NamedTuple):
+    """Which way a picture runs, if that is not left to its size, and the parts that it has."""
+
+    direction: Literal["LR", "TB"] | None = None
+    thumbnails: bool = True
+    legend: bool = True
+    buttons: bool = True
+
+
 class Painter:
     """With `timing`, marks say at which steps they apply, and the graph always runs sideways."""
 
-    def __init__(self, diagram: Diagram, timing: Timing | None = None, tint: Tint | None = None):
-        self.diagram, self.timing, self.tint = diagram, timing, tint
+    def __init__(
+        self,
+        diagram: Diagram,
+        timing: Timing | None = None,
+        tint: Tint | None = None,
+        look: Look | None = None,
+    ) -> None:
+        self.diagram, self.timing, self.tint, self.look = diagram, timing, tint, look or Look()
         self.recording = diagram.outline.recording
         amounts = {box: tint.of(box) for box in diagram.boxes} if tint else {}
         self.largest = max((amount or 0 for amount in amounts.values()), default=0)
         self.cards = {
-            box: Card(box, diagram.outline, timing, self._shade(amounts.get(box)))
+            box: Card(
+                box, diagram.outline, timing, self._shade(amounts.get(box)), self.look.thumbnails
+            )
             for box in diagram.boxes
         }
-        self.sideways, self._flat = True, set[Box]()  # a flat card has thumbnails at its side
+        self.sideways = self.look.direction != "TB"
+        self._flat = set() if self.sideways else set(diagram.boxes)  # with thumbnails at the side
         self.layout = self._lay_out(self.sideways, self._flat)
         if timing and self.layout.height + 2 * MARGIN > STAGE_HEIGHT:
             self._flat = {box for box in diagram.boxes if box.role != "forward"}
             self.layout = self._lay_out(self.sideways, self._flat)
-        if timing is None and self.layout.width > PAGE_WIDTH:
+        if timing is None and self.look.direction is None and self.layout.width > PAGE_WIDTH:
             upright = self._lay_out(sideways=False, flat=set(diagram.boxes))
             if upright.width < self.layout.width:
                 self.sideways, self._flat, self.layout = False, set(diagram.boxes), upright
@@ -70,7 +89,8 @@ class Painter:
         return Scene(width, height, [Cluster(marks, shift=(MARGIN, MARGIN))])
 
     def _box(self, box: Box) -> Cluster:
-        return self.cards[box].mark(self.layout.areas[box], tall=box not in self._flat)
+        area, is_tall = self.layout.areas[box], box not in self._flat
+        return self.cards[box].mark(area, is_tall, self.look.buttons)
 
     def _frame(self, frame: Group) -> Cluster:
         border = Rectangle(self.layout.areas[frame], "line", "card", 8)
@@ -80,7 +100,9 @@ class Painter:
         (x, y, width, _), label = self.layout.areas[frame], labels.group_label(frame)
         backing = Area(x + 6, y + 4, text_width(label.rest, bold=label.name), 14)
         title = Text((x + 8, y + 11), label.rest, "muted", bold=label.name)
-        closer = [] if self.timing else [toggle((x + width - 3, y + 2), "−")]
+        closer = (
+            [] if self.timing or not self.look.buttons else [toggle((x + width - 3, y + 2), "−")]
+        )
         return Cluster(
             [Rectangle(backing, None, "card"), title, *closer], "", {"group": frame.number}
         )
@@ -122,15 +144,19 @@ class Painter:
         items: list[str | Rectangle | Pixels] = ["1, 2: operand order  "] if is_numbered else []
         for kind, role, side in (("value", "forward", "left"), ("gradient", "backward", "right")):
             if kind in slots:
-                words = f"{kind} ({side})" if len(slots) > 1 else kind
+                words = f"{kind} ({side})" if len(slots) > 1 and not self.timing else kind
                 items += [Rectangle(Area(0, 4, 12, 12), role, "page"), words + "  "]
         if any(card.slots and card.box.nodes[-1].spec.numel > 1 for card in self.cards.values()):
-            items += ["−max", _bar(np.linspace(-1, 1, 33)), "+max of each thumbnail"]
+            items += [
+                "−max",
+                _bar(np.linspace(-1, 1, 33)),
+                "+max" if self.timing else "+max of each thumbnail",
+            ]
         return _in_a_row(items)
 
     def page(self) -> Scene:
         """Banners, the graph and the legend, one above the other."""
-        graph, legend = self.graph(), self.legend()
+        graph, legend = self.graph(), self.legend() if self.look.legend else Scene(0, 0, [])
         width = max(graph.width, legend.width, 520 if self.recording.notes else 0)
         marks: list[Mark] = []
         y = 0.0

@@ -1,5 +1,6 @@
 """Quiz me: the learner predicts a shape or a gradient before it is shown."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -7,20 +8,22 @@ from typing import Any
 import numpy as np
 
 from minidl.diagnose.why.cells import Why
+from minidl.engine import Array, array_of
 from minidl.graph.text import number
 from minidl.viz.panel import markup, sizes
 from minidl.viz.panel.figures import Scene
 
 _NUMBER = re.compile(r"-?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
 _MOST_TERMS = 8  # that anyone would add up in their head
+_FLOAT_ERROR = 1e-5  # as a share of the answer
 
 
 @dataclass
 class Question:
     """`accepted` is plain data, so that a saved page can mark an answer as `check` does.
 
-    The numbers in the reply must be its `numbers`, within `tolerance`. If that is None, the reply
-    must be its `answer`, apart from spaces and brackets.
+    A shape must have its `numbers`, or where that is None, be its `answer` apart from spaces and
+    brackets. A cell must be in its `range`, or be such a number rounded, by `tolerance` at most.
     """
 
     html: str
@@ -29,14 +32,28 @@ class Question:
 
     def check(self, text: str) -> tuple[bool, str]:
         expected, answer = self.accepted["numbers"], self.accepted["answer"]
+        written = _NUMBER.findall(re.sub(r"[-−]\s*", "-", text))
         if expected is None:
             is_right = _bare(text) == _bare(answer) and bool(text.strip())
+        elif "range" in self.accepted:
+            value, rounding = _read(written, is_fraction=bool(re.search("[/÷]", text)))
+            (low, high), slack = self.accepted["range"], min(rounding, self.accepted["tolerance"])
+            is_right = low - slack <= value <= high + slack
         else:
-            given = [float(found) for found in _NUMBER.findall(text.replace("−", "-"))]
-            is_right = len(given) == len(expected) and np.allclose(
-                given, expected, 0, self.accepted["tolerance"]
-            )
+            is_right = list(map(float, written)) == expected
         return (True, f"Right: {answer}.") if is_right else (False, f"Not yet. {self.hint}")
+
+
+def _read(written: list[str], is_fraction: bool) -> tuple[float, float]:
+    """The number in a reply, and half a unit of its last digit. A fraction is exact."""
+    if len(written) == 2 and is_fraction and float(written[1]):
+        return float(written[0]) / float(written[1]), 0
+    if len(written) != 1:
+        return math.nan, 0
+    digits, _, power = written[0].lower().partition("e")
+    return float(written[0]), float(f"5e{power or 0}") / 10 / 10.0 ** min(
+        len(digits.partition(".")[2]), 99
+    )
 
 
 def _bare(text: str) -> str:
@@ -45,6 +62,8 @@ def _bare(text: str) -> str:
 
 def question(scene: Scene) -> Question:
     """Backward, ask for one cell if the screen is enough to work it out. Else ask the shape."""
+    if scene.step.phase == "update":
+        return _ask_shape(scene, "An update has the shape of the parameter that it moves.")
     if scene.step.phase == "forward":
         return _ask_shape(scene, "Which of the operands' axes are kept, and which are used up?")
     if _shows_its_slopes(scene) and (pick := markup.telling_cell(scene)):
@@ -72,19 +91,66 @@ def _shows_its_slopes(scene: Scene) -> bool:
 
 
 def _ask_shape(scene: Scene, hint: str) -> Question:
-    shape, advice = scene.result.tensor.shape, "Write it like (2, 5), or () for one number."
-    prompt = markup.prompt(f"What is the shape of {scene.result.caption}?", advice)
-    html = markup.page(scene, sizes.boxes(scene, hidden=True) + prompt, hides_shape=True)
-    numbers = list(shape) if shape and all(isinstance(size, int) for size in shape) else None
-    return Question(html, {"numbers": numbers, "tolerance": 0, "answer": str(shape)}, hint)
+    shape, name = scene.result.tensor.shape, scene.result.caption
+    is_known = all(isinstance(size, int) for size in shape)
+    words, advice = f"What is the shape of {name}?", "Write it like (2, 5), or () for one number."
+    numbers, answer = list(shape) if shape and is_known else None, str(shape)
+    if _prints_shape(scene):  # as x.reshape(2, 3) does. So ask what is not on the screen.
+        is_counted = is_known and len(shape) > 1
+        count = scene.result.tensor.spec.numel if is_counted else len(shape)
+        words = f"How many {'numbers' if is_counted else 'axes'} does the result have?"
+        numbers, answer, advice = [count], str(count), "Write it in digits alone."
+        hint = "Multiply its sizes together." if is_counted else "It has one axis for each size."
+    html = markup.page(
+        scene, sizes.boxes(scene, hidden=True) + markup.prompt(words, advice), hides_shape=True
+    )
+    return Question(html, {"numbers": numbers, "answer": answer}, hint)
+
+
+def _prints_shape(scene: Scene) -> bool:
+    """Do the heading, the sentence or the learner's line list the result's sizes?"""
+    shape, location = scene.result.tensor.shape, scene.step.node.location
+    listed = r"\s*[,×]\s*".join(re.escape(str(size)) for size in shape)
+    shown = f"{scene.heading} {scene.sentence} {location.text if location else ''}"
+    return bool(shape and re.search(rf"[(\[]\s*{listed}\s*,?\s*[)\]]", shown))
 
 
 def _ask_cell(scene: Scene, pick: markup.Pick, why: Why, hint: str) -> Question:
-    figures = markup.figures(scene, scene.marks(*pick, why), pick, hidden=True)
-    prompt = markup.prompt(f"What is {why.cell}?", "Work it out from the outlined cells.")
-    # The cells show two or three digits, so an answer worked out from them is a little off.
-    terms = np.zeros((0, 2)) if why.terms is None else why.terms
-    is_exact = (terms % 0.5 == 0).all()  # whole numbers and halves show in full
-    tolerance = 0.005 if is_exact else 0.05 * float(np.abs(terms.prod(axis=1)).sum())
-    accepted = {"numbers": [why.value], "tolerance": tolerance, "answer": number(why.value, 4)}
+    marks = scene.marks(*pick, why)
+    figures = markup.figures(scene, marks, pick, hidden=True)
+    value, advice = float(why.value), "Work it out from the outlined cells."
+    terms = np.array([[value, 1]]) if why.terms is None else why.terms.real
+
+    def worked_with(digits: int) -> float:
+        return float(np.prod(_rounded(terms, digits), axis=1).sum())
+
+    # Grids show two digits or so, which is too few where terms cancel. So the question lists the
+    # outlined cells with enough, and what either would give is right, if it is near the truth.
+    digits = next((d for d in range(4, 8) if abs(worked_with(d) - value) <= 0.005 * abs(value)), 8)
+    fair = [
+        value,
+        *(x for x in map(worked_with, (2, digits)) if abs(x - value) <= 0.05 * abs(value)),
+    ]
+    outlined = {
+        f.caption: array_of(f.tensor)[marks[f]].astype(float) for f in scene.operands if f in marks
+    }
+    if any(not np.allclose(_rounded(x, 2), x, 1e-6, 0) for x in outlined.values()):
+        for name, cells in outlined.items():
+            if 0 < cells.size <= _MOST_TERMS:
+                advice += f" In {name}: {', '.join(number(x, digits) for x in cells.tolist())}."
+    error = _FLOAT_ERROR * max(abs(value), 0.1 * float(np.abs(terms.prod(axis=1)).sum()))
+    accepted = {
+        "numbers": [value],
+        "range": [min(fair) - error, max(fair) + error],
+        # Half a unit of the second digit: 0.023 will do for 0.02345, and 0.02 will not.
+        "tolerance": 0.05 * 10.0 ** math.floor(math.log10(abs(value))) if value else 0,
+        "answer": number(value, 4),
+    }
+    prompt = markup.prompt(f"What is {why.cell}?", advice)
     return Question(markup.page(scene, figures + prompt), accepted, hint)
+
+
+def _rounded(values: Array, digits: int) -> Array:
+    """To so many digits. Those before the point are all kept, as a grid keeps them."""
+    kept = [float(f"{x:.{digits}g}") if abs(x) < 10**digits else np.rint(x) for x in values.flat]
+    return np.array(kept).reshape(values.shape)

@@ -4,13 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 from minidl import engine
-from minidl.engine import Node, Tensor, array_of, using, wrap
+from minidl.engine import Leaf, Node, Tensor, array_of, using, wrap
 from minidl.graph.input import Input
 from minidl.graph.recording import record
 from minidl.graph.run import Run, Step
 
 
 def can_step_into(step: Step) -> bool:
+    if isinstance(step.node, Leaf):
+        return False
     if step.phase == "backward" and (step.handoff is None or step.node.dtype.kind != "f"):
         return False
     return step.node.op.plain is not None

@@ -6,11 +6,13 @@ from minidl.viz import panel, theme
 from minidl.viz.drawing import svg
 
 
-def _beside_this_file(name: str) -> str:
-    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+def _joined(*names: str) -> str:
+    return "".join(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in names)
 
 
-HTML = _beside_this_file("stepper.html")
-WIDGET_SCRIPT = _beside_this_file("stepper.js") + _beside_this_file("widget.js")
-PAGE_SCRIPT = _beside_this_file("stepper.js") + _beside_this_file("page.js")
-CSS = theme.CSS + svg.CSS + panel.CSS + _beside_this_file("stepper.css")
+_SCRIPT = _joined("stage.js", "finder.js", "why.js", "stepper.js")
+HTML = _joined("stepper.html")
+CSS = svg.CSS + panel.CSS + _joined("stepper.css")
+WIDGET_SCRIPT = _SCRIPT + _joined("widget.js")
+PAGE_SCRIPT = _SCRIPT + _joined("page.js")
+PAGE_CSS = theme.CSS + CSS + _joined("page.css")

@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+import bisect
+import functools
+import itertools
 from collections import Counter
 from typing import Any
 
-import numpy as np
-
-from minidl.engine import Tensor
-from minidl.graph.run import Run, Step
+from minidl.core.errors import ArgumentError
+from minidl.diagnose.why.arithmetic import cell_name
+from minidl.engine import Leaf, Node
+from minidl.graph.run import Pass, Run, Step
 from minidl.viz.drawing.diagram import Diagram, opened_to_fit
 from minidl.viz.drawing.labels import group_label, printable
 from minidl.viz.drawing.outline import Group, Item, Outline
 from minidl.viz.drawing.scene import Painter
 from minidl.viz.drawing.svg import to_svg
 from minidl.viz.drawing.timing import Timing
-from minidl.viz.panel import Panel
+from minidl.viz.panel import Panel, Question
+from minidl.viz.stepper.contents import Contents
+from minidl.viz.stepper.curve import loss_curve
+from minidl.viz.stepper.following import Follower
 from minidl.viz.stepper.kernel import can_step_into, record_definition
 
 # What the stage has room for: its height, and about two widths. It scrolls to the active node.
 ROOM_FOR_ROWS, ROOM_FOR_RANKS = 3, 14
+# A loss curve replays the run for each point. A replay costs its cells, and this many for each op.
+# A cheap curve is drawn unasked, a bearable one after a click, and any other by a link.
+_CELLS_AN_OP, _CHEAP, _BEARABLE = 2_000, 600_000, 10_000_000
 
 
 class Tour:
@@ -28,10 +37,23 @@ class Tour:
     def __init__(self, recording: Run, shown: Run | None = None) -> None:
         self.recording = shown or recording
         self.steps = self.recording.steps
-        self.forward_count = sum(step.phase == "forward" for step in self.steps)
         self.panel = Panel(recording)
-        self._outline, self._timing = Outline(self.recording), Timing(self.recording, self.steps)
-        self._op_counts = Counter(node.op for node in self._outline.top.ops)
+        # Where there are several backward passes, each has its own loss and gradients.
+        passes = recording.passes if len(recording.passes) > 1 else []
+        self._passes: dict[Pass | None, int] = {p: number for number, p in enumerate(passes, 1)}
+        self._panels = [self.panel, *(Panel(recording.during(p)) for p in passes)]
+        self.worded = [self._panel_of(step).wording.of(step) for step in self.steps]
+        phases = [step.phase for step in self.steps]
+        self.counts = {"forward": 0, "backward": 0} | Counter(phases)
+        # A stretch is a run of steps of one phase. A GAN's training step has six.
+        self.stretches = [(phase, len(list(same))) for phase, same in itertools.groupby(phases)]
+        self._starts = [0, *itertools.accumulate(count for _, count in self.stretches)]
+        self._outline = Outline(self.recording, whole_calls=shown is None)
+        self._timing = Timing(self.recording, self.steps)
+        self.contents = Contents(self.recording, self._timing)
+        cost = sum(x.spec.numel + _CELLS_AN_OP for x in recording.nodes if x.spec.is_known)
+        self.curves = {"unasked": cost <= _CHEAP, "clicked": cost <= _BEARABLE}
+        self._followers: dict[int, Follower] = {}
         self._diagrams: dict[Group, Diagram] = {}
         self._kernels: dict[int, Tour] = {}
 
@@ -39,40 +61,104 @@ class Tour:
         """What stays the same from step to step."""
         diagram = self._diagram(self._outline.top)
         has_inside = bool(diagram.frames) or any(box.fold for box in diagram.boxes)
+        minor = [index for index, step in enumerate(self.worded) if step.is_minor]
         return {
             "count": len(self.steps),
-            "forward": self.forward_count,
+            "stretches": self.stretches,
+            "minor": minor if len(minor) < len(self.steps) else [],
             "notes": self.recording.notes,
             "nested": has_inside or any(map(can_step_into, self.steps)),
-            "trouble": self._first_trouble(),
+            "layers": self.contents.layers(),
+            "curves": self.curves,
         }
+
+    def survey(self) -> dict[str, Any]:
+        """What takes a look at every number. It is asked for once the first step is on screen."""
+        return {"trouble": self.contents.first_trouble(), "sizes": self.contents.gradient_sizes()}
 
     def frame(self, index: int) -> dict[str, Any]:
         """One step. Its `trail` lists the pictures that Into leads through."""
         if not self.steps:
-            return {"title": "Nothing to step through", "source": "", "body": "", "trail": []}
+            nothing = dict.fromkeys(["source", "body", "latex"], "")
+            return nothing | {"title": "Nothing to step through", "phase": "forward", "trail": []}
         step = self.steps[index]
+        op, panel = self._op_of(step), self._panel_of(step)
         return {
             "title": self.title(index),
-            "source": self.panel.source(step),
-            "body": self.panel.body(step),
-            "trail": self._trail(step),
+            "phase": step.phase,
+            "source": panel.source(step),
+            "body": panel.body(step),
+            "pass": self._passes.get(step.within, 0),
+            "latex": self.worded[index].latex,
+            "layer": op and self.contents.row_of(op),
+            "trail": self._trail(op) if op else [],
             "kernel": self._kernel_entry(index),
         }
 
     def title(self, index: int) -> str:
-        phase, node, handoff = self.steps[index]
-        names = self.recording.names
-        if phase == "forward":
-            result = f"{names[node].text} = " if names[node].is_own else ""
-            stage = "Shapes" if self.recording.is_symbolic else "Forward"
-            return printable(f"{stage} {index + 1} of {self.forward_count}: {result}{node.op.name}")
-        what = f"start at {names[node].text}"
-        if handoff is not None:
-            giver = node.op.name if self._op_counts[node.op] == 1 else names[node].text
-            what = f"{giver} → {self._outline.names.of(node.inputs[handoff.position]).words}"
-        place, count = index - self.forward_count + 1, len(self.steps) - self.forward_count
-        return printable(f"Backward {place} of {count}: {what}")
+        """The step's own title, with its place in its stretch."""
+        stretch = bisect.bisect(self._starts, index) - 1
+        phase, count = self.stretches[stretch]
+        stage = "Shapes" if self.recording.is_symbolic else phase.capitalize()
+        what = self.worded[index].title.partition(": ")[2]
+        return printable(f"{stage} {index - self._starts[stretch] + 1} of {count}: {what}")
+
+    def find(self, at: Any) -> int:
+        """The number of a step, or of the first step about a node, a tensor or a name."""
+        if isinstance(at, Step):
+            found = self._numbers.get(id(at))
+        else:
+            node = self.recording.find(at)
+            found = min(self._timing.steps_about(node).values(), default=None)
+        if found is None:
+            raise ArgumentError(f"No step of this run is about {at!r:.60}.")
+        return found
+
+    def follow(self, during: int, token: str) -> dict[str, Any]:
+        """Where a link leads. A cell that no step here makes is shown beside its first reader."""
+        follower, targets = self._follower(during), self._panels[during].targets
+        target = follower.origin(targets.read(token))
+        pick, index = follower.pick(target), self._numbers.get(id(follower.step(target)))
+        if index is None:
+            pick += f";{targets.token(target)}"
+            index = min(self._timing.steps_about(target.node).values(), default=0)
+        return {"step": index, "pick": pick}
+
+    def pick(self, index: int, text: str) -> str:
+        """A step's body with one cell explained. After a ";" is a target to show in its place."""
+        token, _, aside = text.partition(";")
+        step = (
+            self._follower(0).step(self.panel.targets.read(aside)) if aside else self.steps[index]
+        )
+        return self._panel_of(step).body(step, token)
+
+    def question(self, index: int) -> Question:
+        return self._panel_of(self.steps[index]).question(self.steps[index])
+
+    def curve(self, during: int, token: str) -> dict[str, Any] | None:
+        panel = self._panels[during]
+        target, explainer = panel.targets.read(token), panel.stage.explainer
+        name = printable(cell_name(explainer.name(target.node), target.cell))
+        return loss_curve(explainer.nudger, target, name, 12 if self.curves["unasked"] else 4)
+
+    def _panel_of(self, step: Step) -> Panel:
+        return self._panels[self._passes.get(step.within, 0)]
+
+    def _follower(self, during: int) -> Follower:
+        if during not in self._followers:
+            self._followers[during] = Follower(self._panels[during])
+        return self._followers[during]
+
+    @functools.cached_property
+    def _numbers(self) -> dict[int, int]:
+        return {id(step): index for index, step in enumerate(self.steps)}
+
+    def _op_of(self, step: Step) -> Node | None:
+        """Where a step is in the picture. A parameter is at the op that first read it."""
+        if not isinstance(step.node, Leaf):
+            return step.node
+        index = self._timing.first_read.get(step.node)
+        return None if index is None else self.steps[index].node
 
     def picture(self, group: int) -> dict[str, str]:
         """The inside of a group, for all steps at once. Group 0 is the whole graph."""
@@ -101,43 +187,29 @@ class Tour:
             self._diagrams[root] = Diagram(self._outline, root, opened)
         return self._diagrams[root]
 
-    def _trail(self, step: Step) -> list[dict[str, Any]]:
+    def _trail(self, op: Node) -> list[dict[str, Any]]:
         trail, root = [], self._outline.top
-        around: list[Item] = [*self._outline.around(step.node), step.node]
-        while fold := self._diagram(root).box_of[step.node].fold:
+        around: list[Item] = [*self._outline.around(op), op]
+        while fold := self._diagram(root).box_of[op].fold:
             root = fold
             # Into a loop means into the turn that is running.
             while root.times > 1 and isinstance(inner := around[around.index(root) + 1], Group):
                 root = inner
             name = printable(root.name) or group_label(root).title
-            trail.append({"fold": fold.number, "picture": root.number, "name": name})
+            # A jump enters the groups that have more to show than one op and its weights.
+            is_roomy = len(root.ops) > 1 and root.result is None
+            trail.append(
+                {"fold": fold.number, "picture": root.number, "name": name, "roomy": is_roomy}
+            )
         return trail
-
-    def _first_trouble(self) -> dict[str, Any] | None:
-        """The first step that makes a NaN. Or else an infinity, if one reaches a result."""
-        recording = self.recording
-        made = [s.handoff.total if s.handoff else recording.values[s.node] for s in self.steps]
-        results = [recording.values[node] for node in recording.outputs]
-        results += recording.grads.values()
-
-        def first(test: np.ufunc, tensors: list[Tensor]) -> int | None:
-            for index, x in enumerate(tensors):
-                if not x.is_symbolic and test(x.numpy()).any():
-                    return index
-            return None
-
-        if (index := first(np.isnan, made)) is not None:
-            return {"step": index, "name": "First NaN"}
-        if first(np.isinf, results) is not None and (index := first(np.isinf, made)) is not None:
-            return {"step": index, "name": "First inf"}
-        return None
 
 
 def answer(top: Tour, key: str) -> Any:
     """What stepper.js asks for. A key is `kind|tour|number|text`.
 
     A tour is named by the steps whose kernels lead to it: "" is the whole, and "/4/2" is inside
-    step 2 of what is inside step 4.
+    step 2 of what is inside step 4. The number is a step's, a group's, or for a link or a curve,
+    the "pass" of the frame that it is in.
     """
     kind, path, number, text = key.split("|", 3)
     tour, index = top, int(number)
@@ -146,15 +218,23 @@ def answer(top: Tour, key: str) -> Any:
     match kind:
         case "overview":
             return tour.overview()
+        case "survey":
+            return tour.survey()
+        case "names":
+            return tour.contents.names()
         case "frame":
             return tour.frame(index)
         case "picture":
             return tour.picture(index)
         case "pick":
-            return tour.panel.body(tour.steps[index], text)
+            return tour.pick(index, text)
+        case "follow":
+            return tour.follow(index, text)
+        case "curve":
+            return tour.curve(index, text)
         case "question":
-            question = tour.panel.question(tour.steps[index])
+            question = tour.question(index)
             return {"html": question.html, "accepted": question.accepted, "hint": question.hint}
         case "check":
-            return tour.panel.question(tour.steps[index]).check(text)
+            return tour.question(index).check(text)
     raise KeyError(key)

@@ -7,7 +7,7 @@ from minidl.engine import Array
 from minidl.viz import theme
 from minidl.viz.heatmap import png_uri
 from minidl.viz.picture import Drawing, beside, box, caption, label, stacked
-from minidl.viz.training.chart import chart, round_ticks, tick_texts
+from minidl.viz.training.chart import chart, round_ticks, shortened, tick_texts
 from minidl.viz.training.experiment import Experiment
 
 SIDE, GRID, MOST_DRAWN = 340, 68, 300  # pixels, samples along a side, points of each part
@@ -110,7 +110,7 @@ def _marks(pixels: Array, k: int, is_hollow: bool) -> str:
 def _key(classes: list[str]) -> Drawing:
     rows: list[list[Drawing]] = [[]]
     for k, name in enumerate(classes):
-        words = caption(f"class {name}", "text")
+        words = caption(shortened(f"class {name}", SIDE - 19), "text")
         chip = f'<rect width="16" height="16" y="1" rx="3" fill="{_PAPER}"/>'
         mark = chip + _marks(np.array([[8, 9]]), k, False)
         entry = Drawing(mark + words.at(19, 0), words.width + 19, 18)

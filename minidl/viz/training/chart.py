@@ -8,7 +8,7 @@ import numpy as np
 
 from minidl.engine import Array
 from minidl.graph.text import number
-from minidl.viz.picture import Drawing, caption, colour, label, line, stacked
+from minidl.viz.picture import Drawing, caption, colour, label, line, stacked, text_width
 from minidl.viz.training.curve import FEW, Curve
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 22, 12, 36
@@ -46,7 +46,8 @@ def chart(
             parts += [line(f"M{x(tick):.1f},{bottom}v4", "muted", 1)]
             parts += [label(f"{tick:,.0f}", x(tick), bottom + 17)]
     parts += [_plotted(b, i, x, y) for i, b in enumerate(blocks)]
-    keys = [_key(name, curve, i) for i, (name, curve) in enumerate(curves.items())]
+    room = width - _LEFT - 110  # beside the line's sample and the latest value
+    keys = [_key(shortened(name, room), curve, i) for i, (name, curve) in enumerate(curves.items())]
     return stacked([*keys, Drawing("".join(parts), width, height)], centred=False)
 
 
@@ -78,6 +79,14 @@ def tick_texts(ticks: list[float]) -> list[str]:
     """With as many digits as it takes to tell them apart."""
     tries = ([f"{tick:.{digits}g}" for tick in ticks] for digits in (5, 8, 17))
     return next(texts for texts in tries if len(set(texts)) == len(texts))
+
+
+def shortened(name: str, width: float) -> str:
+    """A name that fits this many pixels. Its middle goes, since names often differ at the end."""
+    text, kept = name, min(len(name), int(width / 4)) // 2
+    while text_width(text) > width:
+        text, kept = f"{name[:kept]}…{name[len(name) - kept :]}", kept - 1
+    return text
 
 
 def _stroke(path: str, index: int) -> str:

@@ -4,7 +4,9 @@ import copy
 import linecache
 import math
 import numbers
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -12,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.errors import ArgumentError, ShapeError
+from minidl.core.errors import ArgumentError, MistakeWarning, ShapeError
 from minidl.core.features.convert import refuse_pytorch
 from minidl.core.features.random import default_generator
-from minidl.engine import Array, Tensor, array_of, using, wrap
+from minidl.engine import Array, Tensor, array_of, leaving_no_trace, using, wrap
 from minidl.graph.run import Run
 from minidl.nn import functional
 from minidl.nn.activation import GELU, ReLU, Sigmoid, Tanh
@@ -25,7 +27,7 @@ from minidl.nn.module import Module
 from minidl.optim import SGD, Adam, Optimizer, RMSprop
 from minidl.viz.drawing.drawing import recorded
 from minidl.viz.training.curve import Curve
-from minidl.viz.training.points import DATA_SETS, Points, split
+from minidl.viz.training.points import DATA_SETS, Points, scale_note, split
 
 BATCH, MEASURE_EVERY, MOST_MEASURED = 32, 10, 1000
 MOST_DEPTH, MOST_WIDTH = 8, 64
@@ -71,15 +73,24 @@ class Experiment:
     def __init__(self, model: Module | None, settings: Settings) -> None:
         self.settings, self.steps = settings, 0
         self.data = split(settings.data, settings.seed)
+        self._scale_note = scale_note(self.data.train.x)
+        self.mistakes: list[str] = []
         with self._own_randomness():
             self.model = self._network() if model is None else copy.deepcopy(model)
-        self._dtype = next(self.model.parameters()).dtype
+        self._dtype = next(Module.parameters(self.model)).dtype
         self.optimizer = self._new_optimizer()
         self.losses = {"train loss": Curve(), "held-out loss": Curve()}
         self.accuracies: list[float] = []
         is_single = self._scores(self.data.train.x[:2]).shape[1:] in ((), (1,))
         self._loss = _loss_function(self.model, is_single)
         self.measure()
+        with leaving_no_trace():  # a trial, so that mistakes are known before any training
+            self._batch_loss()
+
+    @property
+    def notes(self) -> list[str]:
+        """What the board must say."""
+        return [*self._scale_note, *self.mistakes]
 
     def _network(self) -> Module:
         sizes = [2, *[self.settings.width] * self.settings.depth]
@@ -90,7 +101,9 @@ class Experiment:
         return Sequential(*layers, Linear(sizes[-1], len(self.data.classes)))
 
     def _new_optimizer(self) -> Optimizer:
-        return OPTIMIZERS[self.settings.optimizer](self.model.parameters(), lr=self.settings.lr)
+        return OPTIMIZERS[self.settings.optimizer](
+            Module.parameters(self.model), lr=self.settings.lr
+        )
 
     def retune(self, settings: Settings) -> None:
         """Carry on with another optimizer or rate. A new rate keeps the optimizer's memory."""
@@ -106,6 +119,21 @@ class Experiment:
         default_generator.manual_seed(int(self.settings.seed) << 32 | self.steps)
         return block
 
+    @contextmanager
+    def _noting_mistakes(self) -> Iterator[None]:
+        """A click has no cell for a warning to print in, so mistakes become notes on the board."""
+        with warnings.catch_warnings(action="always", category=MistakeWarning):
+            show_other = warnings.showwarning
+
+            def show(message: Warning | str, category: type[Warning], *where: Any) -> None:
+                if not issubclass(category, MistakeWarning):
+                    show_other(message, category, *where)
+                elif str(message) not in self.mistakes:
+                    self.mistakes.append(str(message))
+
+            warnings.showwarning = show  # type: ignore[assignment]
+            yield
+
     def _tensor(self, points: Array) -> Tensor:
         return wrap(points.astype(self._dtype))
 
@@ -116,24 +144,28 @@ class Experiment:
         rows = rng.choice(len(x), min(BATCH, len(x)), replace=False)
         return self._tensor(x[rows]), wrap(y[rows])
 
+    def _batch_loss(self) -> Tensor:
+        with self._own_randomness(), self._noting_mistakes(), using(grad_enabled=True):
+            return self._loss(*self._batch())
+
     def step(self) -> None:
-        with self._own_randomness(), using(grad_enabled=True):
-            self.optimizer.zero_grad()
-            self._loss(*self._batch()).backward()
+        self.optimizer.zero_grad()
+        with self._noting_mistakes():
+            self._batch_loss().backward()
             self.optimizer.step()
         self.steps += 1
         if self.steps % MEASURE_EVERY == 0:
             self.measure()
 
     def coming_step(self) -> Run:
-        with self._own_randomness():
+        with self._own_randomness(), self._noting_mistakes():
             return recorded(self._loss, self._batch())
 
     def _scores(self, points: Array) -> Array:
         """What the model says in eval mode, where dropout and batch norm keep still."""
-        modes = {module: module.training for module in self.model.modules()}
+        modes = {module: module.training for module in Module.modules(self.model)}
         try:
-            with self._own_randomness(), using(grad_enabled=False):
+            with self._own_randomness(), self._noting_mistakes(), using(grad_enabled=False):
                 result = self.model.eval()(self._tensor(points))
         finally:
             for module, mode in modes.items():
@@ -171,7 +203,7 @@ def own_copy(model: Any) -> Module:
         raise ArgumentError(
             f"model must be an nn.Module, not {model!r:.40}. Data goes in data=(points, labels)."
         )
-    if not any(p.requires_grad for p in model.parameters()):
+    if not any(p.requires_grad for p in Module.parameters(model)):
         raise ArgumentError(
             "This model has no parameters that want a gradient, so it cannot learn."
         )

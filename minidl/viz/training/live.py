@@ -7,6 +7,7 @@ import operator
 import re
 import shutil
 import sys
+from collections.abc import Iterable
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError, did_you_mean
 from minidl.core.features.convert import refuse_pytorch
+from minidl.core.features.display import Printable
 from minidl.engine import Tensor, array_of
 from minidl.graph.text import number
 from minidl.viz.picture import Drawing, as_image, beside, caption, on_card, stacked
@@ -28,8 +30,10 @@ SHORTEST_WAIT = 0.4  # seconds between drawings
 MOST_METRICS = 24
 
 
-def monitor(*, log_scale: bool = False) -> "Monitor":
-    """Live charts of whatever a loop logs.
+def monitor(
+    name: str = "", *, beside: "Monitor | Iterable[Monitor]" = (), log_scale: bool = False
+) -> "Monitor":
+    """Live charts of whatever a loop logs. Earlier runs `beside` it share them, each by `name`.
 
     >>> with md.viz.monitor() as watch:
     ...     for step in range(3):
@@ -38,14 +42,24 @@ def monitor(*, log_scale: bool = False) -> "Monitor":
     >>> watch.history
     {'loss': [1.0, 0.5, 0.25]}
     """
-    return Monitor(log_scale)
+    if not isinstance(name, str):
+        raise ArgumentError(f"A run's name is text, such as 'Adam', not {name!r:.60}.")
+    others = list(beside) if isinstance(beside, Iterable) else [beside]
+    if not all(isinstance(other, Monitor) for other in others):
+        raise ArgumentError(f"beside takes a monitor or a list of them, not {beside!r:.60}.")
+    names = [name, *(other.name for other in others)]
+    if len(set(names)) < len(names):
+        raise ArgumentError(
+            f"Runs that share a chart need a name each, as in monitor('Adam'), not {names}."
+        )
+    return Monitor(log_scale, name, others)
 
 
-class Monitor:
+class Monitor(Printable):
     """`history[name]` lists a metric's values, and `steps[name]` the steps they were logged at."""
 
-    def __init__(self, log_scale: bool) -> None:
-        self._log_scale = log_scale
+    def __init__(self, log_scale: bool, name: str = "", others: "Iterable[Monitor]" = ()) -> None:
+        self.name, self._log_scale, self._others = name, log_scale, list(others)
         self._curves: dict[str, Curve] = {}
         self._step = 0
         self._screen: _Notebook | _Terminal | None = None
@@ -111,11 +125,19 @@ class Monitor:
             if name not in self._curves:
                 hint = did_you_mean(str(name), self._curves)
                 raise ArgumentError(f"Nothing was logged as {name!r}.{hint}")
-        curves = {name: self._curves[name] for name in names or self._curves}
+        curves = {label: c for name, label, c in self._labelled() if name in names or not names}
         return plot_curves(curves, ax, self._log_scale)
 
+    def _labelled(self) -> list[tuple[str, str, Curve]]:
+        """The curves of the earlier runs and of this one, each with its metric and its label."""
+        return [
+            (metric, f"{run.name} {metric}" if run.name else metric, curve)
+            for run in [*self._others, self]
+            for metric, curve in run._curves.items()
+        ]
+
     def __repr__(self) -> str:
-        parts = [f"step {self._step:,}"]
+        parts = [*filter(None, [self.name]), f"step {self._step:,}"]
         for name, curve in self._curves.items():
             trouble = f" ({curve.trouble()})" if curve.trouble() else ""
             parts.append(f"{name} {number(curve.values[-1], 4)}{trouble}")
@@ -130,12 +152,13 @@ class Monitor:
 
     def _charts(self) -> Drawing:
         groups: dict[str, dict[str, Curve]] = {}
-        for name, curve in self._curves.items():
+        for name, label, curve in self._labelled():
             last_word = re.split(r"[\s_/]", name.lower())[-1]
-            groups.setdefault(last_word, {})[name] = curve
+            groups.setdefault(last_word, {})[label] = curve
         axis: Axis = "log" if self._log_scale else "fitted"
         width = 640 if len(groups) == 1 else 420
-        charts = [chart(g, self._step, width, 220, axis) for g in groups.values()]
+        last_step = max(run._step for run in [*self._others, self])
+        charts = [chart(g, last_step, width, 220, axis) for g in groups.values()]
         rows = [_bottoms_in_line(charts[i : i + 2]) for i in range(0, len(charts), 2)]
         return stacked(rows, gap=12, centred=False) if rows else caption(repr(self))
 
@@ -199,7 +222,7 @@ class _Terminal:
 
     def update(self) -> None:
         if self._width:  # cut to fit, since "\r" cannot go back over a line that has wrapped
-            print(repr(self._watch)[: self._width].ljust(self._width), end="\r", flush=True)
+            print(str(self._watch)[: self._width].ljust(self._width), end="\r", flush=True)
 
     def finish(self) -> None:
-        print(repr(self._watch).ljust(self._width))
+        print(str(self._watch).ljust(self._width))

@@ -12,21 +12,31 @@ export default {
         <span class="md-status"></span>
         <button data-do="open" title="See the coming step, op by op">Open in stepper</button>
       </div>
+      <div class="md-notice" role="status"></div>
+      <div class="md-notes"></div>
       <div class="md-fault" role="alert"></div>
       <div class="md-picture" role="img"></div>
     </div>`;
     const find = (selector) => el.querySelector(selector);
-    const me = Math.random(), queue = []; // one playground can have several views
-    let training = false, waiting = false, askedAt = 0, timer, controls;
+    const call = connect(model, el.firstElementChild), queue = [];
+    let training = false, waiting = false, timer, controls;
 
-    function next() {
+    async function next() {
       clearTimeout(timer);
       if (waiting) return;
       if (!el.isConnected) setTraining(false);
       const request = queue.shift() ?? (training && { do: "train" });
       if (!request) return;
-      [waiting, askedAt] = [true, performance.now()];
-      model.send({ ...request, from: me });
+      waiting = true;
+      const askedAt = performance.now(), error = await call(request).catch((error) => error);
+      waiting = false;
+      find(".md-fault").textContent = error?.message;
+      if (error) {
+        setTraining(false);
+        controls = null; // a menu goes back from a choice that was refused
+      }
+      if (controls !== JSON.stringify(model.get("shown").controls)) show();
+      timer = setTimeout(next, queue.length ? 0 : FRAME - (performance.now() - askedAt));
     }
 
     function setTraining(on) {
@@ -51,6 +61,7 @@ export default {
       find(".md-picture").innerHTML = shown.picture;
       find(".md-picture").ariaLabel = shown.summary;
       find(".md-status").textContent = shown.status;
+      find(".md-notes").textContent = shown.notes;
       // An open menu must stay open while the pictures change, so only touch them when they do.
       if (controls === JSON.stringify(shown.controls) || queue.length) return;
       controls = JSON.stringify(shown.controls);
@@ -68,17 +79,6 @@ export default {
       };
     }
     model.on("change:shown", show);
-    model.on("msg:custom", ({ to, error }) => {
-      if (to !== me) return;
-      waiting = false;
-      find(".md-fault").textContent = error;
-      if (error) {
-        setTraining(false);
-        controls = null; // a menu goes back from a choice that was refused
-      }
-      if (controls !== JSON.stringify(model.get("shown").controls)) show();
-      timer = setTimeout(next, queue.length ? 0 : FRAME - (performance.now() - askedAt));
-    });
     show();
     return () => setTraining(false);
   },

@@ -85,6 +85,20 @@ def split(data: Any, seed: int) -> Data:
     return Data(Points(x[~is_held], y[~is_held]), Points(x[is_held], y[is_held]), names)
 
 
+def scale_note(x: Array) -> list[str]:
+    """A warning, if the points are far from the sizes that a network's first weights expect."""
+    mean, spread = x.mean(axis=0), x.std(axis=0)
+    is_off = (np.abs(mean) > 5) | (spread > 5) | ((spread > 0) & (spread < 0.1))
+    if not is_off.any():
+        return []
+    column = int(is_off.argmax())
+    return [
+        f"These points are not scaled: column {column} runs from {x[:, column].min():.4g} to "
+        f"{x[:, column].max():.4g}. A network learns best from numbers around 0 with a spread of "
+        "about 1. Pass (points - points.mean(0)) / points.std(0)."
+    ]
+
+
 def _checked(data: Any) -> tuple[Array, Array]:
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise ArgumentError(f"data is a pair (points, labels), or one of {list(DATA_SETS)}.")

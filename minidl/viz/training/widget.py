@@ -7,18 +7,19 @@ nothing piles up in the kernel, and training ends when the page closes.
 import asyncio
 import dataclasses
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from html import escape
 from pathlib import Path
 from typing import Any
 
-import anywidget
 import ipywidgets
 import traitlets
 
 from minidl.core.errors import ArgumentError, did_you_mean
+from minidl.core.features.warnings import warn
 from minidl.graph.text import number
 from minidl.nn.module import Module
-from minidl.viz import theme
 from minidl.viz.picture import as_image, on_card
 from minidl.viz.stepper import Stepper
 from minidl.viz.training.boundary import picture
@@ -32,6 +33,8 @@ from minidl.viz.training.experiment import (
     own_copy,
 )
 from minidl.viz.training.points import DATA_SETS
+from minidl.viz.widgets.live import LiveWidget, script, style
+from minidl.viz.widgets.still import WithStill
 
 LONGEST_TURN = 0.1  # seconds of training, after which a waiting cell gets the kernel
 _NETWORK = ("depth", "width", "activation")
@@ -57,28 +60,39 @@ def playground(model: Module | None = None, data: Any = "moons", **settings: Any
     return Playground(model, {"data": data, **settings})
 
 
-class _Board(anywidget.AnyWidget):
+class _Board(LiveWidget):
     """The controls and the picture."""
 
-    _esm = Path(__file__).with_name("playground.js").read_text(encoding="utf-8")
-    _css = theme.CSS + Path(__file__).with_name("playground.css").read_text(encoding="utf-8")
+    _esm = script(Path(__file__).with_name("playground.js").read_text(encoding="utf-8"))
+    _css = style(Path(__file__).with_name("playground.css").read_text(encoding="utf-8"))
     shown: Any = traitlets.Dict().tag(sync=True)
 
+    def __init__(self, obey: Callable[[dict[str, Any]], None]) -> None:
+        super().__init__(obey)
+        self._loop = None
+        with suppress(RuntimeError):  # outside a kernel there is no loop
+            self._loop = asyncio.get_running_loop()
 
-class Playground(ipywidgets.VBox):  # type: ignore[misc]
+    def _received(self, message: dict[str, Any]) -> None:
+        # JupyterLab may deliver this on another thread, while a cell runs. The kernel's own event
+        # loop only turns between cells, so work that is handed to it cannot race them.
+        if self._loop is not None and self._loop.is_running():
+            self._loop.call_soon_threadsafe(super()._received, message)
+        else:
+            super()._received(message)
+
+
+class Playground(WithStill, ipywidgets.VBox):  # type: ignore[misc]
     """The board, and under it the stepper once that is opened."""
 
     def __init__(self, model: Module | None, settings: dict[str, Any]) -> None:
         self._first_model = None if model is None else own_copy(model)
         self._run = Experiment(self._first_model, self._changed(Settings(), settings))
         self._own_data = None if isinstance(settings["data"], str) else settings["data"]
-        self._board = _Board()
+        self._options = {name: options for name, (_, options) in _CONTROLS.items()}
+        self._board = _Board(self._obey)
         self._show()
         super().__init__([self._board])
-        self._loop = None
-        with suppress(RuntimeError):  # outside a kernel there is no loop
-            self._loop = asyncio.get_running_loop()
-        self._board.on_msg(self._received)
 
     @property
     def model(self) -> Module:
@@ -97,10 +111,12 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
         for _ in range(steps):
             self._run.step()
         self._show()
+        for mistake in self._run.mistakes:  # the board may not be on screen
+            warn(mistake)
 
     def reset(self) -> None:
         """Go back to the first weights."""
-        self._run = Experiment(self._first_model, self._run.settings)
+        self._start(self._run.settings)
         self._show()
 
     def set(self, **changes: Any) -> None:
@@ -109,7 +125,7 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
         if changes.keys() <= {"optimizer", "lr"}:
             self._run.retune(settings)
         else:
-            self._run = Experiment(self._first_model, settings)
+            self._start(settings)
         if not isinstance(settings.data, str):
             self._own_data = settings.data
         self._show()
@@ -117,6 +133,10 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
     def stepper(self) -> Stepper:
         """The forward and backward pass of the coming step."""
         return Stepper(self._run.coming_step())
+
+    def _start(self, settings: Settings) -> None:
+        self._run = Experiment(self._first_model, settings)
+        self._close_stepper()  # it shows a step of the run that is over
 
     def _changed(self, settings: Settings, changes: dict[str, Any]) -> Settings:
         for name in changes:
@@ -129,22 +149,6 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
 
     # Talking to the browser.
 
-    def _received(self, board: Any, message: dict[str, Any], buffers: Any) -> None:
-        # JupyterLab may deliver this on another thread, while a cell runs. The kernel's own event
-        # loop only turns between cells, so work that is handed to it cannot race them.
-        if self._loop is not None and self._loop.is_running():
-            self._loop.call_soon_threadsafe(self._answer, message)
-        else:
-            self._answer(message)
-
-    def _answer(self, message: dict[str, Any]) -> None:
-        error = ""
-        try:
-            self._obey(message)
-        except Exception as caught:  # the learner's model may raise anything, and no cell is there
-            error = f"{type(caught).__name__}: {caught}"
-        self._board.send({"to": message["from"], "error": error})
-
     def _obey(self, message: dict[str, Any]) -> None:
         match message["do"]:
             case "train":
@@ -154,7 +158,8 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
                     self._run.step()
                 self._show()
             case "step":
-                self.train()
+                self._run.step()
+                self._show()
             case "reset":
                 self.reset()
             case "set":
@@ -173,13 +178,14 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
 
     def _controls(self) -> list[dict[str, Any]]:
         controls = []
-        for name, (title, options) in _CONTROLS.items():
-            value = getattr(self._run.settings, name)
+        for name, (title, _) in _CONTROLS.items():
+            value, options = getattr(self._run.settings, name), self._options[name]
             if name == "data" and self._own_data is not None:
                 options = [_OWN_DATA, *options]
                 value = value if isinstance(value, str) else _OWN_DATA
-            elif value not in options:
+            elif value not in options:  # a value of your own stays on the menu
                 options = sorted([*options, float(value) if name == "lr" else int(value)])
+                self._options[name] = options
             if name not in _NETWORK or self._first_model is None:
                 chosen = options.index(value)
                 controls.append(dict(name=name, title=title, options=options, chosen=chosen))
@@ -188,21 +194,23 @@ class Playground(ipywidgets.VBox):  # type: ignore[misc]
     def _show(self) -> None:
         self._run.measure()
         self._picture = picture(self._run)
-        count = sum(p.numel() for p in self.model.parameters())
+        count = sum(p.numel() for p in Module.parameters(self.model))
         self._board.shown = {
             "controls": self._controls(),
             "picture": self._picture.svg,
             "status": f"step {self._run.steps:,} · {count:,} parameters",
             "summary": repr(self),
+            "notes": "\n".join(self._run.notes),
         }
 
     def __repr__(self) -> str:
         losses = [f"{name} {number(c.values[-1], 4)}" for name, c in self._run.losses.items()]
-        return f"A playground at step {self._run.steps:,}: {', '.join(losses)}"
+        summary = f"A playground at step {self._run.steps:,}: {', '.join(losses)}"
+        return "\n".join([summary, *self._run.notes])
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        # What an untrusted notebook and nbconvert show in place of the widget.
-        still = as_image(on_card(self._picture).svg, repr(self))
-        still += "<p>Run this cell to train the network.</p>"
-        live = super()._repr_mimebundle_(**options)
-        return live | {"text/plain": repr(self), "text/html": still}
+    def _still(self) -> str:
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self._run.notes)
+        return notes + as_image(on_card(self._picture).svg, repr(self))
+
+    def _live(self) -> tuple[LiveWidget, str]:
+        return self._board, "train the network"

@@ -137,3 +137,29 @@ def test_a_terminal_gets_one_line_even_after_an_interrupt(monkeypatch, capsys):
         "step 0 | loss 2",
         *["step 1 | loss 1"] * 2,
     ]
+
+
+def test_named_runs_share_a_chart():
+    sgd = md.viz.monitor("SGD")
+    for step in range(40):
+        sgd.log(loss=1 / (step + 1))
+    adam = md.viz.monitor("Adam", beside=sgd)
+    adam.log(loss=0.5)
+    words = words_of(adam)
+    assert {"SGD loss: 0.025", "Adam loss: 0.5", "30"} <= set(words) and words.count("step") == 1
+    assert adam.history == {"loss": [0.5]} and repr(adam) == "Adam | step 0 | loss 0.5"
+    assert [line.get_label() for line in adam.plot("loss").lines] == ["SGD loss", "Adam loss"]
+    with pytest.raises(md.ArgumentError, match="a name each"):
+        md.viz.monitor("SGD", beside=[sgd])
+    with pytest.raises(md.ArgumentError, match="takes a monitor"):
+        md.viz.monitor("Adam", beside="SGD")
+
+
+def test_an_interrupted_run_continues_on_the_same_curve():
+    watch = md.viz.monitor()
+    with pytest.raises(KeyboardInterrupt), watch:
+        watch.log(loss=3.0)
+        raise KeyboardInterrupt
+    with watch:
+        watch.log(loss=2.0)
+    assert watch.history == {"loss": [3, 2]} and watch.steps == {"loss": [0, 1]}

@@ -123,3 +123,35 @@ def test_a_run_that_diverges_says_so_and_class_names_are_text():
 def test_bad_arguments_are_explained(arguments, message):
     with pytest.raises(md.MinidlError, match=message):
         md.viz.playground(**arguments)
+
+
+def test_a_mistake_in_the_model_is_on_the_board_before_any_training():
+    play = md.viz.playground(nn.Sequential(nn.Linear(2, 1), nn.Sigmoid()))
+    assert "sigmoid" in play._board.shown["notes"].lower()
+    play._obey({"do": "train"})
+    assert len(play._run.notes) == 1 and play._run.notes[0] in repr(play)
+    with pytest.warns(md.MistakeWarning, match="(?i)sigmoid"):
+        play.train()
+
+
+@pytest.mark.parametrize("scaled", [X * 100, X + 2000, X / 1000])
+def test_unscaled_points_are_pointed_out(scaled):
+    assert "not scaled" in md.viz.playground(data=(scaled, Y))._board.shown["notes"]
+    cured = (scaled - scaled.mean(0)) / scaled.std(0)
+    assert md.viz.playground(data=(cured, Y))._board.shown["notes"] == ""
+
+
+def test_a_new_run_closes_the_stepper_and_a_custom_rate_stays_on_the_menu():
+    play = md.viz.playground(lr=0.025)
+    play._obey({"do": "open"})
+    play.set(lr=0.1)
+    assert len(play.children) == 3 and 0.025 in play._board.shown["controls"][-1]["options"]
+    play.set(data="xor")
+    assert len(play.children) == 1
+
+
+def test_a_long_class_name_does_not_widen_the_picture():
+    short, long = (np.where(Y, name + "a", name + "b") for name in ("", "W" * 200))
+    pictures = [md.viz.playground(data=(X, labels))._picture for labels in (short, long)]
+    assert pictures[1].width == pictures[0].width
+    assert "Wa<" in pictures[1].svg and "Wb<" in pictures[1].svg

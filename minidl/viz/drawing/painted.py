@@ -1,11 +1,11 @@
-"""A scene as PNG, painted by matplotlib in the light colours."""
+"""A scene as PNG or PDF, painted by matplotlib in the light colours."""
 
 import io
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from matplotlib import font_manager, patches
+from matplotlib import font_manager, patches, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.offsetbox import AnnotationBbox, HPacker, TextArea
@@ -19,7 +19,7 @@ from minidl.viz.drawing.placement import Point
 MOST_PIXELS = 40_000_000
 
 
-def to_png(scene: Scene) -> bytes:
+def painted(scene: Scene, file_format: str) -> bytes:
     sharpness = min(2, math.sqrt(MOST_PIXELS / (scene.width * scene.height)))
     # At 72 units an inch, matplotlib's points are the scene's pixels.
     figure = Figure((scene.width / 72, scene.height / 72), dpi=72 * sharpness)
@@ -31,7 +31,8 @@ def to_png(scene: Scene) -> bytes:
         _paint(axes, mark, shift, fonts).set_zorder(order)
     axes.set(xlim=(0, scene.width), ylim=(scene.height, 0))
     file = io.BytesIO()
-    figure.savefig(file, format="png", dpi="figure", facecolor=theme.LIGHT["page"])
+    with rc_context({"pdf.fonttype": 42}):  # TrueType, so that the words stay text
+        figure.savefig(file, format=file_format, dpi="figure", facecolor=theme.LIGHT["page"])
     return file.getvalue()
 
 
