@@ -7,6 +7,7 @@ work on plain arrays, so their `_update` is run again on arrays that note what i
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -138,7 +139,8 @@ def term_of_array_code(
         for key, x in update.state_before.items()
     }
     value, grad = given(update.before, WEIGHT), given(update.gradient, GRADIENT)
-    with np.errstate(all="ignore"), using(undo=None, recorder=None):
+    # If it fails, as where `step` does all the work itself, the check that follows will say so.
+    with suppress(Exception), np.errstate(all="ignore"), using(undo=None, recorder=None):
         rule(value, -grad if update.settings.get("maximize") else grad, memory, update.settings)
     if not np.array_equal(bare(value), array_of(update.after)[part], equal_nan=True):
         return None

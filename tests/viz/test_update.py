@@ -152,3 +152,39 @@ def test_a_grid_is_captioned_grad_only_if_it_is_that():
         grids = [figure.tensor.tolist() for figure in figures if figure.caption == "w.grad"]
         assert grids == ([w.grad.tolist()] if shown is run else [])
     assert "hook(∂loss/∂h)" in " ".join(Panel(run).wording.of(step).formula for step in run.steps)
+
+
+def test_an_update_that_cannot_be_followed_still_shows_its_numbers():
+    w = md.tensor([1.0, 2.0], requires_grad=True)
+    z = md.tensor([1 + 2j], requires_grad=True)
+    searching, adam = optim.LBFGS([w], max_iter=2), optim.Adam([z])
+
+    def closure():
+        searching.zero_grad()
+        (loss := (w**4).sum()).backward()
+        return loss
+
+    with md.record() as run:
+        searching.step(closure)
+        z.abs().sum().backward()
+        adam.step()
+    updates = [step for step in run.steps if step.update]
+    assert md.equal(updates[-2].update.after, w) and md.equal(updates[-1].update.after, z)
+    for step in updates:
+        assert "new weight − weight" in Page(Panel(run.during(step.within)).body(step))["formula"]
+
+
+def test_the_layer_plots_take_a_run_and_print_its_notes():
+    run, model, before, _ = trained(lambda ps: optim.SGD(ps, 0.1))
+    grads = np.concatenate([p.grad.numpy().ravel() for p in model.parameters()])
+    size = np.sqrt(np.mean(grads**2))
+    weights = np.concatenate([before.numpy().ravel(), run.value(model.bias).numpy()])
+    assert np.isclose(md.viz.gradient_flow(run).lines[0].get_ydata()[0], size)
+    moved = md.viz.update_ratios(run).lines[1].get_ydata()[0]
+    assert np.isclose(moved, 0.1 * size / np.sqrt(np.mean(weights**2)), rtol=1e-4)
+    loss = model(md.ones(2, 3)).tanh().sum()
+    with md.no_grad():
+        model.bias += 1
+    for plot in (md.viz.histograms, md.viz.gradient_flow):
+        assert "changed after" in plot(loss).figure.get_supxlabel()
+    assert md.viz.histograms(run).figure.get_supxlabel() == ""

@@ -9,6 +9,7 @@ from itertools import accumulate
 from minidl import engine
 from minidl.core.features import source
 from minidl.engine import Leaf, Node, Tensor, ancestors
+from minidl.graph.identity import same_numbers
 from minidl.graph.naming import layer_paths, name_nodes, outermost_modules
 from minidl.graph.recording.recorder import Moved, Recorder
 from minidl.graph.run import Run, Step
@@ -24,7 +25,11 @@ def finish(
     run, mirror = recorder.run, recorder.mirror
     losses = [backward.loss for backward in reversed(run.passes)]
     ends = [*results, *(seed for p in run.passes for seed in p.seeds)]
-    chores = set(ancestors([*recorder.chores, *(m.result for m in recorder.moved if m.result)]))
+    written = [moved.result for moved in recorder.moved if moved.result]
+    written += [
+        n for leaf, n in mirror.made_by.items() if isinstance(run.originals[leaf], Parameter)
+    ]
+    chores = set(ancestors([*recorder.chores, *written]))
     if not results:
         ends += [s.node for s in run.steps if s.phase == "forward" and s.node not in chores]
     run.nodes = ancestors([*ends, *(moved.leaf for moved in recorder.moved)])
@@ -143,7 +148,9 @@ def _roles(recorder: Recorder, moved: Moved, own: dict[Node, str]) -> dict[Node,
             waiting.append(recorder.mirror.made_by[node])
         elif node is moved.leaf or engine.share_memory(x, moved.weight):
             roles[node] = WEIGHT
-        elif recorder.gradients.get(engine.version_of(x)) is moved.weight:
+        elif recorder.gradients.get(engine.version_of(x)) is moved.weight or (
+            moved.leaf in run.grads and same_numbers(run.values[node], run.grads[moved.leaf])
+        ):
             roles[node] = GRADIENT
         else:
             keys = (key for key, y in known.items() if engine.share_memory(x, y))

@@ -89,7 +89,7 @@ def equation_of(step: Step, names: Names) -> Text:
 
 def term_of(update: Update, index: Index) -> Term | None:
     term = update.term_at(index) if update.before.spec.numel else None
-    return term if term and term.op and is_short(term) else None
+    return term if term and term.op and term.value is not None and is_short(term) else None
 
 
 def in_words(key: str) -> str:

@@ -10,14 +10,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from minidl.core.errors import ArgumentError, did_you_mean
+from minidl.core.errors import ArgumentError
 from minidl.diagnose.explain import health
 from minidl.engine import Array, Leaf, Node, Scope, array_of
 from minidl.graph.run import Run
 from minidl.nn.recurrent import GRU, LSTM, RNN
 from minidl.viz import theme
 from minidl.viz.heatmap import real
-from minidl.viz.training.figures import as_typed, themed
+from minidl.viz.training.figures import add_notes, as_typed, themed
 from minidl.viz.training.measuring import recording_with_data, root_mean_square
 
 MOST_ROWS, BINS = 40, 48
@@ -36,8 +36,8 @@ def histograms(
 ) -> Axes:
     """Histograms of each layer's activations and gradients, with dead and saturated units.
 
-    `target` is a loss, or a function or Module to call on `inputs`. `names` picks the tensors, by
-    what md.draw calls them. `ax` is one Axes to split, or a pair.
+    `target` is a Run, a loss, or a function or Module to call on `inputs`. `names` picks the
+    tensors, by what md.draw calls them. `ax` is one Axes to split, or a pair.
     """
     if callable(target) and not inputs:
         raise ArgumentError("Activations need data: histograms(loss), or histograms(model, x).")
@@ -63,8 +63,7 @@ def histograms(
         left.set_yticks(np.arange(len(nodes)) - 0.3, labels, **as_typed(labels))
         if not recording.grads:
             right.set_xlabel("To see gradients, pass the loss.")
-        if recording.notes and len(recording.nodes) > 1:
-            left.set_title(f"Activations{sample}, from the current weights")
+        add_notes(left, recording.notes if len(recording.nodes) > 1 else [])
     return host
 
 
@@ -97,15 +96,10 @@ def _label(recording: Run, node: Node) -> str:
 
 
 def _picked(recording: Run, names: Iterable[str]) -> list[Node]:
-    known = {name.text: node for node, name in recording.names.items()}
     wanted = [names] if isinstance(names, str) else list(names)
     if not wanted:
         raise ArgumentError("names is empty. Leave it out to see every activation function.")
-    for name in wanted:
-        if name not in known:
-            hint = did_you_mean(str(name), known) or " md.draw shows the names."
-            raise ArgumentError(f"No tensor here is named {name!r}.{hint}")
-    return [known[name] for name in wanted]
+    return [recording.find(name) for name in wanted]
 
 
 def _percent(share: float) -> str:

@@ -1,5 +1,6 @@
 """What the matplotlib plots share: the theme, axes that show once, and names shown as typed."""
 
+import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -45,6 +46,17 @@ def themed(ax: Axes | None, size: tuple[float, float]) -> Iterator[Axes]:
             figure.set_layout_engine("constrained")  # type: ignore[union-attr]
             ax = figure.add_subplot(axes_class=Plot)
         yield ax
+
+
+def add_notes(ax: Axes, notes: Iterable[str]) -> None:
+    """What a Run says of its numbers goes at the foot of the figure, which grows to hold it."""
+    figure: Any = ax.get_figure()
+    figure = figure.figure  # the whole, if that was a part
+    width = int(12 * figure.get_figwidth())
+    lines = [line for note in notes for line in textwrap.wrap(note, width)]
+    if lines and (text := "\n".join(lines)) not in (earlier := figure.get_supxlabel()):
+        figure.supxlabel(f"{earlier}\n{text}".strip(), fontsize=9.5, **as_typed(lines))
+        figure.set_figheight(figure.get_figheight() + 0.17 * len(lines))
 
 
 def series_style(index: int) -> dict[str, Any]:

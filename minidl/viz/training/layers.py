@@ -10,15 +10,15 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from minidl import engine
 from minidl.core.errors import ArgumentError, GradientError
-from minidl.core.features.convert import refuse_pytorch
-from minidl.engine import Array, Leaf, Tensor, array_of
+from minidl.diagnose.why.probe import aside
+from minidl.engine import Array, Leaf, Node, Tensor, array_of
 from minidl.graph.naming import Unique, paths_of, variable_names
+from minidl.graph.run import Run
 from minidl.nn.module import Module
 from minidl.viz import theme
-from minidl.viz.training.figures import as_typed, legend, mark_edge, series_style, themed
-from minidl.viz.training.measuring import recording_with_data, root_mean_square
+from minidl.viz.training.figures import add_notes, as_typed, legend, mark_edge, series_style, themed
+from minidl.viz.training.measuring import numbers_of, recording_with_data, root_mean_square
 
 USUAL_RATIO = 1e-3
 MOST_LABELS = 40
@@ -30,14 +30,16 @@ def gradient_flow(
 ) -> Axes:
     """Plot the root mean square of each layer's gradient, to see it vanish or explode.
 
-    `target` is a Module, or a list or dict of tensors, after backward(). Or it is a loss, or a
-    function that makes one from `inputs`. Pass the result as `ax=` to add a second run.
+    `target` is a Module, or a list or dict of tensors, after backward(). Or it is a Run, a loss, or
+    a function that makes one from `inputs`. Pass the result as `ax=` to add a second run.
     """
-    if inputs or isinstance(target, Tensor):
-        grads = _recorded_gradients(target, inputs)
+    notes: list[str] = []
+    if inputs or isinstance(target, Run) or hasattr(target, "requires_grad"):
+        run = recording_with_data(target, inputs)
+        grads, notes = _recorded_gradients(run), run.notes
     else:
         named = _named(target).items()
-        grads = {name: None if p.grad is None else array_of(p.grad) for name, p in named}
+        grads = {name: None if p.grad is None else numbers_of(p.grad) for name, p in named}
     sizes: Sizes = {
         layer: root_mean_square(grads[name] for name in names) if names else None
         for layer, names in _by_layer(grads).items()
@@ -46,22 +48,27 @@ def gradient_flow(
         _add_run(ax, sizes, label)
         ax.set_title("How large is each layer's gradient?", pad=10)
         ax.set_ylabel("gradient (root mean square)")
+        add_notes(ax, notes)
     return ax
 
 
 def update_ratios(
-    model: Any, optimizer: Any, *, ax: Axes | None = None, label: str | None = None
+    model: Any, optimizer: Any = None, *, ax: Axes | None = None, label: str | None = None
 ) -> Axes:
     """Plot how far the next `optimizer.step()` would move each layer, for the size of its weights.
 
-    Call it after backward(). The step is taken on a copy, so nothing moves.
+    Call it after backward(). The step is taken on a copy, so nothing moves. Given only a Run, it
+    plots the step that was taken there.
     """
-    weights = _named(model)
-    updates = _coming_updates(weights, optimizer)
+    if is_past := isinstance(model, Run):
+        weights, updates = _recorded_updates(recording_with_data(model, ()))
+    else:
+        weights = _named(model)
+        updates = _coming_updates(weights, optimizer)
     sizes: Sizes = {}
     for layer, names in _by_layer(updates).items():
         moved = root_mean_square(updates[name] for name in names)
-        size = root_mean_square(array_of(weights[name]) for name in names)
+        size = root_mean_square(numbers_of(weights[name]) for name in names)
         # Weights that are all 0 and then move have changed by an infinite factor.
         sizes[layer] = (moved / size if size else moved and moved * math.inf) if names else None
     with themed(ax, _figure_size(sizes)) as ax:
@@ -70,7 +77,9 @@ def update_ratios(
             rule.set_gid("guide")
             _shown_on(ax).guides.append((rule, f"rule of thumb: {USUAL_RATIO}"))
         _add_run(ax, sizes, label, infinite="weights of 0, or\nan infinite update")
-        ax.set_title("How far will the next step move each layer?", pad=10)
+        which = "did the" if is_past else "will the next"
+        ax.set_title(f"How far {which} step move each layer?", pad=10)
+        add_notes(ax, model.notes if is_past else [])
         ax.set_ylabel("size of update / size of weights")
     return ax
 
@@ -80,13 +89,14 @@ def update_ratios(
 
 def _named(target: Any) -> dict[str, Tensor]:
     """The parameters, under the names that the other views give them."""
-    refuse_pytorch(target)
     if isinstance(target, Module):
         layers: dict[int, tuple[str, Tensor]] = {}
         for module, path in paths_of([target]).items():
             for name, own in Module.named_parameters(module, recurse=False):
                 layers.setdefault(id(own), (f"{path}.{name}" if path else name, own))
         named = dict(layers.values())
+    elif hasattr(target, "named_parameters"):  # PyTorch's
+        named = dict(target.named_parameters())
     elif isinstance(target, Mapping):
         named = {str(name): p for name, p in target.items()}
     elif isinstance(target, Iterable) and not isinstance(target, Tensor):
@@ -98,33 +108,51 @@ def _named(target: Any) -> dict[str, Tensor]:
     else:
         raise ArgumentError(f"Expected a Module, or a list or dict of tensors, not {target!r:.60}.")
     for name, p in named.items():
-        refuse_pytorch(p)
-        if not isinstance(p, Tensor):
+        if not hasattr(p, "requires_grad"):
             raise ArgumentError(f"{name} is a {type(p).__name__}, not a tensor.")
     if not named:
         raise ArgumentError("There are no parameters here, so there is nothing to plot.")
     return named
 
 
-def _recorded_gradients(target: Any, inputs: tuple[Any, ...]) -> dict[str, Array | None]:
-    recording = recording_with_data(target, inputs)
+def _recorded_gradients(recording: Run) -> dict[str, Array | None]:
     if not recording.grads:
         raise GradientError(
             "Gradients start from a loss: one number, computed from parameters, outside no_grad. "
             "Pass the loss, or call loss.backward() and pass the model alone."
         )
     # In the order of first use, which is the order of the layers.
-    leaves = [x for node in recording.nodes for x in node.parents if isinstance(x, Leaf)]
-    grads = recording.grads
+    grads = {id(recording.originals.get(x, x)): grad for x, grad in recording.grads.items()}
     return {
-        recording.names[x].text: array_of(grads[x]) if x in grads else None
-        for x in leaves
-        if x in recording.parameters or recording.values[x].requires_grad
+        recording.names[x].text: array_of(grads[key]) if key in grads else None
+        for key, x in _weights_in(recording).items()
     }
 
 
+def _weights_in(run: Run) -> dict[int, Node]:
+    """By the id of its tensor, each weight's first leaf."""
+    first: dict[int, Node] = {}
+    for x in (x for node in run.nodes for x in node.parents if isinstance(x, Leaf)):
+        if x in run.parameters or run.values[x].requires_grad:
+            first.setdefault(id(run.originals.get(x, x)), x)
+    return first
+
+
+def _recorded_updates(run: Run) -> tuple[dict[str, Tensor], dict[str, Array | None]]:
+    moved = {id(run.originals[step.node]): step.update for step in run.steps if step.update}
+    if not moved:
+        raise ArgumentError("This Run has no update. Call optimizer.step() inside its block.")
+    weights, updates = {}, dict[str, Array | None]()
+    for key, leaf in _weights_in(run).items():
+        name, before = run.names[leaf].text, run.values[leaf]
+        after = moved[key].after if key in moved else before
+        has_moved_or_could = key in moved or leaf in run.grads
+        weights[name] = before
+        updates[name] = array_of(after) - array_of(before) if has_moved_or_could else None
+    return weights, updates
+
+
 def _coming_updates(weights: dict[str, Tensor], optimizer: Any) -> dict[str, Array | None]:
-    refuse_pytorch(optimizer)
     if not callable(getattr(optimizer, "step", None)):
         raise ArgumentError(f"Expected an optimizer, with a step method, not {optimizer!r:.60}.")
     reached: dict[int, Any] = {}  # what the copy was made from, so the weights' copies can be found
@@ -135,11 +163,11 @@ def _coming_updates(weights: dict[str, Tensor], optimizer: Any) -> dict[str, Arr
     for name, copied in copies.items():
         copied.grad = None if (grad := weights[name].grad) is None else grad.detach().clone()
     updates: dict[str, Array | None] = {}
-    with engine.leaving_no_trace(), np.errstate(invalid="ignore", over="ignore"):
+    with aside(), np.errstate(invalid="ignore", over="ignore"):
         rehearsal.step()
         for name, p in weights.items():
-            after = array_of(copies.get(name, p))  # one that the optimizer lacks stays where it is
-            updates[name] = None if p.grad is None else after - array_of(p)
+            after = numbers_of(copies.get(name, p))  # one that the optimizer lacks stays put
+            updates[name] = None if p.grad is None else after - numbers_of(p)
     return updates
 
 

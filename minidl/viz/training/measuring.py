@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import NoValueError
+from minidl.engine import Array, Tensor, array_of
 from minidl.graph.recording import record
 from minidl.graph.run import Run
 
@@ -16,6 +17,12 @@ def recording_with_data(target: Any, inputs: tuple[Any, ...]) -> Run:
         reason = " ".join(recording.notes) or "Pass real inputs too."
         raise NoValueError(f"This plot needs numbers. {reason}")
     return recording
+
+
+def numbers_of(x: Any) -> Array:
+    """The values of a tensor, ours or PyTorch's."""
+    array: Array = array_of(x) if isinstance(x, Tensor) else x.detach().cpu().float().numpy()
+    return array
 
 
 def root_mean_square(arrays: Iterable[Any]) -> float:
