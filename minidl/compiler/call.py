@@ -13,11 +13,11 @@ import numpy as np
 
 from minidl import engine
 from minidl.compiler.fusion.recompute import pull_back
+from minidl.compiler.guards.guard import Unsure
 from minidl.compiler.program import Backward, Program
 from minidl.compiler.timing import is_inspected, timed
-from minidl.core.errors import MinidlError
 from minidl.core.features.messages import edited_error
-from minidl.core.features.random import draw_seed
+from minidl.core.features.random import default_generator, draw_seed
 from minidl.core.features.source import here
 from minidl.engine import Array, LoD, Node, Op, Spec, Tensor, array_of, state, using, wrap
 
@@ -43,9 +43,9 @@ def run(program: Program, xs: list[Tensor], arrays: list[Any]) -> list[Tensor]:
     seeds = _seeds(program.random)
     try:
         values = code.forward(*arrays, *seeds)
-    except MinidlError:
-        program.run_nodes(xs, seeds)  # fails in the same way, and can name the learner's line
-        raise
+    except Exception as error:  # the function itself will raise it with its line, or handle it
+        _put_back_seeds(program.random)
+        raise Unsure(f"an op raised {type(error).__name__}") from None
     outputs = list(map(_tensor, values, code.specs))
     if code.differentiable:
         _record(program, xs, outputs, [*arrays, *values], seeds)
@@ -57,6 +57,14 @@ def run(program: Program, xs: list[Tensor], arrays: list[Any]) -> list[Tensor]:
 
 def _seeds(random: list[Node]) -> tuple[int, ...]:
     return tuple([draw_seed(node.attrs["seed"]) for node in random]) if random else ()
+
+
+def _put_back_seeds(random: list[Node]) -> None:
+    for node in random:
+        if not isinstance(node.attrs["seed"], int):
+            source = node.attrs["seed"] or default_generator
+            seed, draws = source.get_state()
+            source.set_state((seed, draws - 1))
 
 
 def _value(x: Tensor) -> Any:
@@ -107,7 +115,8 @@ def _backward(call: Call, grads: dict[int, Tensor], wanted: list[bool]) -> list[
     code, count = program.code, len(wanted)
     observers = state.observers
     needs_ops = state.grad_enabled or state.tape or (observers and is_inspected())
-    backward = None if needs_ops else code.backward(tuple(sorted(grads)))
+    is_stale = program.rule_guards is not None and not program.rule_guards.hold()
+    backward = None if needs_ops or is_stale else code.backward(tuple(sorted(grads)))
     node: Any = state.differentiating
     for place in range(count) if backward is None else code.watched:
         if engine.edited_after(tensors[place], node.order):

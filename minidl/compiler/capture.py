@@ -1,25 +1,25 @@
-"""Capturing a call: run the function once without data, and keep its graph and its assumptions."""
+"""Capturing a call: run the function once without data, and keep its graph."""
 
-import enum
 from collections.abc import Callable, Sequence
-from numbers import Number
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from minidl import engine
 from minidl.compiler.graphs import Constant, altered
-from minidl.compiler.reach import Link, links_from
+from minidl.compiler.guards.values import PLAIN
 from minidl.core.errors import ArgumentError, GradientError
-from minidl.core.features.convert import refuse_pytorch, to_array
+from minidl.core.features.convert import to_array
 from minidl.core.features.nested import leaves_of, map_leaves
+from minidl.core.features.runtime_attributes import Mode
 from minidl.engine import Leaf, Node, Tape, Tensor, array_of, dt, state, using, wrap
 from minidl.graph.graph import Graph, Traced
 from minidl.graph.input import Input
+from minidl.graph.naming import Unique
 from minidl.graph.trace import argument_names, call_on_inputs
 from minidl.nn.module import Module
 
-_PLAIN = (Number, str, bytes, type(None), np.generic, np.dtype, enum.Enum)
+Caller: TypeAlias = Callable[[Sequence[Any], dict[str, Any]], Any]
 
 
 class Place:
@@ -32,15 +32,15 @@ class Place:
 class Capture(NamedTuple):
     graph: Graph
     tensors: list[Tensor]  # the arguments, one for each input of the graph
+    wants: list[bool]  # their `requires_grad`, which the function may have switched for itself
     result: Any  # what the function returned, with a Place for each tensor
-    modules: list[Module]  # those that the function is, is given, or can reach
-    links: list[Link]  # how it reaches them, and its other tensors
+    modes: list[Mode]  # the train-or-eval switches that it depends on
 
 
 def arrays_as_tensors(fn: Any, arguments: Any) -> Any:
     """As in eager code, a float array takes the dtype of the tensors that it is going to meet."""
     found = leaves_of(arguments)
-    found += fn.parameters() if isinstance(fn, Module) else []
+    found += Module.parameters(fn) if isinstance(fn, Module) else []
     floats = [x.dtype for x in found if isinstance(x, Tensor) and x.dtype in dt.FLOATS]
 
     dtype = floats[0] if floats else dt.float32
@@ -57,59 +57,40 @@ def capture(
     fn: Callable[..., Any],
     args: Sequence[Any],
     keywords: dict[str, Any],
-    for_one_call: bool = False,
+    call: Caller | None = None,
 ) -> Capture:
-    """Trace `fn` on Inputs like the tensors among its arguments. Nothing is computed."""
-    args, keywords = arrays_as_tensors(fn, (args, keywords))
-    for name, value in (*zip(argument_names(fn, args), args, strict=True), *keywords.items()):
-        for x in () if for_one_call else leaves_of(value):
-            _check_argument(name, x)
-    plain = map_leaves(lambda x: None if isinstance(x, Tensor) else x, [*args, *keywords.values()])
-    roots = [] if for_one_call else [fn, *plain]
-    models = _outermost(_modules_among(roots, links_from(roots)))
+    """Trace `fn` on Inputs like the tensors among its arguments. Nothing is computed.
+
+    `call(args, keywords)`, if it is given, stands in for calling `fn` itself.
+    """
+    unique, count = Unique(), len(args)
+    names = map(unique, [*argument_names(fn, args), *keywords])
+    named = dict(zip(names, [*args, *keywords.values()], strict=True))
+
+    def run(**given: Any) -> Any:  # by name, since that is what the Inputs are called after
+        values = list(given.values())
+        own = dict(zip(keywords, values[count:], strict=True))
+        return call(values[:count], own) if call else fn(*values[:count], **own)
+
     block = engine.leaving_no_trace()
-    with block, using(grad_enabled=state.grad_enabled):
-        tensors, inputs, returned, tape, pins = call_on_inputs(fn, args, keywords, models, True)
-        changes = len(block.afterwards)
-    outputs, result = _outputs(returned)
-    if changes > len(tape.updates):  # each edit that the tape recorded counts as one
+    with block, using(grad_enabled=(grad_enabled := state.grad_enabled)):
+        tensors, inputs, returned, tape, pins = call_on_inputs(run, (), named, [], True)
+        # Each edit that the tape recorded counts as one change.
+        has_effect = len(block.afterwards) > len(tape.updates) or state.grad_enabled != grad_enabled
+    if has_effect:
         raise ArgumentError(
-            "This function seeds a generator, sets a .grad or replaces a tensor's .data. Only ops "
-            "are compiled, so that would happen once and never again. Do it outside the function."
+            "This function seeds a generator, switches gradients, sets a .grad or replaces a "
+            "tensor's .data. Only ops are compiled, so that would happen once and never again."
         )
-    for x, real in zip(inputs, tensors, strict=True):
-        engine.want_gradient(
-            x, real.requires_grad
-        )  # the function may have switched it on for itself
+    outputs, result = _outputs(returned)
     # A Graph leaves its modes open. Fix them, or backward could run in another than forward.
     pins |= tape.fix_modes()
     ends = _seal(tape, outputs, inputs, tensors)
     model = fn if isinstance(fn, Module) else None
-    traced = Traced(model, tape.nodes, tape.updates, pins, keeps_unused=True)
+    traced = Traced(model, tape.nodes, tape.updates, {}, keeps_unused=True)
     graph = Graph(inputs, ends[0] if isinstance(result, Place) else ends, _traced=traced)
-    links = links_from(roots)  # again, since the function may have made a layer or a table
-    return Capture(_reading_new_state(graph), tensors, result, _modules_among(roots, links), links)
-
-
-def _modules_among(roots: Sequence[Any], links: Sequence[Link]) -> list[Module]:
-    found = [*roots, *(link.value for link in links)]
-    return list(dict.fromkeys(x for x in found if isinstance(x, Module)))
-
-
-def _outermost(modules: Sequence[Module]) -> list[Module]:
-    inner = {child for module in modules for child in module.children()}
-    return [module for module in modules if module not in inner]
-
-
-def _check_argument(name: str, value: Any) -> None:
-    refuse_pytorch(value)
-    try:
-        hash(value)
-    except TypeError:
-        raise ArgumentError(
-            f"The argument {name} holds a {type(value).__name__}, which could change unnoticed. "
-            "Pass tensors and plain values, in tuples, lists, dicts or dataclasses."
-        ) from None
+    wants = [x.requires_grad for x in inputs]
+    return Capture(_reading_new_state(graph), tensors, wants, result, list(pins))
 
 
 def _outputs(returned: Any) -> tuple[list[Tensor], Any]:
@@ -118,7 +99,7 @@ def _outputs(returned: Any) -> tuple[list[Tensor], Any]:
     places: dict[int, Place] = {}
 
     def replace(x: Any) -> Any:
-        if isinstance(x, _PLAIN):
+        if isinstance(x, PLAIN):
             return x
         if not isinstance(x, Tensor):
             raise ArgumentError(

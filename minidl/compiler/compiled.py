@@ -1,28 +1,34 @@
-"""md.compile: trace once for each signature, and from then on call the generated code."""
+"""md.compile: call generated code where it is sure to equal the function, and else the function."""
 
 from __future__ import annotations
 
 import functools
 import types
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, Self, overload
 
 from minidl import engine
-from minidl.compiler import call
-from minidl.compiler.capture import Place, arrays_as_tensors, capture
+from minidl.compiler.cache import Cache
+from minidl.compiler.call import compiled, run
+from minidl.compiler.capture import Place, arrays_as_tensors
+from minidl.compiler.guards.guard import Unsure
 from minidl.compiler.pipeline import PASSES, Pass
 from minidl.compiler.program import Program
 from minidl.compiler.report import Report
-from minidl.compiler.signature import HoldsArrays, signature
+from minidl.compiler.signature import Arguments, HoldsArrays
 from minidl.compiler.timing import is_inspected, timed
 from minidl.core.errors import ArgumentError, NoValueError
 from minidl.core.features.convert import refuse_pytorch
 from minidl.core.features.nested import map_leaves
+from minidl.core.features.source import here, locate
 from minidl.engine import Tensor, state
 from minidl.graph.graph import Graph
 from minidl.nn.module import Module
 
-MOST_PROGRAMS = 64  # for each compiled function; the one that was used longest ago makes way
+
+class UncompiledWarning(UserWarning):
+    """A compiled function ran as it was written, since generated code might have differed."""
 
 
 class Compiled:
@@ -30,72 +36,72 @@ class Compiled:
 
     def __init__(self, fn: Callable[..., Any], passes: tuple[Pass, ...]) -> None:
         functools.update_wrapper(self, fn.forward if isinstance(fn, Module) else fn, updated=())
-        self._fn, self._passes = fn, passes
-        self._programs: list[tuple[Any, Program]] = []  # with their signatures, the latest first
+        self._fn, self._passes, self._cache = fn, passes, Cache(fn, passes)
+        self._latest: Program | Unsure | None = None
+        self._has_warned = False
 
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
-        xs: list[Tensor] = []
-        try:
-            key = state.grad_enabled, signature(args, xs), keywords and signature(keywords, xs)
-        except HoldsArrays:
-            args, keywords = arrays_as_tensors(self._fn, (args, keywords))
-            return self(*args, **keywords)
-        program = self._cached(key) or self._compile(key, args, keywords, xs)
-        if program.buffers and program.edits_any(xs):  # the trace took them for separate tensors
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        if state.recorder or ((state.tape or state.observers) and _must_see_each_op()):
             return self._fn(*args, **keywords)
-        xs += program.leaves
-        arrays = engine.arrays_of(xs)
-        if (
-            state.tape or state.recorder or id(None) in map(id, arrays)
-        ):  # a trace or a picture needs each node
-            outputs = _node_by_node(program.graph, xs)
-        elif not state.observers:
-            outputs = call.run(program, xs, arrays)
-        elif is_inspected():  # a check needs each op as it was written, with its line
-            outputs = _node_by_node(program.traced, xs)
-        else:
-            outputs = timed(call.compiled, call.run, program, xs, arrays)
-        if type(program.result) is Place:
-            return outputs[0]
-        return map_leaves(lambda x: outputs[x.index] if type(x) is Place else x, program.result)
+        try:
+            call = Arguments(args, keywords)
+        except HoldsArrays:
+            call = Arguments(*arrays_as_tensors(self._fn, (args, keywords)))
+        entry = self._cache.find(call) or self._cache.trace(call)
+        outcome = entry.outcome
+        if isinstance(outcome, Program):
+            self._latest = outcome
+            try:
+                return _run(outcome, call.tensors)
+            except Unsure as unsure:
+                outcome = unsure
+        if not outcome.is_error:  # code that fails on tensors may be meant for the arrays it got
+            args, keywords = call.args, call.keywords
+        result = self._fn(*args, **keywords)
+        self._latest = self._cache.settle(entry, call) if entry.is_new else outcome
+        if isinstance(self._latest, Unsure):
+            self._warn(self._latest)
+        return result
 
-    def _cached(self, key: Any) -> Program | None:
-        for index, (known, program) in enumerate(self._programs):
-            if known == key and program.guards.hold():
-                if index:
-                    self._programs.insert(0, self._programs.pop(index))
-                return program
-        return None
+    def _warn(self, why: Unsure) -> None:
+        code, _ = why.site = why.site or here()
+        if not self._has_warned:
+            self._has_warned, line = True, locate(why.site).line
+            message = f"{self._name} runs uncompiled: {why}"
+            warnings.warn_explicit(message, UncompiledWarning, code.co_filename, line)
 
-    def _compile(self, key: Any, args: Any, keywords: dict[str, Any], xs: list[Tensor]) -> Program:
-        trace = capture(self._fn, args, keywords)
-        program = Program(trace, self._passes)
-        if len(trace.tensors) > len(xs):
-            # It closes over an enclosing trace, so it serves only once.
-            xs[:], key = trace.tensors, None
-        self._programs.insert(0, (key, program))
-        del self._programs[MOST_PROGRAMS:]
-        return program
+    @property
+    def _name(self) -> str:
+        return getattr(self._fn, "__name__", type(self._fn).__name__)
 
-    def _latest(self) -> Program:
-        if not self._programs:
+    def _outcome(self) -> Program | Unsure:
+        if self._latest is None:
             raise NoValueError("Nothing is compiled until the shapes are known. Call it first.")
-        return self._programs[0][1]
+        return self._latest
 
     @property
     def graph(self) -> Graph:
         """The forward graph after the passes. It takes and returns the tensors alone, in order."""
-        return self._latest().graph
+        if isinstance(latest := self._outcome(), Unsure):
+            raise NoValueError(f"{self._name} has no graph, since it ran uncompiled: {latest}")
+        return latest.graph
 
     @property
     def source(self) -> str:
         """The generated NumPy."""
-        return self._latest().code.writer.source
+        if isinstance(latest := self._outcome(), Unsure):
+            return f"# {self._name!r} ran uncompiled: {' '.join(str(latest).split())}\n"
+        return latest.code.writer.source
 
     @property
     def report(self) -> Report:
-        """The graph before and after each pass, what fused, what did not, and the bytes saved."""
-        return self._latest().code.report
+        """Why it was traced, the graph around each pass, what fused, and the bytes saved."""
+        latest = self._outcome()
+        report = (
+            Report(uncompiled=str(latest)) if isinstance(latest, Unsure) else latest.code.report
+        )
+        report.traces = list(self._cache.traces)
+        return report
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         """As a decorator on a method, it takes `self` as any function would."""
@@ -106,12 +112,32 @@ class Compiled:
         return Compiled, (self._fn, self._passes)
 
     def __repr__(self) -> str:
-        return f"<compiled {getattr(self._fn, '__name__', type(self._fn).__name__)}>"
+        return f"<compiled {self._name}>"
 
 
-def _node_by_node(graph: Graph, xs: list[Tensor]) -> list[Tensor]:
-    packed = graph.run(xs[: len(graph.inputs)])
-    return [packed] if isinstance(packed, Tensor) else list(packed)
+def _must_see_each_op() -> bool:
+    """A replay, a check such as detect_anomaly, or an outer md.compile wants them as written."""
+    tape = state.tape
+    return (not tape.symbolic or tape.fixes_modes) if tape else is_inspected()
+
+
+def _run(program: Program, xs: list[Tensor]) -> Any:
+    if program.buffers or program.takes_gradients:
+        program.check_arguments(xs)
+    for position in program.switches:
+        xs[position].requires_grad = position in program.wanted
+    xs = xs + program.leaves
+    arrays = engine.arrays_of(xs)
+    if state.tape or id(None) in map(id, arrays):  # a Graph is being built, and needs each node
+        packed = program.graph.run(xs[: len(program.graph.inputs)])
+        outputs = [packed] if isinstance(packed, Tensor) else list(packed)
+    elif state.observers:
+        outputs = timed(compiled, run, program, xs, arrays)
+    else:
+        outputs = run(program, xs, arrays)
+    if type(program.result) is Place:
+        return outputs[0]
+    return map_leaves(lambda x: outputs[x.index] if type(x) is Place else x, program.result)
 
 
 class CompiledModule(Module):
@@ -137,7 +163,7 @@ class CompiledModule(Module):
         setattr(self._original, name, value)
 
     def train(self, mode: bool = True) -> Self:
-        self._original.train(mode)
+        type(self._original).train(self._original, mode)
         return self
 
     def __repr__(self) -> str:
@@ -151,8 +177,8 @@ def compile(fn: Callable[..., Any], *, passes: Iterable[Pass] = ...) -> Compiled
 def compile(fn: Any, *, passes: Iterable[Pass] = PASSES, **unsupported: Any) -> Any:
     """A faster function, Module or Graph with the same results and the same gradients.
 
-    Tensors are read afresh on every call. Python values, and the path taken through `if` and `for`,
-    are fixed when it is traced, which is once for each signature.
+    A call gives what `fn` would give now. It is traced again when a shape or a Python value that it
+    reads has changed. Where that cannot be ensured, `fn` itself runs, with one warning.
 
     >>> f = md.compile(lambda x: (x + 10).abs())
     >>> f(md.tensor([-11.0]))

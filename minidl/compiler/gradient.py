@@ -10,6 +10,7 @@ from typing import NamedTuple
 from minidl import engine
 from minidl.compiler.graphs import altered, arguments, size_sources
 from minidl.core.errors import GradientError
+from minidl.core.features.source import is_ours
 from minidl.engine import Leaf, Node, Tensor
 from minidl.graph.gradient import both_passes
 from minidl.graph.graph import Graph, Traced
@@ -61,6 +62,13 @@ def gradient_program(
     results = [run.values[node] for node in grads]
     graph = Graph([*seeds, *stand_ins], results, _traced=Traced(nodes=tape.nodes))
     return Gradient(graph, dict(zip(graph.inputs[len(seeds) :], reads, strict=True)), targets)
+
+
+def has_learners_rules(graph: Graph) -> bool:
+    """Whether working out the gradient runs any code that is not minidl's own."""
+    ops = {node.op for node in graph.nodes if node.wanted}
+    bodies = [rule.body for op in ops for rule in op.rules.values()]
+    return not (all(op.builtin for op in ops) and all(is_ours(body.__code__) for body in bodies))
 
 
 def with_inputs_that_it_reads(gradient: Gradient, graph: Graph) -> Gradient:

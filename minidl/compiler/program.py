@@ -17,9 +17,14 @@ from minidl import engine
 from minidl.compiler.capture import Capture
 from minidl.compiler.codegen.emit import Writer
 from minidl.compiler.codegen.lowering import open_small_groups, own_outputs
-from minidl.compiler.gradient import Gradient, gradient_program, with_inputs_that_it_reads
+from minidl.compiler.gradient import (
+    Gradient,
+    gradient_program,
+    has_learners_rules,
+    with_inputs_that_it_reads,
+)
 from minidl.compiler.graphs import altered, arguments, memory_of, tensors_of
-from minidl.compiler.guards import Guards
+from minidl.compiler.guards.guard import Guards, Unsure
 from minidl.compiler.passes.buffer_reuse import buffer_reuse
 from minidl.compiler.passes.dead_code import dead_code
 from minidl.compiler.pipeline import Pass
@@ -41,7 +46,7 @@ class Backward(NamedTuple):
 
 
 class Program:
-    def __init__(self, trace: Capture, passes: Sequence[Pass]) -> None:
+    def __init__(self, trace: Capture, passes: Sequence[Pass], guards: Guards) -> None:
         self.passes, self.result, self.report = passes, trace.result, Report()
         self.traced = trace.graph
         self.graph = self.improve("forward", trace.graph, self.report)
@@ -49,9 +54,13 @@ class Program:
         self._leaf_nodes = [x.node for x in self.leaves]  # kept alive, so that no call remakes them
         self.buffers = [buffer for buffer, _ in self.graph.updates]
         self.random = [node for node in self.graph.nodes if node.op.random]
-        flags = [x.requires_grad for x in (*trace.tensors, *self.leaves)]
+        flags = [*trace.wants, *(x.requires_grad for x in self.leaves)]
         self.wanted = tuple(position for position, flag in enumerate(flags) if flag)
-        self.guards = Guards(trace.graph, trace.modules, trace.links)
+        # The arguments whose `requires_grad` the function switches, as each call must do too.
+        self.switches = [i for i, x in enumerate(trace.tensors) if x.requires_grad != flags[i]]
+        self.takes_gradients = any(node.gradient_of for node in trace.graph.nodes)
+        # A learner's gradient rule reads its globals when backward runs, which is later.
+        self.rule_guards = guards if has_learners_rules(trace.graph) else None
 
     def improve(self, program: str, graph: Graph, report: Report) -> Graph:
         for each in self.passes:
@@ -64,9 +73,18 @@ class Program:
         """Written on first use: a call that is only being traced or drawn needs none."""
         return Code(self)
 
-    def edits_any(self, xs: Sequence[Tensor]) -> bool:
-        """Whether one of these tensors is, or is a view of, a buffer that the program changes."""
-        return any(engine.share_memory(x, buffer) for x in xs for buffer in self.buffers)
+    def check_arguments(self, xs: Sequence[Tensor]) -> None:
+        """The trace took the arguments for unrelated tensors. Raise Unsure where that matters."""
+        if any(engine.share_memory(x, b) and x is not b for x in xs for b in self.buffers):
+            raise Unsure("an argument is a view of a tensor that it edits")
+        if self.takes_gradients:
+            nodes = {x.node for x in (*xs, *self.leaves) if x.requires_grad}
+            oldest = min((node.order for node in nodes), default=0)
+            sources = engine.ancestors([x for node in nodes for x in node.parents], since=oldest)
+            if any(node.hooks for node in nodes) or not nodes.isdisjoint(sources):
+                raise Unsure(
+                    "it takes a gradient that may pass through a hook or an earlier computation"
+                )
 
     def run_nodes(self, xs: Sequence[Tensor], seeds: Sequence[int] | None = None) -> Interpreter:
         """Run the improved graph op by op, as eager code would. It stores no updates."""

@@ -34,6 +34,13 @@ class NotFused(NamedTuple):
     reason: str
 
 
+class Trace(NamedTuple):
+    """One trace of the function: what called for it, and what kept it from compiling, if any."""
+
+    reason: str
+    obstacle: str | None = None
+
+
 @dataclass(repr=False)
 class Report:
     """`bytes_before` and `bytes_after` count the memory that one call's nodes allocate."""
@@ -44,6 +51,8 @@ class Report:
     bytes_before: int = 0
     bytes_after: int = 0
     notes: list[str] = field(default_factory=list)
+    traces: list[Trace] = field(default_factory=list)  # of all calls so far, the oldest first
+    uncompiled: str | None = None  # why the latest call ran the function itself, if it did
 
     @property
     def bytes_saved(self) -> int:
@@ -65,7 +74,13 @@ class Report:
             ]
 
     def __repr__(self) -> str:
-        lines: list[str] = []
+        traces = [
+            f"{number}. {reason}" + (f". Not compiled: {obstacle}" if obstacle else "")
+            for number, (reason, obstacle) in enumerate(self.traces, 1)
+        ]
+        lines = ["Traced because of:", *(f"  {line}" for line in traces[-_MOST_LINES:]), ""]
+        if self.uncompiled:
+            return "\n".join([*lines, f"The latest call ran uncompiled: {self.uncompiled}"])
         for program in dict.fromkeys(stage.program for stage in self.passes):
             stages = [stage for stage in self.passes if stage.program == program]
             lines += [f"The {program} program, as traced:", *_some(_listing(stages[0].before))]

@@ -1,27 +1,50 @@
 """A call's signature: all about its arguments that a trace can depend on."""
 
+from types import MethodType
 from typing import Any
 
 import numpy as np
 
+from minidl.compiler.guards.values import PLAIN
 from minidl.core.features.attributes import attribute_key
 from minidl.core.features.nested import parts_of
-from minidl.engine import Tensor
-
-
-def signature(value: Any, tensors: list[Tensor]) -> Any:
-    """All about `value` that a trace can depend on. Its tensors are appended to `tensors`."""
-    if isinstance(value, Tensor):
-        tensors.append(value)
-        return value.spec, value.requires_grad
-    if isinstance(value, tuple | list):  # the commonest container, which has no keys to compare
-        return type(value), [signature(item, tensors) for item in value]
-    if (parts := parts_of(value)) is not None:
-        return type(value), [(attribute_key(k), signature(v, tensors)) for k, v in parts.items()]
-    if isinstance(value, np.ndarray):
-        raise HoldsArrays
-    return type(value), repr(value) if isinstance(value, np.generic) else attribute_key(value)
+from minidl.engine import Tensor, state
 
 
 class HoldsArrays(Exception):
     """The arguments hold NumPy arrays, which must first become tensors."""
+
+
+class Arguments:
+    """What one call was given, with the `tensors` among it in order, and its `signature`."""
+
+    __slots__ = ("args", "keywords", "signature", "tensors")
+
+    def __init__(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        self.args, self.keywords = args, keywords
+        self.tensors: list[Tensor] = []
+        key = self._key
+        self.signature = state.grad_enabled, [*map(key, args)], key(keywords) if keywords else None
+
+    def _key(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            self.tensors.append(value)
+            return value.spec, value.requires_grad
+        if isinstance(value, tuple | list):  # the commonest container, which has no keys to compare
+            return type(value), [*map(self._key, value)]
+        if isinstance(value, np.ndarray):
+            raise HoldsArrays
+        if (parts := parts_of(value)) is None:
+            return _leaf_key(value)
+        # Besides its fields, a dataclass may have attributes that __post_init__ has set.
+        others = [_leaf_key(x) for k, x in getattr(value, "__dict__", {}).items() if k not in parts]
+        return type(value), [(_leaf_key(k), self._key(x)) for k, x in parts.items()], others
+
+
+def _leaf_key(value: Any) -> Any:
+    """An object goes by its identity, and the guards look after what it holds."""
+    if isinstance(value, np.generic):
+        return type(value), repr(value)
+    if isinstance(value, (MethodType, slice, frozenset, tuple, *PLAIN)):
+        return type(value), attribute_key(value)
+    return id(value), value

@@ -91,11 +91,10 @@ def test_what_changes_beside_the_graph_causes_no_new_trace():
     model = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2))
     optimizer = md.optim.Adam(model.parameters())
     inner, graph = md.compile(model), md.trace(model, md.ones(4, 2))
-    run = SimpleNamespace(model=model, optimizer=optimizer, losses=[], last=None, traces=0)
+    run = SimpleNamespace(model=model, optimizer=optimizer, losses=[], last=None)
 
     @md.compile
     def loss_of(x):
-        run.traces += 1
         return (run.model(x) + inner(x) * graph(x)).square().mean()
 
     for size in (3, 4, 5):
@@ -105,7 +104,7 @@ def test_what_changes_beside_the_graph_causes_no_new_trace():
         run.last.backward()
         optimizer.step()
         inner(md.randn(size, 2)), graph(md.randn(4, 2))
-    assert run.traces == 1
+    assert len(loss_of.report.traces) == 1
 
 
 def test_an_argument_that_is_also_an_edited_buffer():
@@ -118,4 +117,5 @@ def test_an_argument_that_is_also_an_edited_buffer():
 
     assert bump(md.ones(2)).tolist() == [2, 2]
     assert bump(total).tolist() == [6, 6]
-    assert bump(total[:1]).tolist() == [8]
+    with pytest.warns(md.compiler.UncompiledWarning, match="a view of a tensor that it edits"):
+        assert bump(total[:1]).tolist() == [8]

@@ -10,6 +10,7 @@ import inspect
 import textwrap
 from collections.abc import Callable
 from functools import partial
+from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,9 +25,13 @@ class UfuncCall(NamedTuple):
     arguments: tuple[Any, ...]  # each is the name of one of the kernel's parameters, or a number
 
 
-@functools.lru_cache(maxsize=1024)
 def ufunc_call(op: Op) -> UfuncCall | None:
     """The one NumPy ufunc that is all of an elementwise kernel, if it is that simple."""
+    return _ufunc_call(op, op.kernel.__code__)  # %autoreload gives the same op other code
+
+
+@functools.lru_cache(maxsize=1024)
+def _ufunc_call(op: Op, code: CodeType) -> UfuncCall | None:
     kernel = op.kernel
     if not op.family.is_elementwise or op.random or op.reads_lod or op.takes_list:
         return None
@@ -49,11 +54,11 @@ def ufunc_call(op: Op) -> UfuncCall | None:
         match operand:
             case ast.Name(parameter) if parameter in own:
                 arguments.append(parameter)
-            case ast.Constant(int() | float() as number) if number in kernel.__code__.co_consts:
+            case ast.Constant(int() | float() as number) if number in code.co_consts:
                 arguments.append(number)
             case _:
                 return None
-    is_current = kernel.__code__.co_names == (module, name)  # the file may have changed since
+    is_current = code.co_names == (module, name)  # the file may have changed since
     return UfuncCall(ufunc, tuple(arguments)) if is_current else None
 
 

@@ -104,7 +104,8 @@ def own_outputs(graph: Graph) -> Graph:
 def kernel_for(xs: Sequence[Array], form: Any, parts: Any, wiring: Any) -> Callable[..., Any]:
     """The code of one meta-op for arrays like these: a graph of one node, compiled."""
     specs = tuple(Spec(x.shape, x.dtype) for x in xs)
-    key = (specs, tuple(registry[name] for name in parts), attribute_key(wiring))
+    ops = tuple((registry[name], registry[name].kernel.__code__) for name in parts)
+    key = (specs, ops, attribute_key(wiring))
     kernel = _kernels.get(key)
     if kernel is None:
         if len(_kernels) >= _MOST_KERNELS:

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, cast
 
-from minidl.compiler.capture import capture
+from minidl.compiler.capture import arrays_as_tensors, capture
 from minidl.compiler.fusion.grouping import find_groups, form_of, why_never
 from minidl.compiler.fusion.meta_op import as_meta_op
 from minidl.compiler.passes.dead_code import dead_code
@@ -36,7 +36,7 @@ class MetaOp:
 
     def __call__(self, *args: Any, **keywords: Any) -> Tensor:
         # Traced afresh each time, so that the numbers which the functions close over are current.
-        trace = capture(self._chain, args, keywords, for_one_call=True)
+        trace = capture(self._chain, *arrays_as_tensors(None, (args, keywords)))
         graph = opened(dead_code(trace.graph))
         self._latest = parts = _one_group(graph)
         given = dict(zip(graph.inputs, trace.tensors, strict=True))
@@ -48,7 +48,7 @@ class MetaOp:
         if self._latest is not None:
             return self._latest
         examples = [Input(("n", "n")) for _ in range(_tensors_taken(self.functions[0]))]
-        return _one_group(opened(dead_code(capture(self._chain, examples, {}, True).graph)))
+        return _one_group(opened(dead_code(capture(self._chain, examples, {}).graph)))
 
     @property
     def parts(self) -> tuple[str, ...]:

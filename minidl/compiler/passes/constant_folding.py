@@ -22,6 +22,7 @@ def constant_folding(graph: Graph) -> Graph:
 def _fold(node: Node, new: New) -> Tensor | None:
     if (
         node.op.random
+        or not node.op.builtin  # a learner's kernel may read a global that changes later
         or node.has_runtime_attrs
         or not node.spec.is_known
         or bytes_of(node) > MOST_BYTES

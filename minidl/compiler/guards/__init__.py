@@ -1,0 +1,12 @@
+"""Guards: what a trace took for granted besides its arguments, checked before each call.
+
+A trace keeps ops and nothing else. Whatever else Python did on the way, it will not do again. So
+what it read must still be the same, and it must have changed nothing. Read in this order:
+
+    guard.py      one assumption, and how to check it
+    watch.py      which code ran during the trace
+    mentions.py   which names that code uses
+    reach.py      which values those names lead to
+
+values.py has what these need to know of Python's types.
+"""

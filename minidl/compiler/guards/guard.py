@@ -1,0 +1,249 @@
+"""A guard is a way to read some value, and what it read before the function was traced."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from minidl.compiler.guards.mentions import WHOLE, Name
+from minidl.compiler.guards.values import MISSING, TABLES, brief, same
+from minidl.core.features.source import Site, locate
+from minidl.engine import Tensor
+
+Sites: TypeAlias = dict[Name, Site]  # for each name, a line of the learner's that uses it
+
+
+class Unsure(BaseException):
+    """Why a call cannot be compiled. It is no Exception, which the traced code might catch."""
+
+    def __init__(self, reason: str, site: Site | None = None, is_error: bool = False) -> None:
+        self.reason, self.site, self.is_error = reason, site, is_error
+
+    def __str__(self) -> str:
+        return f"{self.reason} ({locate(self.site)})" if self.site else self.reason
+
+
+class Path(NamedTuple):
+    """How the function gets at a value."""
+
+    text: str  # as a learner would write it: config['k']
+    names: tuple[Name, ...] = (WHOLE,)  # its steps, which tell the line and how the value is used
+
+    def then(self, kind: str, word: Any) -> "Path":
+        step = {"attribute": f".{word}", "key": f"[{brief(word)}]"}.get(kind)
+        return Path(self.text + step if step else word, (*self.names, Name(kind, word)))
+
+    def whole(self) -> "Path":
+        return Path(self.text, (*self.names, WHOLE))
+
+    def site(self, sites: Sites) -> Site | None:
+        """The learner's line that is nearest to the value."""
+        return next((sites[name] for name in reversed(self.names) if name in sites), None)
+
+
+class Guard:
+    """`key(holder)`, such as its `len`. Each subclass reads in another way, and can write too."""
+
+    def __init__(self, holder: Any, key: Any, path: Path) -> None:
+        self.holder, self.key, self.path = holder, key, path
+        self.read = self.reader()
+        self.value = self.now()
+
+    def reader(self) -> Callable[[], Any]:
+        """Every call runs this, so it is a `partial` of a built-in function where it can be."""
+        return partial(self.key, self.holder)
+
+    def now(self) -> Any:
+        try:
+            return self.read()
+        except (IndexError, ValueError):  # a list has shrunk, or a closure's variable is deleted
+            return MISSING
+
+    def holds(self) -> bool:
+        return same(self.now(), self.value)
+
+    def undo(self) -> None:
+        """Put the value back, after a trace has changed it."""
+
+    def culprit(self) -> Path:
+        return self.path
+
+    def change(self) -> str:
+        old, new = brief(self.value), brief(self.now())
+        how = "was replaced" if old == new else f"changed from {old} to {new}"
+        return f"{self.path.text} {how}"
+
+
+class Attribute(Guard):
+    def reader(self) -> Callable[[], Any]:
+        return partial(getattr, self.holder, self.key, MISSING)
+
+    def undo(self) -> None:
+        if self.value is MISSING:
+            object.__delattr__(self.holder, self.key)
+        else:
+            object.__setattr__(self.holder, self.key, self.value)
+
+
+class Item(Guard):
+    """One place in a list, a dict or a class. Globals and most attributes are in dicts too."""
+
+    def reader(self) -> Callable[[], Any]:
+        if isinstance(self.holder, list):
+            return partial(self.holder.__getitem__, self.key)
+        return partial(table_of(self.holder).get, self.key, MISSING)
+
+    def undo(self) -> None:
+        _put(self.holder, self.key, self.value)
+
+
+class Absent(Guard):
+    """The names, in `words`, that the code asks for and a dict or a class does not have."""
+
+    def reader(self) -> Callable[[], Any]:
+        self.words: set[str] = set()
+        return partial(table_of(self.holder).keys().isdisjoint, self.words)
+
+    def _appeared(self) -> set[str]:
+        return self.words.intersection(table_of(self.holder))
+
+    def undo(self) -> None:
+        for word in self._appeared():
+            _put(self.holder, word, MISSING)
+
+    def culprit(self) -> Path:
+        return self.path.then(self.key, min(self._appeared()))
+
+    def change(self) -> str:
+        return f"{self.culprit().text} appeared"
+
+
+class Contents(Guard):
+    """All that a container holds, in order. For a dict, that is the keys and then the values."""
+
+    def reader(self) -> Callable[[], Any]:
+        held = self.holder
+        if isinstance(held, TABLES) and held:
+            return lambda: (*held, *held.values())
+        return partial(tuple, held)
+
+    def items(self) -> Iterable[tuple[Any, Any]]:
+        if not isinstance(self.holder, TABLES):
+            return enumerate(self.value)
+        count = len(self.value) // 2
+        return zip(self.value[:count], self.value[count:], strict=True)
+
+    def undo(self) -> None:
+        held = self.holder
+        if hasattr(held, "clear"):
+            held.clear()
+            if isinstance(held, dict):
+                for key, item in self.items():
+                    held[key] = item
+            else:
+                (held.update if isinstance(held, set) else held.extend)(self.value)
+
+    def change(self) -> str:
+        return f"the contents of {self.path.text} changed"
+
+
+class Numbers(Contents):
+    """The contents of a NumPy array."""
+
+    def __init__(self, array: Any, key: None, path: Path) -> None:
+        super().__init__(array, key, path)
+        self.value = array.copy()
+
+    def reader(self) -> Callable[[], Any]:
+        return lambda: self.holder
+
+    def undo(self) -> None:
+        if self.holder.flags.writeable:
+            np.copyto(self.holder, self.value)
+
+
+class Stream(Guard):
+    """One of NumPy's random streams. It is only checked at the end of the trace."""
+
+    def __init__(self, stream: Any, key: None, path: Path) -> None:
+        super().__init__(stream, key, path)
+        self._before = self.value
+        stream.random()  # or else seeding it and drawing might end just where it began
+        self.value = self.now()
+
+    def reader(self) -> Callable[[], Any]:
+        if isinstance(self.holder, np.random.Generator):
+            return lambda: self.holder.bit_generator.state
+        return partial(self.holder.get_state, legacy=False)
+
+    def undo(self) -> None:
+        if isinstance(self.holder, np.random.Generator):
+            self.holder.bit_generator.state = self._before
+        else:
+            self.holder.set_state(self._before)
+
+
+def table_of(holder: Any) -> Any:
+    return vars(holder) if isinstance(holder, type) else holder
+
+
+def _put(holder: Any, key: Any, value: Any) -> None:
+    if isinstance(holder, type):
+        delattr(holder, key) if value is MISSING else setattr(holder, key, value)
+    elif value is MISSING:
+        del holder[key]
+    else:
+        holder[key] = value
+
+
+class Guards:
+    """All the guards of one trace. `outer` are the tensors that it could reach, by their ids."""
+
+    def __init__(
+        self, guards: Iterable[Guard], sites: Sites, outer: dict[int, Tensor], xs: Sequence[Tensor]
+    ) -> None:
+        self._guards, self._sites, self._outer = list(guards), sites, outer
+        self._checks = [(guard.read, guard.value) for guard in self._guards]
+        self._repeats = self._repeats_among(xs)
+
+    def hold(self) -> bool:
+        """Whether every guard holds. It runs on each call, so the common case comes first."""
+        try:
+            for read, value in self._checks:
+                if read() is not value and not same(read(), value):
+                    return False
+        except (IndexError, ValueError):
+            return not self.broken()
+        return True
+
+    def broken(self) -> list[Guard]:
+        return [guard for guard in self._guards if not guard.holds()]
+
+    def change(self) -> Unsure | None:
+        """What is no longer as it was, if anything, with the line that reads it."""
+        for guard in self._guards:
+            if not guard.holds():
+                return Unsure(guard.change(), guard.culprit().site(self._sites))
+        return None
+
+    def drop(self, like: Iterable[Guard]) -> None:
+        """Stop checking whatever is reached in the same way as one of these, or through it."""
+        starts = {guard.culprit().names for guard in like}
+        self._guards = [
+            guard
+            for guard in self._guards
+            if not any(guard.path.names[: len(start)] == start for start in starts)
+        ]
+        self._checks = [(guard.read, guard.value) for guard in self._guards]
+
+    def fit(self, xs: Sequence[Tensor]) -> bool:
+        """Whether the same arguments as then are one tensor, or one that it reaches anyway."""
+        return self._repeats_among(xs) == self._repeats
+
+    def _repeats_among(self, xs: Sequence[Tensor]) -> list[int] | None:
+        ids = {*map(id, xs)}
+        if len(ids) == len(xs) and self._outer.keys().isdisjoint(ids):
+            return None
+        first = {key: key for key in ids if key in self._outer}
+        return [first.setdefault(id(x), position) for position, x in enumerate(xs)]

@@ -1,0 +1,207 @@
+"""Watching a trace. Python tells a profiler of every call, so that shows which code really ran.
+
+Each piece of code is handed to `Reach` before its first line runs. A call whose effect could not be
+taken back, such as `print`, is stopped just before it happens, and the function runs uncompiled.
+"""
+
+import gc
+import io
+import random
+import sys
+from collections.abc import Callable
+from functools import partial
+from inspect import unwrap
+from types import CodeType, FrameType
+from typing import Any, Literal, TypeVar
+
+from minidl import engine
+from minidl.compiler.guards.guard import Stream, Unsure
+from minidl.compiler.guards.mentions import mentions
+from minidl.compiler.guards.reach import Reach
+from minidl.compiler.guards.values import is_library
+from minidl.core.features.random import Generator
+from minidl.core.features.source import Site, is_ours
+from minidl.engine import Tensor, state, tick
+
+T = TypeVar("T")
+# The engine reads nothing but what it is given. A library reads attributes of that. The learner's
+# code reads its globals too.
+Role = Literal["engine", "library", "learner"]
+
+_ENGINE = ("minidl.core.", "minidl.ops.", "minidl.graph.", "minidl.compiler.", "namedtuple_")
+# Built-in functions that affect, or depend on, the world outside Python's variables.
+_OUTWARD_MODULES = {"time", "posix", "nt", "io", "_io", "_socket", "_warnings", "_ctypes"}
+_OUTWARD_NAMES = {
+    *("print", "input", "breakpoint", "globals", "start_new_thread", "start_joinable_thread"),
+    *("datetime.now", "datetime.utcnow", "datetime.today", "date.today"),
+}
+
+
+def _codes(cls: type, names: str, part: str = "fget") -> dict[int, str]:
+    members = {name: getattr(cls, name) for name in names.split()}
+    return {id(unwrap(getattr(x, part, x)).__code__): name for name, x in members.items()}
+
+
+# What a tensor without data cannot answer as the real one would, and what a graph would not repeat.
+_VALUES = "item numpy tolist __bool__ __int__ __float__ __index__ __array__ __repr__ __format__"
+_NEEDS_DATA = _codes(Tensor, _VALUES)
+_NEEDS_HISTORY = _codes(Tensor, "grad grad_fn is_leaf")
+_CHANGES_TENSOR = _codes(Tensor, "register_hook retain_grad") | _codes(
+    Tensor, "requires_grad", "fset"
+)
+_READS_STREAM = _codes(Generator, "get_state set_state initial_seed")
+_ASKED = _NEEDS_DATA | _NEEDS_HISTORY | _CHANGES_TENSOR | _READS_STREAM
+
+
+class Watch:
+    """`with Watch() as watch: watch.run(fn)`. Afterwards, all that fn wrote has been put back."""
+
+    def __init__(self) -> None:
+        self.reach, self._started = Reach(), tick()
+        self._roles: dict[int, Role] = {}  # by the id of the code
+        self.learners: list[CodeType] = []  # the learner's code that ran, in order
+        self._seen: set[tuple[int, int]] = set()
+        self._unwatched: FrameType | None = None
+        self._stopped: Unsure | None = None
+
+    def __enter__(self) -> "Watch":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for guard in reversed(self.reach.guards.values()):
+            if isinstance(guard, Stream) or not guard.holds():
+                guard.undo()
+
+    def run(self, fn: Callable[[], T]) -> T:
+        """Call `fn`. If all that it did cannot be guarded, raise Unsure."""
+        other_profiler: Any = sys.getprofile()
+        collects = gc.isenabled()
+        gc.disable()  # or somebody's __del__ could run in the middle, and seem to be part of fn
+        try:
+            sys.setprofile(self._on_event)
+            result: T = sys.call_tracing(fn, ())  # which a debugger's prompt would switch off
+            saw_it_all = sys.getprofile() == self._on_event
+        finally:
+            sys.setprofile(None)
+            # cProfile's is no function, and can only put itself back.
+            getattr(other_profiler, "enable", partial(sys.setprofile, other_profiler))()
+            if collects:
+                gc.enable()
+        if not saw_it_all:  # Python drops a profiler that raises, even if fn catches the error
+            raise self._stopped or Unsure("it starts a profiler")
+        return result
+
+    def check(self) -> None:
+        """Once all has run, raise Unsure if it wrote something or ran code from nowhere."""
+        reach = self.reach
+        reach.walk()
+        for guard in reach.guards.values():
+            if not guard.holds():
+                path = guard.culprit()
+                verb = "draws from" if isinstance(guard, Stream) else "changes"
+                raise Unsure(f"it {verb} {path.text}", path.site(reach.sites))
+        made_inside = {id(inner) for code in self.learners for inner in code.co_consts}
+        for code in self.learners:
+            if id(code) not in reach.functions | made_inside and code.co_name != "<module>":
+                raise Unsure(f"it calls {code.co_name} in a way that cannot be checked", (code, 0))
+
+    def _on_event(self, frame: FrameType, event: str, argument: Any) -> None:
+        if self._unwatched:
+            if event == "return" and frame is self._unwatched:
+                self._unwatched = None
+            return
+        role = self._roles.get(id(frame.f_code)) or self._role(frame)
+        try:
+            if role == "engine":
+                if event == "call" and id(frame.f_code) in _ASKED:
+                    self._on_question(frame)
+                elif event == "return" and state.undo and _has_unrecorded_effect():
+                    raise Unsure("it seeds a generator, or sets a tensor's .grad or .data")
+                return
+            if event == "call":
+                self._on_call(frame, role)
+            elif event == "c_call" and _is_outward(argument):
+                raise Unsure(f"it calls {argument.__name__}")
+            if not self._unwatched and mentions(frame.f_code).computes_names:
+                self.reach.open_up(_variables(frame))
+        except Unsure as unsure:
+            unsure.site = unsure.site or self._learners_site(frame)
+            self._stopped = unsure
+            raise
+
+    def _role(self, frame: FrameType) -> Role:
+        code, name = frame.f_code, str(frame.f_globals.get("__name__"))
+        self.reach.ran[id(code)] = code
+        role: Role = "learner"
+        if name.startswith(_ENGINE) or (is_ours(code) and not name.startswith("minidl")):
+            role = "engine"
+        elif is_library(name):
+            role = "library"
+        self._roles[id(code)] = role
+        return role
+
+    def _is_called_by_engine(self, frame: FrameType) -> bool:
+        caller = frame.f_back
+        return caller is not None and (self._roles.get(id(caller.f_code)) or "engine") == "engine"
+
+    def _on_call(self, frame: FrameType, role: Role) -> None:
+        code, reach = frame.f_code, self.reach
+        is_chore = role == "library" and not is_ours(code) and id(code) not in reach.functions
+        if is_chore and self._is_called_by_engine(frame):  # such as showing a warning
+            self._unwatched = frame
+            return
+        if (id(code), id(frame.f_globals)) not in self._seen:
+            self._seen.add((id(code), id(frame.f_globals)))
+            self.learners += [code] * (role == "learner")
+            reach.add_code(code, frame.f_globals if role == "learner" else None)
+            if mentions(code).computes_names:
+                reach.open_up((), (mention.name for mention in mentions(code).all))
+        if id(code) in reach.cached:  # it would keep tensors that have no data
+            raise Unsure(f"it fills the cache of {code.co_name}")
+
+    def _on_question(self, frame: FrameType) -> None:
+        """One of the `_ASKED` methods is starting."""
+        key = id(frame.f_code)
+        if key not in _CHANGES_TENSOR and self._is_called_by_engine(frame):
+            return
+        if key in _READS_STREAM:
+            raise Unsure("it uses the state of a generator")
+        x = frame.f_locals[frame.f_code.co_varnames[0]]
+        is_outer = not x.is_symbolic and engine.made_at(x) < self._started
+        if key in _NEEDS_DATA and (x.is_symbolic or is_outer):
+            raise Unsure("it reads the value of a tensor")
+        if key in _NEEDS_HISTORY and x.is_symbolic:
+            raise Unsure(f"it reads the {_ASKED[key]} of a tensor that has no data yet")
+        if key in _CHANGES_TENSOR and is_outer and frame.f_locals.get("wanted") != x.requires_grad:
+            raise Unsure(f"it uses {_ASKED[key]} on a tensor from outside")
+
+    def _learners_site(self, frame: FrameType | None) -> Site | None:
+        while frame is not None and self._roles.get(id(frame.f_code)) != "learner":
+            frame = frame.f_back
+        return frame and (frame.f_code, max(frame.f_lasti, 0))
+
+
+def _has_unrecorded_effect() -> bool:
+    """The engine logs how to undo each change. A graph repeats only those on the tape."""
+    return (
+        state.tape is not None
+        and state.tape.fixes_modes
+        and len(state.undo or ()) > len(state.tape.updates)
+    )
+
+
+def _is_outward(builtin: Any) -> bool:
+    module = builtin.__module__ or type(builtin.__self__).__module__
+    if (
+        isinstance(builtin.__self__, random.Random | io.IOBase)
+        or builtin.__qualname__ in _OUTWARD_NAMES
+    ):
+        return True
+    return module in _OUTWARD_MODULES or bool(builtin.__module__ and not is_library(module))
+
+
+def _variables(frame: FrameType) -> list[Any]:
+    """Python 3.13.0 crashes on reading a comprehension's variable that a closure also uses."""
+    own, code = frame.f_locals, frame.f_code
+    unsafe = set(code.co_cellvars) & set(code.co_varnames[code.co_argcount :])
+    return [own[name] for name in own if name not in unsafe]
