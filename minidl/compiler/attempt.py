@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from minidl import engine
 from minidl.compiler.capture import Capture, capture
 from minidl.compiler.gradient import gradient_program, has_learners_rules
 from minidl.compiler.graphs import arguments, tensors_of
@@ -17,7 +18,7 @@ from minidl.compiler.signature import Arguments
 from minidl.core.errors import GradientError, NoValueError
 from minidl.core.features.nested import map_leaves
 from minidl.core.features.source import is_ours
-from minidl.engine import Tensor
+from minidl.engine import Tensor, state
 from minidl.graph.graph import Graph
 from minidl.graph.trace import argument_names
 
@@ -70,11 +71,15 @@ def _call_watched(
 def _guard_graph(watch: Watch, trace: Capture) -> None:
     """Guard what the engine will read: the ops, the modes and the learner's gradient rules."""
     graph, reach = trace.graph, watch.reach
+    for weight, node in graph.updates:
+        if weight.requires_grad and state.grad_enabled:
+            raise Unsure("it edits a weight in place while gradients are on", node.site)
     reach.start_at((op, op.name) for op in dict.fromkeys(node.op for node in graph.nodes))
     reach.guard_modes(trace.modes)
     reach.start_at((x, x.name or "a tensor") for x in tensors_of(arguments(graph)))
     if has_learners_rules(graph):
-        watch.run(partial(_run_rules, graph, trace.wants))
+        with engine.leaving_no_trace():
+            watch.run(partial(_run_rules, graph, trace.wants))
 
 
 def _run_rules(graph: Graph, wants: list[bool]) -> None:

@@ -69,13 +69,12 @@ class Cache:
         Code that makes a mask or a table on first use changes something once, and never again.
         """
         entry.is_new = False
-        if entry.guards.hold() or state.tape:
+        call = Arguments(call.args, call.keywords)
+        if state.tape or self.find(call):  # it changed nothing, or this is not the first time
             return entry.outcome
         self.entries.remove(entry)
         changing = entry.guards.broken()
-        entry = self._add(
-            Arguments(call.args, call.keywords), "its first run changed what it reads"
-        )
+        entry = self._add(call, "its first run changed what it reads")
         if isinstance(entry.outcome, Unsure):
             entry.is_new = False
             entry.guards.drop(changing)  # or each call would look like a new case

@@ -8,7 +8,7 @@ import numpy as np
 from minidl import engine
 from minidl.compiler.graphs import Constant, altered
 from minidl.compiler.guards.values import PLAIN
-from minidl.core.errors import ArgumentError, GradientError
+from minidl.core.errors import ArgumentError
 from minidl.core.features.convert import to_array
 from minidl.core.features.nested import leaves_of, map_leaves
 from minidl.core.features.runtime_attributes import Mode
@@ -149,10 +149,5 @@ def _seal(
 def _reading_new_state(graph: Graph) -> Graph:
     """A function that returns a buffer which it has edited returns the new values."""
     stored = {id(buffer): node for buffer, node in graph.updates}
-    if state.grad_enabled and any(buffer.requires_grad for buffer, _ in graph.updates):
-        raise GradientError(
-            "This function edits a weight in place, so its gradient cannot be compiled. Edit the "
-            "weight outside the function, or call the function under md.no_grad()."
-        )
     ends = [stored.get(id(x.tensor), x) if isinstance(x, Leaf) else x for x in graph.outputs]
     return altered(graph, graph.nodes, ends)

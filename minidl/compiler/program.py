@@ -78,7 +78,8 @@ class Program:
         if any(engine.share_memory(x, b) and x is not b for x in xs for b in self.buffers):
             raise Unsure("an argument is a view of a tensor that it edits")
         if self.takes_gradients:
-            nodes = {x.node for x in (*xs, *self.leaves) if x.requires_grad}
+            read = (*xs, *tensors_of(self.traced.leaves))
+            nodes = {x.node for x in read if x.requires_grad}
             oldest = min((node.order for node in nodes), default=0)
             sources = engine.ancestors([x for node in nodes for x in node.parents], since=oldest)
             if any(node.hooks for node in nodes) or not nodes.isdisjoint(sources):

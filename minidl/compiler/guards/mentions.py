@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 
 class Name(NamedTuple):
-    kind: str  # "global", "cell" (a closure's variable), "import", "attribute" or "key"
+    kind: str  # "global", "local", "cell" (of a closure), "import", "attribute" or "key"
     word: Any
 
 
@@ -51,7 +51,7 @@ class Mentions(NamedTuple):
 @lru_cache(maxsize=1024)
 def mentions(code: CodeType) -> Mentions:
     steps = [step for step in dis.get_instructions(code) if step.opname not in _NOISE]
-    storing = {_line(step) for step in steps if step.opname in _STORES}
+    storing = {_line(step) for step in steps if step.opname in _STORES or step.argval == "setattr"}
     found = []
     for chain, first in _chains(steps):
         writes = _line(first) in storing or chain[-1] in _EDITS
@@ -110,6 +110,8 @@ def _name(step: dis.Instruction) -> Name:
         return Name("attribute", step.argval)
     if "GLOBAL" in op or op.endswith("_NAME"):
         return Name("global", step.argval)
+    if op.startswith("LOAD_FAST"):
+        return Name("local", step.argval)
     if "DEREF" in op:
         return Name("cell", step.argval)
     kind = {"LOAD_CONST": "constant", "LOAD_SMALL_INT": "constant", "CALL": "call"}.get(op, "other")

@@ -9,7 +9,8 @@ the trace, and one that is broken at its end shows what the trace wrote.
 import sys
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
-from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
+from functools import partial
+from types import BuiltinFunctionType, CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -69,7 +70,7 @@ class Reach:
     # What it is told.
 
     def start_at(self, roots: Iterable[tuple[Any, str]]) -> None:
-        self._roots += [(value, Path(text)) for value, text in roots]
+        self._roots += [(value, Path("").then("local", text).whole()) for value, text in roots]
         self.walk()
 
     def guard_modes(self, modes: Iterable[Mode]) -> None:
@@ -97,7 +98,12 @@ class Reach:
     def _read_from(self, table: dict[str, Any], *words: str) -> None:
         self._globals.setdefault(id(table), (table, set()))[1].update(words)
 
-    def open_up(self, objects: Iterable[Any], names: Iterable[Name] = ()) -> None:
+    def add_attributes(self, words: Iterable[str]) -> None:
+        if new := set(words) - self._attributes:
+            self._attributes |= new
+            self.walk()
+
+    def open_up(self, objects: Iterable[Any], names: Iterable[Name]) -> None:
         """Any attribute may now be read of these objects, and of what these names lead to."""
         if names := set(names):
             named = [g.value for g in self.guards.values() if g.path.names[-1] in names]
@@ -134,6 +140,8 @@ class Reach:
                 return self._in_class(value, path)
             case ModuleType():
                 return self._in_module(value, path, uses)
+            case partial(func=BuiltinFunctionType() as called) if values.is_outward(called):
+                raise self._unsure(path, f"calls {called.__name__}")  # which no profiler is told
             case np.random.Generator() | np.random.RandomState():
                 self._keep(Stream, value, None, path).path = path
                 return ()
@@ -215,7 +223,7 @@ class Reach:
             yield from ((home.table, path.whole()) for home in obj._homes)
             is_open = False
         self._is_open[id(cls)] = is_open or self._is_open.get(id(cls), False)
-        yield self._keep(Guard, obj, type, path).value, path
+        yield self._attribute(obj, "__class__", path)
         if hasattr(obj, "__dict__"):
             yield from self._in_table(vars(obj), self._attributes, path)
             if is_open:

@@ -4,6 +4,7 @@ import datetime
 import enum
 import functools
 import gc
+import io
 import random
 import re
 import reprlib
@@ -50,6 +51,11 @@ WRAPPERS: dict[type, tuple[str, ...]] = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
     slice: ("start", "stop", "step"),
+}
+_OUTWARD_MODULES = {"time", "posix", "nt", "io", "_io", "_socket", "_warnings", "_ctypes"}
+_OUTWARD_NAMES = {
+    *("print", "input", "breakpoint", "globals", "start_new_thread", "start_joinable_thread"),
+    *("datetime.now", "datetime.utcnow", "datetime.today", "date.today"),
 }
 
 
@@ -108,6 +114,17 @@ def is_library(module_name: object) -> bool:
     """Whether a module is part of Python, NumPy or minidl."""
     package = str(module_name).partition(".")[0]
     return package in sys.stdlib_module_names or package in ("numpy", "minidl")
+
+
+def is_outward(builtin: Any) -> bool:
+    """Whether a built-in function has an effect, or a result, that no guard can see."""
+    module = builtin.__module__ or type(builtin.__self__).__module__
+    if (
+        isinstance(builtin.__self__, random.Random | io.IOBase)
+        or builtin.__qualname__ in _OUTWARD_NAMES
+    ):
+        return True
+    return module in _OUTWARD_MODULES or bool(builtin.__module__ and not is_library(module))
 
 
 def kept_by(cache: Any) -> list[Any]:

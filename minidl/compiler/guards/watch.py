@@ -5,8 +5,6 @@ taken back, such as `print`, is stopped just before it happens, and the function
 """
 
 import gc
-import io
-import random
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -18,10 +16,11 @@ from minidl import engine
 from minidl.compiler.guards.guard import Stream, Unsure
 from minidl.compiler.guards.mentions import mentions
 from minidl.compiler.guards.reach import Reach
-from minidl.compiler.guards.values import is_library
+from minidl.compiler.guards.values import is_library, is_outward
 from minidl.core.features.random import Generator
 from minidl.core.features.source import Site, is_ours
 from minidl.engine import Tensor, state, tick
+from minidl.nn import members
 
 T = TypeVar("T")
 # The engine reads nothing but what it is given. A library reads attributes of that. The learner's
@@ -29,12 +28,6 @@ T = TypeVar("T")
 Role = Literal["engine", "library", "learner"]
 
 _ENGINE = ("minidl.core.", "minidl.ops.", "minidl.graph.", "minidl.compiler.", "namedtuple_")
-# Built-in functions that affect, or depend on, the world outside Python's variables.
-_OUTWARD_MODULES = {"time", "posix", "nt", "io", "_io", "_socket", "_warnings", "_ctypes"}
-_OUTWARD_NAMES = {
-    *("print", "input", "breakpoint", "globals", "start_new_thread", "start_joinable_thread"),
-    *("datetime.now", "datetime.utcnow", "datetime.today", "date.today"),
-}
 
 
 def _codes(cls: type, names: str, part: str = "fget") -> dict[int, str]:
@@ -118,12 +111,14 @@ class Watch:
                 elif event == "return" and state.undo and _has_unrecorded_effect():
                     raise Unsure("it seeds a generator, or sets a tensor's .grad or .data")
                 return
+            if state.undo is None:  # as a lazy layer does, to make its weights for good
+                raise Unsure("it does something that is no part of the trace")
             if event == "call":
                 self._on_call(frame, role)
-            elif event == "c_call" and _is_outward(argument):
+            elif event == "c_call" and is_outward(argument):
                 raise Unsure(f"it calls {argument.__name__}")
             if not self._unwatched and mentions(frame.f_code).computes_names:
-                self.reach.open_up(_variables(frame))
+                self._on_computed_name(frame, is_first=event == "call")
         except Unsure as unsure:
             unsure.site = unsure.site or self._learners_site(frame)
             self._stopped = unsure
@@ -154,10 +149,17 @@ class Watch:
             self._seen.add((id(code), id(frame.f_globals)))
             self.learners += [code] * (role == "learner")
             reach.add_code(code, frame.f_globals if role == "learner" else None)
-            if mentions(code).computes_names:
-                reach.open_up((), (mention.name for mention in mentions(code).all))
         if id(code) in reach.cached:  # it would keep tensors that have no data
             raise Unsure(f"it fills the cache of {code.co_name}")
+
+    def _on_computed_name(self, frame: FrameType, is_first: bool) -> None:
+        """As in `getattr(self, f"layer{i}")`. It may be any attribute of anything at hand."""
+        at_hand = _variables(frame)
+        if frame.f_globals is vars(members):  # it is always handed the name, so there is no doubt
+            self.reach.add_attributes(word for word in at_hand if isinstance(word, str))
+        else:
+            names = [mention.name for mention in mentions(frame.f_code).all if is_first]
+            self.reach.open_up(at_hand, names)
 
     def _on_question(self, frame: FrameType) -> None:
         """One of the `_ASKED` methods is starting."""
@@ -188,16 +190,6 @@ def _has_unrecorded_effect() -> bool:
         and state.tape.fixes_modes
         and len(state.undo or ()) > len(state.tape.updates)
     )
-
-
-def _is_outward(builtin: Any) -> bool:
-    module = builtin.__module__ or type(builtin.__self__).__module__
-    if (
-        isinstance(builtin.__self__, random.Random | io.IOBase)
-        or builtin.__qualname__ in _OUTWARD_NAMES
-    ):
-        return True
-    return module in _OUTWARD_MODULES or bool(builtin.__module__ and not is_library(module))
 
 
 def _variables(frame: FrameType) -> list[Any]:
