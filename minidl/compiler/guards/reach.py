@@ -98,8 +98,10 @@ class Reach:
     def _read_from(self, table: dict[str, Any], *words: str) -> None:
         self._globals.setdefault(id(table), (table, set()))[1].update(words)
 
-    def add_attributes(self, words: Iterable[str]) -> None:
-        if new := set(words) - self._attributes:
+    def add_attributes(self, objects: Iterable[Any], words: Iterable[str]) -> None:
+        """These attributes may now be read of these objects."""
+        new = set(words) - self._attributes
+        if new and not self._is_open.keys().isdisjoint(map(id, objects)):
             self._attributes |= new
             self.walk()
 

@@ -156,7 +156,7 @@ class Watch:
         """As in `getattr(self, f"layer{i}")`. It may be any attribute of anything at hand."""
         at_hand = _variables(frame)
         if frame.f_globals is vars(members):  # it is always handed the name, so there is no doubt
-            self.reach.add_attributes(word for word in at_hand if isinstance(word, str))
+            self.reach.add_attributes(at_hand, (word for word in at_hand if type(word) is str))
         else:
             names = [mention.name for mention in mentions(frame.f_code).all if is_first]
             self.reach.open_up(at_hand, names)
