@@ -124,7 +124,7 @@ class _Pair:
         blocks = (
             [(0, 0, len(kinds[0]))]
             if self.is_alike
-            else difflib.SequenceMatcher(None, *kinds, False).get_matching_blocks()
+            else difflib.SequenceMatcher(None, kinds[0], kinds[1], False).get_matching_blocks()
         )
         self.partners: dict[Node, Node] = {}  # by node of a, in running order
         for i, j, count in blocks:
@@ -142,11 +142,23 @@ class _Pair:
         return bool(_gaps(x, y).max(initial=0) <= self.tolerance * max(size, _size(x)))
 
     def values(self) -> Iterator[tuple[Side, Side]]:
-        if self.is_alike:
-            for x, y in self.partners.items():
-                if not self.agree(self.a.values[x], self.b.values[y]):
-                    yield _value(self.a, x), _value(self.b, y)
-            return
+        yield from self._op_by_op() if self.is_alike else self._by_numbers()
+        x, y = self.a.outputs[0], self.b.outputs[0]
+        if not self._same(x, y):
+            yield _value(self.a, x), _value(self.b, y)
+
+    def _same(self, x: Node, y: Node) -> bool:
+        return self.agree(self.a.values[x], self.b.values[y])
+
+    def _op_by_op(self) -> Iterator[tuple[Side, Side]]:
+        unlike = [(x, y) for x, y in self.partners.items() if not self._same(x, y)]
+        # Two ops that only ran in another order, as keys before queries, each have their equal.
+        elsewhere = {node for pair in self._equals() for node in pair} if unlike else set()
+        for x, y in unlike:
+            if x not in elsewhere or y not in elsewhere:
+                yield _value(self.a, x), _value(self.b, y)
+
+    def _by_numbers(self) -> Iterator[tuple[Side, Side]]:
         equals = self._equals()
         met = set(
             ancestors(n for pair in equals if pair[0].inputs and pair[1].inputs for n in pair)
@@ -162,12 +174,9 @@ class _Pair:
         )
         if x and y and self.partners.get(x) is y:  # one op, on what may be different weights
             for p, q in zip(x.parents, y.parents, strict=True):
-                if isinstance(p, Leaf) and not self.agree(self.a.values[p], self.b.values[q]):
+                if isinstance(p, Leaf) and not self._same(p, q):
                     yield _value(self.a, p), _value(self.b, q)
         if x or y:
-            yield _value(self.a, x), _value(self.b, y)
-        x, y = self.a.outputs[0], self.b.outputs[0]
-        if not self.agree(self.a.values[x], self.b.values[y]):
             yield _value(self.a, x), _value(self.b, y)
 
     def _equals(self) -> list[tuple[Node, Node]]:
@@ -190,18 +199,12 @@ class _Pair:
         return pairs
 
     def gradients(self) -> Iterator[tuple[Side, Side]]:
-        same = [
-            (x, y)
-            for x, y in self.partners.items()
-            if self.is_alike or self.agree(self.a.values[x], self.b.values[y])
-        ]
-        paired = dict(same)
-        for x in self.a.parameters - paired.keys():  # read by another op in each
-            for y in self.b.parameters - set(paired.values()):
-                if self.a.names[x].text == self.b.names[y].text or (
-                    _size(self.a.values[x]) and self.agree(self.a.values[x], self.b.values[y])
-                ):
-                    paired[x] = y
+        paired = {x: y for x, y in self.partners.items() if self._same(x, y)}
+        spare = sorted(self.b.parameters - set(paired.values()), key=lambda y: y.order)
+        for x in self.a.nodes:  # a weight may be read by another op in each
+            if x in self.a.parameters and x not in paired:
+                for y in [y for y in spare if self._same(x, y)][:1]:
+                    paired[x] = spare.pop(spare.index(y))
         for ours, theirs in zip(self.a.passes, self.b.passes, strict=False):
             # A gradient that cancels to nothing is as exact as the one that it was made from.
             sizes: dict[Node, float] = defaultdict(float)
@@ -209,7 +212,7 @@ class _Pair:
                 if (use := step.handoff) and step.within is ours:
                     source = use.node.inputs[use.position]
                     sizes[source] = max(sizes[source], 0.1 * _size(use.incoming))
-            for x, y in reversed(paired.items()):
+            for x, y in sorted(paired.items(), key=lambda pair: -pair[0].order):
                 if not self.agree(ours.grads.get(x), theirs.grads.get(y), sizes[x]):
                     yield _gradient(self.a, ours, x), _gradient(self.b, theirs, y)
 

@@ -99,3 +99,13 @@ def test_shapes_that_differ_are_shown():
 def test_a_model_is_not_a_run():
     with pytest.raises(md.ArgumentError, match="md.record"):
         md.compare(model(), model())
+
+
+def test_the_order_of_independent_ops_is_no_difference():
+    a, b = (md.randn(3, 3, requires_grad=True) for _ in range(2))
+
+    def swapped(x):
+        keys = x @ b
+        return ((x @ a) * keys).sum()
+
+    assert not md.compare(md.record(lambda x: ((x @ a) * (x @ b)).sum(), X), md.record(swapped, X))

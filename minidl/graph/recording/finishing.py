@@ -41,7 +41,7 @@ def finish(
         run.grads |= backward.grads
     for real, copy in mirror.copies.items():
         run.twins[real] = copy
-        engine.annotate(copy, name=real.name)
+        engine.annotate(copy, name=real.name, label=real.label)
 
     # Names are found by the learner's own tensors, so for that long the leaves hold those.
     everything = ancestors([*run.nodes, *chores])
