@@ -67,13 +67,13 @@ def plan_for(op: Op, inputs: Sequence[Any], attrs: dict[str, Any]) -> Plan:
     ]
     for x in inputs:
         if isinstance(x, Tensor):
-            if x._origin is not None:  # a view must first catch up with any edit of its base
-                views.refresh(x)
+            if x._origin is not None and x._version and x._version.edited > x._born:
+                views.refresh(x)  # a view must first catch up with an edit of its base
             key += (x.spec, x._requires_grad, x._array is None, x._from_parameters)
         else:
             key.append(type(x))
-    if attrs:
-        key += (*attrs, *map(attribute_key, attrs.values()))
+    for name in attrs:
+        key += (name, attribute_key(attrs[name]))
     try:
         return op.plans[tuple(key)]
     except (KeyError, TypeError):  # TypeError: an attribute that cannot be hashed

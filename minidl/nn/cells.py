@@ -8,12 +8,12 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from minidl import engine
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.engine import Shape, Tensor
 from minidl.nn import init
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
+from minidl.ops.called import called
 from minidl.ops.creation import as_tensor, zeros
 from minidl.ops.layers.linear import linear
 from minidl.ops.layers.weights import as_data
@@ -31,18 +31,12 @@ def relu_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
     return ((from_x + from_h).relu(),)
 
 
-def _called(name: str, x: Tensor) -> Tensor:
-    """Name x for the views, which read names from the learner's source, not from ours."""
-    engine.annotate(engine.history_of(x), label=name)
-    return x
-
-
 def gru_gates(from_x: Tensor, from_h: Tensor) -> tuple[Tensor, ...]:
     x_reset, x_keep, x_new = from_x.chunk(3, -1)
     h_reset, h_keep, h_new = from_h.chunk(3, -1)
-    reset = _called("reset", (x_reset + h_reset).sigmoid())
-    keep = _called("keep", (x_keep + h_keep).sigmoid())
-    return reset, keep, _called("new", (x_new + reset * h_new).tanh()), h_new
+    reset = called("reset", (x_reset + h_reset).sigmoid())
+    keep = called("keep", (x_keep + h_keep).sigmoid())
+    return reset, keep, called("new", (x_new + reset * h_new).tanh()), h_new
 
 
 def gru_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
@@ -53,15 +47,15 @@ def gru_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
 
 def lstm_gates(from_x: Tensor, from_h: Tensor) -> tuple[Tensor, ...]:
     write, keep, new, show = (from_x + from_h).chunk(4, -1)
-    keep, write = _called("keep", keep.sigmoid()), _called("write", write.sigmoid())
-    return write, keep, _called("new", new.tanh()), _called("show", show.sigmoid())
+    keep, write = called("keep", keep.sigmoid()), called("write", write.sigmoid())
+    return write, keep, called("new", new.tanh()), called("show", show.sigmoid())
 
 
 def lstm_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
     _, c = state
     write, keep, new, show = lstm_gates(from_x, from_h)
     # The memory c is only scaled and added to, so a gradient can travel far back along it.
-    c = _called("c", keep * c + write * new)
+    c = called("c", keep * c + write * new)
     return show * c.tanh(), c
 
 

@@ -127,6 +127,12 @@ def column_stack(tensors: Sequence[Tensor]) -> Tensor:
     return concat([x if x.ndim > 1 else x.flatten()[:, None] for x in pieces], axis=1)
 
 
+def _between(x: Tensor, axis: int, edges: list[int]) -> tuple[Tensor, ...]:
+    return tuple(
+        [take_slice.apply((x,), {"key": along(axis, slice(*ends))}) for ends in pairwise(edges)]
+    )
+
+
 @function
 def split(
     x: Tensor, split_size_or_sections: int | Sequence[int], axis: int = 0
@@ -137,7 +143,7 @@ def split(
     if not isinstance(sizes, Sequence):
         if sizes < 0 or (sizes == 0 and total != 0):
             raise ShapeError(f"split: {total} elements cannot be cut into pieces of {sizes}.")
-        sizes = [min(sizes, total - start) for start in range(0, total, sizes or 1)] or [0]
+        return _between(x, axis, [0, *range(sizes, total, sizes or 1), total])
     edges = list(accumulate(sizes, initial=0))
     problem = f"split: axis {axis} of {x.shape} cannot be cut into the sizes {list(sizes)}."
     if any(not isinstance(size, Unknown) and size < 0 for size in sizes):

@@ -7,7 +7,7 @@ import numpy as np
 
 from minidl.compat.keywords import without_effect
 from minidl.core.errors import ArgumentError
-from minidl.engine import Array, wrap
+from minidl.engine import Array, Tensor, array_of, wrap
 from minidl.optim.optimizer import Group, Memory, Optimizer, remembered
 
 __all__ = ["Adadelta", "Adagrad", "Adam", "AdamW", "RMSprop"]
@@ -27,7 +27,8 @@ def _fade(memory: Memory, name: str, like: Array, keep: float, new: Array) -> Ar
 
 
 def _count_step(memory: Memory) -> float:
-    count = float(memory.get("step", 0)) + 1
+    before = memory.get("step", 0)
+    count = float(array_of(before) if isinstance(before, Tensor) else before) + 1
     memory["step"] = wrap(np.array(count, np.float32))
     return count
 
@@ -159,8 +160,13 @@ class Adam(Optimizer):
             square = np.maximum(highest, square, out=highest)
         # Both averages started at zero, so early on they are too small by these factors.
         mean_share, square_share = 1 - beta1**count, 1 - beta2**count
-        size = np.sqrt(square / square_share) + float(group["eps"])
-        _parts(value)[...] -= lr / mean_share * mean / size
+        # This is mean / mean_share / (sqrt(square / square_share) + eps), in fewer passes.
+        root, weights = square_share**0.5, _parts(value)
+        size = np.sqrt(square)
+        size += float(group["eps"]) * root
+        direction = mean / size
+        direction *= lr * root / mean_share
+        weights -= direction
 
 
 class AdamW(Adam):

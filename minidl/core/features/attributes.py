@@ -111,15 +111,19 @@ def checked_attributes(op: Op, given: dict[str, Any]) -> dict[str, Any]:
     return {n: a.checked(given[n]) if n in given else a.default for n, a in op.attributes.items()}
 
 
+_OWN_KEYS = frozenset([int, str, type(None)])  # no other kind of attribute equals one of these
+
+
 def attribute_key(value: Any) -> Any:
     """A cache key for an attribute. In Python 1 == 1.0 == True, so the type goes in too."""
     kind = type(value)
-    if kind is int or kind is str or value is None:
+    if kind in _OWN_KEYS:
         return value
     if kind is tuple or kind is list:
-        return tuple([item if type(item) is int else attribute_key(item) for item in value])
+        is_plain = _OWN_KEYS.issuperset(map(type, value))
+        return tuple(value if is_plain else map(attribute_key, value))
     if kind is slice:  # slices hash only from Python 3.12
         return kind, attribute_key((value.start, value.stop, value.step))
-    if kind is float or kind is complex:  # 0.0 == -0.0
+    if kind is complex or (kind is float and not abs(value) > 0):  # 0.0 == -0.0, and NaN != NaN
         return kind, repr(value)
     return kind, value

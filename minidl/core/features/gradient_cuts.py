@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from minidl.core.features.source import Site, here
+from minidl.core.features.source import Site, user_frame
 from minidl.core.state import state, tick
 
 if TYPE_CHECKING:
@@ -34,9 +34,10 @@ PLAIN_CUTS = {
 }
 
 
-def note_cut(how: str, inputs: Sequence[Any]) -> None:
+def note_cut(how: str, inputs: Sequence[Any], frames_of_ours: int = 0) -> None:
     if state.undo is None:  # a picture's own run is not the learner's
-        site = here()
+        frame = user_frame(frames_of_ours)
+        site = frame.f_code, frame.f_lasti
         for x in inputs:
             if getattr(x, "_requires_grad", False):
                 state.cuts.append(Cut(tick(), how, site, x._born, x._node.order if x._node else 0))
@@ -44,7 +45,7 @@ def note_cut(how: str, inputs: Sequence[Any]) -> None:
 
 def note_if_cut(op: Op, plan: Plan, inputs: Sequence[Any], attrs: Any, out: Tensor) -> None:
     if not out._requires_grad:
-        note_cut(op.name if state.grad_enabled else "no_grad", inputs)
+        note_cut(op.name if state.grad_enabled else "no_grad", inputs, frames_of_ours=2)
 
 
 def cuts_before(x: Tensor) -> list[Cut]:

@@ -125,13 +125,18 @@ def as_it_is(thing: object) -> Callable[[], None]:
     return partial(setattr, thing, "__dict__", vars(thing).copy())
 
 
+def _is_view(array: Array, of: Array) -> bool:
+    owner = array.base  # NumPy points every view at the array that owns the memory
+    return owner is of or (owner is not None and owner is of.base) or np.may_share_memory(array, of)
+
+
 def as_view(
     compute: Compute, op: Op, plan: Plan, inputs: Sequence[Any], attrs: dict[str, Any]
 ) -> Tensor:
     """Compute, and link the result to the first input."""
     out, base = compute(op, plan, inputs, attrs), inputs[0]
     array = out._array
-    copied = array is not None and array.size > 0 and not np.may_share_memory(array, base._array)
+    copied = array is not None and array.size > 0 and not _is_view(array, base._array)
     if copied:
         array.flags.writeable = False  # a write would never reach the base
     out._version = version_of(base)

@@ -14,6 +14,7 @@ from minidl import engine
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.features.runtime_attributes import Mode
 from minidl.engine import Array, Shape, Spec, Tensor, array_of, dt, op, rules, wrap
+from minidl.ops.called import called
 from minidl.ops.compare import keep_where, where
 from minidl.ops.join import stack
 from minidl.ops.layers.weights import as_data, require_one_dtype
@@ -83,7 +84,9 @@ def _statistics_spec(x: Spec, mean: Spec | None, variance: Spec | None, training
     infer=_statistics_spec,
     dtypes=dt.FLOATS,
     constant=["running_mean", "running_var"],
+    result="statistics",
     flops=lambda out, x, *_, **__: 4 * x.numel,
+    fresh=True,
 )
 def batch_statistics(
     x: Array,
@@ -122,13 +125,30 @@ def _(x: Tensor, running_mean: Any, running_var: Any, training: Any) -> Tensor:
     return where(is_training(training=training), found, stack([running_mean, running_var]).detach())
 
 
+@batch_statistics.textbook
+def _(x: Tensor, running_mean: Any, running_var: Any, training: Any) -> Tensor:
+    if training is False:
+        return stack([running_mean, running_var])
+    return stack([x.mean(other_axes(x)), x.var(other_axes(x), correction=0)])
+
+
+def _mean_and_deviation(x: Tensor, statistics: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+    """For the textbook's formulas."""
+    mean, variance = per_channel(statistics[0], x), per_channel(statistics[1], x)
+    return called("μ", mean), called("σ", (variance + eps).sqrt())
+
+
 @batch_statistics.gradient("x")
 def _(grad: Tensor, x: Tensor, out: Tensor, training: Any) -> Tensor | None:
     """Every value pulls on its channel's mean, and on the variance by how far out it lies."""
     return None if training is False else batch_statistics_grad(grad, x, out, training=training)
 
 
-@op(infer=lambda incoming, x, statistics, training: x, flops=lambda out, *_, **__: 3 * out.numel)
+@op(
+    infer=lambda incoming, x, statistics, training: x,
+    flops=lambda out, *_, **__: 3 * out.numel,
+    fresh=True,
+)
 def batch_statistics_grad(
     incoming: Array, x: Array, statistics: Array, /, training: bool = True
 ) -> Any:
@@ -155,6 +175,14 @@ def _(incoming: Tensor, x: Tensor, statistics: Tensor, training: Any) -> Tensor:
     return keep_where(pull, is_training(training=training))
 
 
+@batch_statistics_grad.textbook
+def _(incoming: Tensor, x: Tensor, statistics: Tensor, training: Any) -> Tensor:
+    centred = x - called("μ", per_channel(statistics[0], x))
+    of_mean, of_variance = per_channel(incoming[0], x), per_channel(incoming[1], x)
+    pull: Tensor = (of_mean + 2 * centred * of_variance) / values_per_channel(x)
+    return pull
+
+
 @op(infer=rules.same_as_input, dtypes=dt.FLOATS, constant=["old", "statistics", "momentum"])
 def running_average(
     old: Array, statistics: Array, momentum: Array, /, row: int, count: int, training: bool = True
@@ -178,7 +206,13 @@ def _norm_spec(x: Spec, statistics: Spec, weight: Any, bias: Any, eps: float) ->
     return x
 
 
-@op(name="batch_norm", infer=_norm_spec, dtypes=dt.FLOATS, flops=lambda x, *_, **__: 3 * x.numel)
+@op(
+    name="batch_norm",
+    infer=_norm_spec,
+    dtypes=dt.FLOATS,
+    flops=lambda x, *_, **__: 3 * x.numel,
+    fresh=True,
+)
 def _batch_norm(
     x: Array,
     statistics: Array,
@@ -204,6 +238,14 @@ def _batch_norm(
 def _(x: Tensor, statistics: Tensor, weight: Any, bias: Any, eps: float) -> Any:
     centred = x - per_channel(statistics[0], x)
     out = centred * per_channel(channel_scale(statistics, weight, eps), x)
+    return out if bias is None else out + per_channel(bias, x)
+
+
+@_batch_norm.textbook
+def _(x: Tensor, statistics: Tensor, weight: Any, bias: Any, eps: float) -> Any:
+    mean, deviation = _mean_and_deviation(x, statistics, eps)
+    out = (x - mean) / deviation
+    out = out if weight is None else out * per_channel(weight, x)
     return out if bias is None else out + per_channel(bias, x)
 
 
@@ -244,7 +286,7 @@ def _(incoming: Tensor, x: Tensor, statistics: Tensor) -> Any:
 # For a small layer, an op costs more than its arithmetic. So each gradient is a single one.
 
 
-@op(infer=rules.same_as_input, dtypes=dt.FLOATS, flops=lambda out, *_, **__: out.numel)
+@op(infer=rules.same_as_input, dtypes=dt.FLOATS, flops=lambda out, *_, **__: out.numel, fresh=True)
 def batch_norm_grad(
     incoming: Array, statistics: Array, weight: Array | None = None, /, eps: float = 1e-5
 ) -> Any:
@@ -261,10 +303,17 @@ def _(incoming: Tensor, statistics: Tensor, weight: Tensor | None, eps: float) -
     return incoming * per_channel(channel_scale(statistics, weight, eps), incoming)
 
 
+@batch_norm_grad.textbook
+def _(incoming: Tensor, statistics: Tensor, weight: Tensor | None, eps: float) -> Any:
+    scaled = incoming if weight is None else incoming * per_channel(weight, incoming)
+    return scaled / _mean_and_deviation(incoming, statistics, eps)[1]
+
+
 @op(
     infer=lambda incoming, x, statistics, weight, eps: statistics,
     dtypes=dt.FLOATS,
     flops=lambda out, incoming, *_, **__: 4 * incoming.numel,
+    fresh=True,
 )
 def batch_norm_statistics_grad(
     incoming: Array, x: Array, statistics: Array, weight: Array | None = None, /, eps: float = 1e-5
@@ -288,10 +337,19 @@ def _(incoming: Tensor, x: Tensor, statistics: Tensor, weight: Any, eps: float) 
     return stack([incoming.sum(other_axes(x)), squeeze]) * -channel_scale(statistics, weight, eps)
 
 
+@batch_norm_statistics_grad.textbook
+def _(incoming: Tensor, x: Tensor, statistics: Tensor, weight: Any, eps: float) -> Tensor:
+    mean, deviation = _mean_and_deviation(x, statistics, eps)
+    slopes = incoming if weight is None else called("dx̂", incoming * per_channel(weight, x))
+    each = [slopes / deviation, slopes * (x - mean) / (2 * deviation**3)]
+    return stack([-terms.sum(other_axes(x)) for terms in each])
+
+
 @op(
     infer=lambda incoming, x, statistics, eps: Spec(x.shape[1:2], x.dtype),
     dtypes=dt.FLOATS,
     flops=lambda out, incoming, *_, **__: 3 * incoming.numel,
+    fresh=True,
 )
 def batch_norm_weight_grad(
     incoming: Array, x: Array, statistics: Array, /, eps: float = 1e-5
@@ -308,6 +366,12 @@ def batch_norm_weight_grad(
 @batch_norm_weight_grad.definition
 def _(incoming: Tensor, x: Tensor, statistics: Tensor, eps: float) -> Tensor:
     return channel_stretch(incoming, x, statistics) * channel_scale(statistics, None, eps)
+
+
+@batch_norm_weight_grad.textbook
+def _(incoming: Tensor, x: Tensor, statistics: Tensor, eps: float) -> Tensor:
+    mean, deviation = _mean_and_deviation(x, statistics, eps)
+    return (incoming * called("x̂", (x - mean) / deviation)).sum(other_axes(x))
 
 
 @_batch_norm.gradient("x")

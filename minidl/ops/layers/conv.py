@@ -375,6 +375,7 @@ def _(grad: Tensor) -> Tensor:
     infer=lambda incoming, x, shape, **_: Spec(shape, x.dtype),
     dtypes=dt.FLOATS,
     flops=lambda out, incoming, x, **_: conv_flops(incoming, x, out),
+    notation="correlate({x}, {incoming})",
 )
 def conv2d_weight_grad(
     incoming: Array,

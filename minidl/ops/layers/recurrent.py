@@ -120,12 +120,17 @@ def _over_time(tensors: list[Array], kind: Kind) -> Array:
     return states
 
 
-_recurrent_op = op(dtypes=dt.FLOATS, flops=_flops, fresh=True, activation=True, loops=True)
+_recurrent_op = op(
+    dtypes=dt.FLOATS, flops=_flops, fresh=True, activation=True, loops=True, result="states"
+)
 
 
-@_recurrent_op(infer=lambda tensors, nonlinearity: _states_spec(tensors, nonlinearity))
+@_recurrent_op(
+    infer=lambda tensors, nonlinearity: _states_spec(tensors, nonlinearity), notation="rnn({0})"
+)
 def rnn(tensors: list[Array], /, nonlinearity: Literal["tanh", "relu"] = "tanh") -> Array:
-    """Run a plain recurrent cell along a sequence. Row 0 of the result is h after each time step.
+    """At each time step, the new h is the nonlinearity of a weighted sum of x and the old h. Row 0
+    of the result is h after each step.
 
     >>> x, h, weight = md.ones(3, 1, 1), md.zeros(1, 1), md.ones(1, 1)
     >>> md.registry["rnn"]([x, h, weight, weight], nonlinearity="relu").flatten()
@@ -134,9 +139,10 @@ def rnn(tensors: list[Array], /, nonlinearity: Literal["tanh", "relu"] = "tanh")
     return _over_time(tensors, nonlinearity)
 
 
-@_recurrent_op(infer=lambda tensors: _states_spec(tensors, "gru"))
+@_recurrent_op(infer=lambda tensors: _states_spec(tensors, "gru"), notation="gru({0})")
 def gru(tensors: list[Array], /) -> Array:
-    """Run a GRU cell along a sequence. Row 0 of the result is h after each time step.
+    """At each time step, h = keep * h + (1 - keep) * new, with gates worked out from x and h. Row 0
+    of the result is h after each step.
 
     >>> x, h, weight = md.ones(2, 1, 1), md.ones(1, 1), md.zeros(3, 1)
     >>> md.registry["gru"]([x, h, weight, weight]).flatten()
@@ -145,9 +151,10 @@ def gru(tensors: list[Array], /) -> Array:
     return _over_time(tensors, "gru")
 
 
-@_recurrent_op(infer=lambda tensors: _states_spec(tensors, "lstm"))
+@_recurrent_op(infer=lambda tensors: _states_spec(tensors, "lstm"), notation="lstm({0})")
 def lstm(tensors: list[Array], /) -> Array:
-    """Run an LSTM cell along a sequence. Row 0 of the result is h after each step, and row 1 is c.
+    """At each time step, c = keep * c + write * new and h = show * tanh(c), with gates worked out
+    from x and h. Row 0 of the result is h after each step, and row 1 is c.
 
     >>> x, c, weight = md.ones(2, 1, 1), md.ones(1, 1), md.zeros(4, 1)
     >>> md.registry["lstm"]([x, 0 * c, c, weight, weight])[1].flatten()
@@ -189,6 +196,8 @@ def _sums_spec(incoming: Spec, states: Spec, tensors: list[Spec], kind: Kind) ->
 
 @op(
     infer=_sums_spec,
+    result="δ",
+    notation="{incoming}, carried back through time to each step's weighted sums",
     dtypes=dt.FLOATS,
     fresh=True,
     flops=lambda out, incoming, states, tensors, kind: _flops(states, tensors),

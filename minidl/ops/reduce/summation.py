@@ -19,7 +19,6 @@ FEW_ELEMENTS = 512  # up to here, no trick repays its own cost
 MANY_ELEMENTS = 32768  # from here on, BLAS adds up a long row faster than NumPy does
 SHORT_RUN = 128  # this many numbers can share one running total without losing accuracy
 _numpy_sum: Any = np.add.reduce  # np.sum, without its microseconds of Python
-_ONES = {dtype: np.ones(SHORT_RUN, dtype) for dtype in dt.FLOATS}
 
 
 def add_up(x: Array, axes: tuple[int, ...], keepdims: bool = True) -> Any:
@@ -28,6 +27,8 @@ def add_up(x: Array, axes: tuple[int, ...], keepdims: bool = True) -> Any:
         return _numpy_sum(x, axes, np.int64, keepdims=keepdims)
     if x.size <= FEW_ELEMENTS:
         return _numpy_sum(x, axes, keepdims=keepdims)
+    if axes == (0,) and x.ndim == 2 and len(x) <= SHORT_RUN and x.dtype.kind == "f":
+        return _ones((1, len(x)) if keepdims else (len(x),), x.dtype).dot(x)  # a small batch
     route = _route(x.shape, x.strides, axes)
     total = x.transpose(route.order)
     if x.dtype.kind == "c" or not total.flags.c_contiguous:
@@ -65,7 +66,7 @@ def _route(shape: tuple[int, ...], strides: tuple[int, ...], axes: tuple[int, ..
 def _add_middle(x: Array) -> Any:
     """(before, count, after) -> (before, after). BLAS does narrow sums faster, as `x @ ones`."""
     before, count, after = x.shape
-    ones = _ONES[x.dtype]
+    ones = _ones((SHORT_RUN,), x.dtype)
     if after == 1:
         if count <= SHORT_RUN:
             return x[:, :, 0] @ ones[:count]
@@ -81,7 +82,6 @@ def _add_middle(x: Array) -> Any:
 
 
 _SHORT = 1024  # beyond this, NumPy's own loop is as fast, and its pairwise sums are more exact
-_ROW_OF_ONES = {dtype: np.ones(_SHORT, dtype) for dtype in dt.FLOATS}
 
 
 # Along one axis, for softmax, attention and layer norm. NumPy pays a fixed price for each row that
@@ -92,17 +92,25 @@ def _has_short_rows(x: Array, axis: int) -> bool:
     return x.ndim > 1 and x.size > 0 and axis in (-1, x.ndim - 1) and x.shape[-1] <= _SHORT
 
 
-def row_sum(x: Array, axis: int = -1) -> Array:
-    if _has_short_rows(x, axis) and x.flags.c_contiguous and x.dtype in _ROW_OF_ONES:
+@functools.lru_cache(maxsize=256)
+def _ones(shape: tuple[int, ...], dtype: dt.DType) -> Array:
+    return np.ones(shape, dtype)
+
+
+def row_sum(x: Array, axis: int = -1) -> Any:
+    if _has_short_rows(x, axis) and x.flags.c_contiguous and x.dtype.kind == "f":
         width = x.shape[-1]  # as a product with ones, all the rows take one call to BLAS
-        return (x.reshape(-1, width) @ _ROW_OF_ONES[x.dtype][:width]).reshape(*x.shape[:-1], 1)
+        ones = _ones((width, 1), x.dtype)
+        return (
+            x.dot(ones) if x.ndim == 2 else x.reshape(-1, width).dot(ones).reshape(*x.shape[:-1], 1)
+        )
     return np.asarray(add_up(x, (axis % x.ndim,) if x.ndim else ()))
 
 
-def row_dot(a: Array, b: Array, axis: int = -1) -> Array:
+def row_dot(a: Array, b: Array, axis: int = -1) -> Any:
     """The sum of a * b, without making that product."""
     if _has_short_rows(a, axis):
-        return np.asarray(np.vecdot(a, b))[..., None]
+        return np.vecdot(a, b, keepdims=True)
     return row_sum(a * b, axis)
 
 
