@@ -38,6 +38,18 @@ def test_a_link_leads_to_a_why_about_the_same_number(program):
     assert followed > 10
 
 
+def test_a_link_to_a_gradient_that_a_hook_changed_leads_to_the_hook():
+    w = md.ones(2, requires_grad=True)
+    with md.record() as run:
+        h = w * 3
+        h.register_hook(lambda grad: grad * 10)
+        h.sum().backward()
+    tour = md.step(run)._tour
+    found = tour.follow(0, f"g:{run.nodes.index(run.find('h'))}:1")
+    assert run.steps[found["step"]].change
+    assert "h.grad[1] = 10?" in tour.pick(found["step"], found["pick"])
+
+
 def curve_of(stepper, name, cell):
     tour = stepper._tour
     node = tour.recording.nodes.index(tour.recording.find(name))

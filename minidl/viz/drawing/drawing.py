@@ -59,8 +59,6 @@ def draw(
 def recorded(
     target: Any, inputs: tuple[Any, ...], keyword_inputs: Mapping[str, Any] | None = None
 ) -> Run:
-    if isinstance(target, Run) and not inputs:
-        return target
     return record(target, *inputs, most_ops=MOST_OPS, **(keyword_inputs or {}))
 
 

@@ -30,9 +30,11 @@ class Timing:
                     self.first_read.setdefault(source, index)
                 continue
             self.hands_on[node].append(index)
-            if handoff is None:
-                if node in recording.grads:
-                    self.receives[node].append((index, recording.grads[node]))
+            if step.change:
+                self.receives[node].append((index, step.change.after))
+            elif handoff is None:
+                seeds = step.within.seeds if step.within else recording.grads
+                self.receives[node].append((index, seeds[node]))
             else:
                 self.handoff[node, handoff.position] = index
                 self.receives[node.inputs[handoff.position]].append((index, handoff.total))

@@ -4,6 +4,7 @@ Every point is a real replay of the run. The dot that is dragged stops only on t
 the loss that it shows is never a guess.
 """
 
+from collections.abc import Callable
 from html import escape
 from typing import Any
 
@@ -29,9 +30,8 @@ def loss_curve(nudger: Nudger, target: Target, name: str, steps: int) -> dict[st
     if (loss_at := nudger.loss_against(node, cell, use)) is None:
         return None
     offsets = np.arange(-steps, steps + 1) / steps
-    reach = max(1.0, abs(value), 2 * float(np.abs(values[np.isfinite(values)]).mean()))
-    if value and not np.isfinite([loss_at(value - reach), loss_at(value + reach)]).all():
-        reach = 0.9 * abs(value)  # as under a log or a root, where it must keep its sign
+    size = max(1.0, abs(value), 2 * float(np.abs(values[np.isfinite(values)]).mean()))
+    reach = _reach(loss_at, value, slope, size)
     xs = value + reach * offsets
     losses = np.array([loss_at(x) for x in xs.tolist()])
     if not np.isfinite(losses[steps]):
@@ -72,6 +72,19 @@ def loss_curve(nudger: Nudger, target: Target, name: str, steps: int) -> dict[st
         f'<div>{escape(name)} = <b class="md-curve-value"></b></div></div>'
     )
     return {"html": html, "points": points}
+
+
+def _reach(loss_at: Callable[[float], float], value: float, slope: float, size: float) -> float:
+    """How far to go each way: until the curve leaves its tangent, but not to where it is NaN."""
+    here, reach = loss_at(value), 0.9 * abs(value) or size  # under a log, it must keep its sign
+    for wider in (size, 3 * size):
+        below, above = loss_at(value - wider), loss_at(value + wider)
+        if not np.isfinite([below, above]).all():
+            break
+        reach = wider
+        if abs(below + above - 2 * here) > 0.5 * abs(slope) * wider:
+            break
+    return reach
 
 
 def _path(xs: Array, ys: Array) -> str:

@@ -16,7 +16,10 @@ class Follower:
         self.panel, self.is_minor = panel, panel.wording.is_minor
         self.run, self.received = panel.recording, panel.stage.explainer.received
         self._computes = {s.node: s for s in self.run.steps if s.phase == "forward"}
-        self._seeds = {s.node: s for s in self.run.steps if s.phase == "backward" and not s.handoff}
+        # Seeds, and changes by hooks. The last of a node's has its finished gradient.
+        self._finishes = {
+            s.node: s for s in self.run.steps if s.phase == "backward" and not s.handoff
+        }
         self._hands_on = {id(s.handoff): s for s in self.run.steps if s.handoff}
 
     def origin(self, target: Target) -> Target:
@@ -40,9 +43,10 @@ class Follower:
         """No step makes a leaf, so it gets one of its own, which is not among the run's."""
         if not target.grad:
             return self._computes.get(target.node) or Step("forward", target.node)
-        if uses := [target.use] if target.use else self.received[target.node]:
-            return self._hands_on[id(uses[-1])]
-        return self._seeds[target.node]
+        last, uses = self._finishes.get(target.node), self.received[target.node]
+        if target.use or (uses and not (last and last.change)):
+            return self._hands_on[id(target.use or uses[-1])]
+        return self._finishes[target.node]
 
     def pick(self, target: Target) -> str:
         """The token of the target's cell in its step."""
@@ -51,7 +55,8 @@ class Follower:
         return f"{scene.figures.index(figure)}:{','.join(map(str, target.cell))}"
 
     def _is_sum(self, target: Target) -> bool:
-        return target.grad and target.use is None and len(self.received[target.node]) > 1
+        is_handed = self.step(target).handoff is not None
+        return is_handed and target.use is None and len(self.received[target.node]) > 1
 
     def _places(self, view: Node) -> Array:
         """For each cell of a view, the flat index of the cell that it shows."""

@@ -100,14 +100,17 @@ function mount(root, host, start) {
   async function showBody(html) {
     const hadFocus = body.contains(document.activeElement) || dock.contains(document.activeElement);
     body.innerHTML = html;
-    dock.replaceChildren();
     if (hadFocus) focus(root);
     host.offer?.(body, (token) => keyOf("pick", here.index, pickKey(token)), (token) => keyOf("follow", frame.pass, token));
     const why = body.querySelector("[data-name].md-why"), cell = why?.dataset.cell ?? "v";
     const back = (place) => later(() => go(followed[place].place, { cell: followed[place].pick, trail: followed.slice(0, place) }));
     if (followed.length) why?.append(trailOf(followed, why.dataset.name, back));
-    if (cell.startsWith("v") || !holds("curve", frame.pass, cell)) return;
-    if (!host.holds && !overview.curves[pick ? "clicked" : "unasked"]) {
+    const hasCurve = !cell.startsWith("v") && holds("curve", frame.pass, cell);
+    const isComing = hasCurve && (host.holds || overview.curves[pick ? "clicked" : "unasked"]);
+    // From one gradient to the next, the dock keeps its room, so that the graph keeps still.
+    dock.replaceChildren(...isComing && dock.firstChild ? [make("div", { className: "md-coming" })] : []);
+    if (!hasCurve) return;
+    if (!isComing) {
       const plot = make("a", { href: "#", className: "md-back md-plotter" }, "Plot the loss against it");
       plot.onclick = () => later(async () => { showCurve(why, await ask("curve", frame.pass, cell), true); plot.remove(); });
       return why.append(plot);
@@ -120,6 +123,7 @@ function mount(root, host, start) {
   // The curve goes in the why if there is room, and otherwise just above it, beside the graph.
   function showCurve(why, answer, wasAsked = false) {
     if (!why.isConnected) return;
+    dock.replaceChildren();
     if (!answer) return wasAsked && say("The loss cannot be worked out again from this number.");
     const curve = curveOf(answer), before = body.scrollHeight;
     why.prepend(curve);

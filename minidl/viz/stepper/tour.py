@@ -9,7 +9,6 @@ from collections import Counter
 from typing import Any
 
 from minidl.core.errors import ArgumentError
-from minidl.diagnose.why.arithmetic import cell_name
 from minidl.engine import Leaf, Node
 from minidl.graph.run import Pass, Run, Step
 from minidl.viz.drawing.diagram import Diagram, opened_to_fit
@@ -138,7 +137,8 @@ class Tour:
     def curve(self, during: int, token: str) -> dict[str, Any] | None:
         panel = self._panels[during]
         target, explainer = panel.targets.read(token), panel.stage.explainer
-        name = printable(cell_name(explainer.name(target.node), target.cell))
+        panel.stage.names.look_from(self._follower(during).step(target).node)
+        name = printable(explainer.cell(target.node, target.cell))
         return loss_curve(explainer.nudger, target, name, 12 if self.curves["unasked"] else 4)
 
     def _panel_of(self, step: Step) -> Panel:
