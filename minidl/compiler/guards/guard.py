@@ -1,7 +1,6 @@
 """A guard is a way to read some value, and what it read before the function was traced."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -45,23 +44,18 @@ class Path(NamedTuple):
 class Guard:
     """`key(holder)`, such as its `len`. Each subclass reads in another way, and can write too."""
 
+    # Python source that is true only if nothing has changed. Where it is false, `holds` decides.
+    quick_test = "{key}({holder}) is {value}"
+
     def __init__(self, holder: Any, key: Any, path: Path) -> None:
         self.holder, self.key, self.path = holder, key, path
-        self.read = self.reader()
-        self.value = self.now()
+        self.value = self.read()
 
-    def reader(self) -> Callable[[], Any]:
-        """Every call runs this, so it is a `partial` of a built-in function where it can be."""
-        return partial(self.key, self.holder)
-
-    def now(self) -> Any:
-        try:
-            return self.read()
-        except (IndexError, ValueError):  # a list has shrunk, or a closure's variable is deleted
-            return MISSING
+    def read(self) -> Any:
+        return self.key(self.holder)
 
     def holds(self) -> bool:
-        return same(self.now(), self.value)
+        return same(self.read(), self.value)
 
     def undo(self) -> None:
         """Put the value back, after a trace has changed it."""
@@ -70,14 +64,19 @@ class Guard:
         return self.path
 
     def change(self) -> str:
-        old, new = brief(self.value), brief(self.now())
+        old, new = brief(self.value), brief(self.read())
         how = "was replaced" if old == new else f"changed from {old} to {new}"
         return f"{self.path.text} {how}"
 
 
 class Attribute(Guard):
-    def reader(self) -> Callable[[], Any]:
-        return partial(getattr, self.holder, self.key, MISSING)
+    quick_test = "getattr({holder}, {key}) is {value}"
+
+    def read(self) -> Any:
+        try:
+            return getattr(self.holder, self.key)
+        except (AttributeError, ValueError):  # an empty cell of a closure raises the second
+            return MISSING
 
     def undo(self) -> None:
         if self.value is MISSING:
@@ -89,24 +88,31 @@ class Attribute(Guard):
 class Item(Guard):
     """One place in a list, a dict or a class. Globals and most attributes are in dicts too."""
 
-    def reader(self) -> Callable[[], Any]:
-        if isinstance(self.holder, list):
-            return partial(self.holder.__getitem__, self.key)
-        return partial(table_of(self.holder).get, self.key, MISSING)
+    quick_test = "{table}[{key}] is {value}"
+
+    def read(self) -> Any:
+        try:
+            return table_of(self.holder)[self.key]
+        except LookupError:
+            return MISSING
 
     def undo(self) -> None:
         _put(self.holder, self.key, self.value)
 
 
 class Absent(Guard):
-    """The names, in `words`, that the code asks for and a dict or a class does not have."""
+    """The names that the code asks for and a dict or a class lacks. `key` is their kind."""
 
-    def reader(self) -> Callable[[], Any]:
-        self.words: set[str] = set()
-        return partial(table_of(self.holder).keys().isdisjoint, self.words)
+    quick_test = "{value}.isdisjoint({table})"
+
+    def read(self) -> set[str]:
+        return set()  # for Reach to fill
+
+    def holds(self) -> bool:
+        return not self._appeared()
 
     def _appeared(self) -> set[str]:
-        return self.words.intersection(table_of(self.holder))
+        return {word for word in self.value if word in table_of(self.holder)}
 
     def undo(self) -> None:
         for word in self._appeared():
@@ -122,11 +128,11 @@ class Absent(Guard):
 class Contents(Guard):
     """All that a container holds, in order. For a dict, that is the keys and then the values."""
 
-    def reader(self) -> Callable[[], Any]:
+    quick_test = "not {value} and not {holder}"  # most are tables of hooks, which are empty
+
+    def read(self) -> Any:
         held = self.holder
-        if isinstance(held, TABLES) and held:
-            return lambda: (*held, *held.values())
-        return partial(tuple, held)
+        return (*held, *held.values()) if isinstance(held, TABLES) else tuple(held)
 
     def items(self) -> Iterable[tuple[Any, Any]]:
         if not isinstance(self.holder, TABLES):
@@ -151,12 +157,13 @@ class Contents(Guard):
 class Numbers(Contents):
     """The contents of a NumPy array."""
 
-    def __init__(self, array: Any, key: None, path: Path) -> None:
-        super().__init__(array, key, path)
-        self.value = array.copy()
+    quick_test = "False"
 
-    def reader(self) -> Callable[[], Any]:
-        return lambda: self.holder
+    def read(self) -> Any:
+        return self.holder.copy()
+
+    def holds(self) -> bool:
+        return same(self.holder, self.value)
 
     def undo(self) -> None:
         if self.holder.flags.writeable:
@@ -170,12 +177,12 @@ class Stream(Guard):
         super().__init__(stream, key, path)
         self._before = self.value
         stream.random()  # or else seeding it and drawing might end just where it began
-        self.value = self.now()
+        self.value = self.read()
 
-    def reader(self) -> Callable[[], Any]:
+    def read(self) -> Any:
         if isinstance(self.holder, np.random.Generator):
-            return lambda: self.holder.bit_generator.state
-        return partial(self.holder.get_state, legacy=False)
+            return self.holder.bit_generator.state
+        return self.holder.get_state(legacy=False)
 
     def undo(self) -> None:
         if isinstance(self.holder, np.random.Generator):
@@ -204,18 +211,8 @@ class Guards:
         self, guards: Iterable[Guard], sites: Sites, outer: dict[int, Tensor], xs: Sequence[Tensor]
     ) -> None:
         self._guards, self._sites, self._outer = list(guards), sites, outer
-        self._checks = [(guard.read, guard.value) for guard in self._guards]
+        self.hold = _checker(self._guards)
         self._repeats = self._repeats_among(xs)
-
-    def hold(self) -> bool:
-        """Whether every guard holds. It runs on each call, so the common case comes first."""
-        try:
-            for read, value in self._checks:
-                if read() is not value and not same(read(), value):
-                    return False
-        except (IndexError, ValueError):
-            return not self.broken()
-        return True
 
     def broken(self) -> list[Guard]:
         return [guard for guard in self._guards if not guard.holds()]
@@ -235,7 +232,7 @@ class Guards:
             for guard in self._guards
             if not any(guard.path.names[: len(start)] == start for start in starts)
         ]
-        self._checks = [(guard.read, guard.value) for guard in self._guards]
+        self.hold = _checker(self._guards)
 
     def fit(self, xs: Sequence[Tensor]) -> bool:
         """Whether the same arguments as then are one tensor, or one that it reaches anyway."""
@@ -247,3 +244,27 @@ class Guards:
             return None
         first = {key: key for key in ids if key in self._outer}
         return [first.setdefault(id(x), position) for position, x in enumerate(xs)]
+
+
+def _checker(guards: Sequence[Guard]) -> Callable[[], bool]:
+    """`all(guard.holds() for guard in guards)`, written out. A loop takes four times as long."""
+    scope: dict[str, Any] = {"guards": guards}
+    lines = []
+    for i, guard in enumerate(guards):
+        parts = {"holder": guard.holder, "key": guard.key, "value": guard.value}
+        parts["table"] = table_of(guard.holder)
+        scope |= {f"{word}{i}": part for word, part in parts.items()}
+        test = guard.quick_test.format_map({word: f"{word}{i}" for word in parts})
+        lines.append(f"        if not ({test} or guards[{i}].holds()): return False\n")
+    exec(_CHECKER.format("".join(lines)), scope)
+    hold: Callable[[], bool] = scope["hold"]
+    return hold
+
+
+_CHECKER = """
+def hold():
+    try:
+{}        return True
+    except (LookupError, AttributeError, ValueError):  # something that was read is gone
+        return all(guard.holds() for guard in guards)
+"""

@@ -173,8 +173,11 @@ class Reach:
 
     def _in_op(self, op: Op, path: Path) -> Found:
         path = Path(f"the op {op.name}", path.names)
-        rules = self._keep(Guard, op, _rules_of, Path(f"a rule of {op.name}", path.names)).value
-        yield from ((rule.body, path) for rule in rules if not is_ours(rule.body.__code__))
+        at = Path(f"a gradient rule of {op.name}", path.names)
+        self._keep(Guard, op.rules, len, at)
+        for slot in op.rules:
+            if not is_ours((body := self._keep(Item, op.rules, slot, at).value.body).__code__):
+                yield body, path
         if not op.builtin:
             self._keep(Guard, op.name, registry.get, path)  # a meta-op finds its parts by name
             self._keep(Attribute, op.kernel, "__code__", path)  # it may have been written out
@@ -267,7 +270,7 @@ class Reach:
 
     def _in_table(self, holder: Any, words: set[str], path: Path, kind: str = "attribute") -> Found:
         """Guard these names in a dict or a class: their values, or that it still lacks them."""
-        absent = self._keep(Absent, holder, kind, path).words
+        absent = self._keep(Absent, holder, kind, path).value
         for word in sorted(words - absent):
             if word in table_of(holder) or (Item, id(holder), word) in self.guards:
                 at = path.then(kind, word)
@@ -287,10 +290,6 @@ class Reach:
 
     def _unsure(self, path: Path, why: str) -> Unsure:
         return Unsure(f"{path.text} {why}", path.site(self.sites))
-
-
-def _rules_of(op: Op) -> tuple[Any, ...]:
-    return tuple(op.rules.values())
 
 
 def _may_be_read(word: str, value: Any, by_computed_name: bool) -> bool:
