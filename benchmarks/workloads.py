@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 MLPS = {"tiny": ((2, 16, 16, 1), 32), "mlp": ((784, 256, 128, 10), 128)}  # (widths, batch)
+ON_IMAGES = ("cnn", "resnet", "depthwise")
 RATE = 1e-3
 
 
@@ -33,12 +34,17 @@ def starting_weights(shapes):
     return [draw(seed, *shape) * np.float32(0.1) for seed, shape in enumerate(shapes, start=2)]
 
 
-def sgd_step(T, wrap, model, criterion, x, y):
+def started(T, model):
+    """The model, with the same weights in every library."""
     weights = list(model.parameters())
     for weight, start in zip(weights, starting_weights([w.shape for w in weights]), strict=True):
         weight.data.copy_(T.tensor(start))
-    optimizer, forward = T.optim.SGD(weights, lr=RATE), wrap(lambda x, y: criterion(model(x), y))
-    y = T.tensor(y)
+    return model
+
+
+def training_step(T, wrap, model, criterion, x, y, method="SGD"):
+    optimizer = getattr(T.optim, method)(started(T, model).parameters(), lr=RATE)
+    forward, y = wrap(lambda x, y: criterion(model(x), y)), T.tensor(y)
 
     def step():
         optimizer.zero_grad()
@@ -53,7 +59,7 @@ def sgd_step(T, wrap, model, criterion, x, y):
 def _mlp(name, T, wrap, scale, activation, criterion):
     weights, x, y = mlp_problem(name, scale)
     layers = [m for w in weights[::2] for m in (T.nn.Linear(*w.shape[::-1]), activation())]
-    return sgd_step(T, wrap, T.nn.Sequential(*layers[:-1]), criterion, T.tensor(x), y)
+    return training_step(T, wrap, T.nn.Sequential(*layers[:-1]), criterion, T.tensor(x), y)
 
 
 def tiny(T, wrap, scale):
@@ -72,10 +78,86 @@ def cnn(T, wrap, scale, channels_last=False):
         for layer in (nn.Conv2d(*channels, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2))
     ]
     model = nn.Sequential(*stages, nn.Flatten(), nn.Linear(32 * 7 * 7, 10))
-    images = T.tensor(draw(0, batch, 1, 28, 28))
+    return _on_images(T, wrap, model, (batch, 1, 28, 28), channels_last)
+
+
+def _on_images(T, wrap, model, shape, channels_last):
+    images = T.tensor(draw(0, *shape))
     if channels_last:
         model, images = (x.to(memory_format=T.channels_last) for x in (model, images))
-    return sgd_step(T, wrap, model, nn.CrossEntropyLoss(), images, classes(10, batch))
+    return training_step(T, wrap, model, T.nn.CrossEntropyLoss(), images, classes(10, shape[0]))
+
+
+def _two_residual_blocks(T, wrap, scale, channels_last, convolutions):
+    nn = T.nn
+
+    class Residual(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = (nn.Conv2d(32, 32, bias=False, **c) for c in convolutions)
+            self.norm1, self.norm2 = nn.BatchNorm2d(32), nn.BatchNorm2d(32)
+
+        def forward(self, x):
+            hidden = self.norm1(self.first(x)).relu()
+            return (x + self.norm2(self.second(hidden))).relu()
+
+    stem = nn.Conv2d(3, 32, 3, stride=2, padding=1)
+    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 10)
+    model = nn.Sequential(stem, Residual(), Residual(), *head)
+    return _on_images(T, wrap, model, (round(32 * scale), 3, 32, 32), channels_last)
+
+
+def resnet(T, wrap, scale, channels_last=False):
+    full = {"kernel_size": 3, "padding": 1}
+    return _two_residual_blocks(T, wrap, scale, channels_last, [full, full])
+
+
+def depthwise(T, wrap, scale, channels_last=False):
+    separable = [{"kernel_size": 3, "padding": 1, "groups": 32}, {"kernel_size": 1}]
+    return _two_residual_blocks(T, wrap, scale, channels_last, separable)
+
+
+def letters(T, wrap, scale):
+    nn, batch = T.nn, round(32 * scale)
+    hidden = [
+        layer
+        for inputs in (30, 100)
+        for layer in (nn.Linear(inputs, 100, bias=False), nn.BatchNorm1d(100), nn.Tanh())
+    ]
+    model = nn.Sequential(nn.Embedding(27, 10), nn.Flatten(), *hidden, nn.Linear(100, 27))
+    text = classes(27, batch, 4)
+    context, following = T.tensor(text[:, :3].copy()), text[:, 3].copy()
+    return training_step(T, wrap, model, nn.CrossEntropyLoss(), context, following, "Adam")
+
+
+def _next_letters(T, wrap, model, batch, time, method):
+    text = classes(65, batch, time + 1)
+    inputs, targets = T.tensor(text[:, :-1].copy()), text[:, 1:].flatten()
+    return training_step(T, wrap, model, T.nn.CrossEntropyLoss(), inputs, targets, method)
+
+
+def _recurrent(T, wrap, scale, layer):
+    nn = T.nn
+
+    class Reader(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.letters, self.recurrent = nn.Embedding(65, 32), layer(32, 128, batch_first=True)
+            self.head = nn.Linear(128, 65)
+
+        def forward(self, text):
+            outputs, _ = self.recurrent(self.letters(text))
+            return self.head(outputs).flatten(0, 1)
+
+    return _next_letters(T, wrap, Reader(), round(32 * scale), 48, "Adam")
+
+
+def lstm(T, wrap, scale):
+    return _recurrent(T, wrap, scale, T.nn.LSTM)
+
+
+def gru(T, wrap, scale):
+    return _recurrent(T, wrap, scale, T.nn.GRU)
 
 
 def transformer_model(T, letters=65, time=64, width=64, heads=4, depth=2):
@@ -111,9 +193,26 @@ def transformer_model(T, letters=65, time=64, width=64, heads=4, depth=2):
 
 
 def transformer(T, wrap, scale):
-    text = classes(65, round(16 * scale), 65)
-    inputs, targets = T.tensor(text[:, :-1].copy()), text[:, 1:].flatten()
-    return sgd_step(T, wrap, transformer_model(T), T.nn.CrossEntropyLoss(), inputs, targets)
+    return _next_letters(T, wrap, transformer_model(T), round(16 * scale), 64, "SGD")
+
+
+def encoder(T, wrap, scale):
+    nn, shape = T.nn, (round(16 * scale), 64, 64)
+    settings = {"dropout": 0.0, "activation": "gelu", "batch_first": True}
+    model = nn.Sequential(*(nn.TransformerEncoderLayer(64, 4, 256, **settings) for _ in range(2)))
+    inputs, targets = T.tensor(draw(0, *shape)), draw(1, *shape)
+    return training_step(T, wrap, model, nn.MSELoss(), inputs, targets, "AdamW")
+
+
+def sampling(T, wrap, scale):
+    model = wrap(started(T, transformer_model(T, depth=4)).eval())
+    text = T.tensor(classes(65, max(round(scale), 1), 64))
+
+    @T.no_grad()
+    def step():
+        return model(text)[-1].softmax(0).max()
+
+    return step
 
 
 def _eight_ops(x):
@@ -150,4 +249,10 @@ def overhead(T, wrap, scale):
     return _with_backward(wrap(scalar_ops), T.tensor(1.0, requires_grad=True))
 
 
-WORKLOADS = {f.__name__: f for f in (tiny, mlp, cnn, transformer, chain, chain_backward, overhead)}
+WORKLOADS = {
+    workload.__name__: workload
+    for workload in (
+        tiny, letters, mlp, cnn, resnet, depthwise, lstm, gru, transformer, encoder, sampling,
+        chain, chain_backward, overhead,
+    )
+}  # fmt: skip

@@ -26,7 +26,7 @@ from minidl.ops.shape import copy_in_order
 
 __all__ = ["GRU", "LSTM", "RNN"]
 
-_MOST_AT_ONCE = 1 << 20  # with no gradient to find, only this many of the past states are held
+_MOST_AT_ONCE = 1 << 18  # with no gradient to find, only this many of the past states are held
 
 
 class _OverTime(Recurrent):

@@ -420,7 +420,7 @@ def batch_norm(
         for row, buffer in enumerate([running_mean, running_var]):
             if statistics.is_symbolic or type(momentum) is not float:
                 average = running_average(buffer, statistics, momentum, row, count, training)
-            else:  # only a graph needs this as a node, and the kernel alone is three times as fast
+            else:  # only a graph needs this as a node, and the kernel alone is much quicker
                 arrays = array_of(buffer), array_of(statistics)
                 with np.errstate(all="ignore"):
                     average = wrap(running_average.kernel(*arrays, momentum, row, count))

@@ -121,7 +121,13 @@ def _over_time(tensors: list[Array], kind: Kind) -> Array:
 
 
 _recurrent_op = op(
-    dtypes=dt.FLOATS, flops=_flops, fresh=True, activation=True, loops=True, result="states"
+    dtypes=dt.FLOATS,
+    flops=_flops,
+    fresh=True,
+    activation=True,
+    loops=True,
+    result="states",
+    axes={"out": "_ time batch _"},
 )
 
 
