@@ -154,6 +154,14 @@ def test_results_are_ordinary_tensors_that_may_be_edited(shape):
     md.testing.assert_close(md.autograd.grad(out.mul_(2).sum(), layer.weight_hh_l0), expected)
 
 
+def test_the_two_biases_do_not_share_their_gradients_memory():
+    for wrap in (lambda layer: layer, md.compile):
+        layer = nn.LSTM(2, 3)
+        wrap(layer)(X)[0].sum().backward()
+        layer.bias_ih_l0.grad.zero_()
+        assert layer.bias_hh_l0.grad.any()
+
+
 def test_a_graph_runs_on_any_length():
     layer, x = nn.LSTM(2, 3, 2, bidirectional=True), md.randn(6, 4, 2)
     graph = md.trace(lambda x: layer(x)[0].sin().sum(), md.Input(("time", "batch", 2)))

@@ -240,19 +240,23 @@ def _through_time(
     """Given the gradients of the weighted sums, the rest is that of two linear layers."""
     cell = CELLS[kind]
     x, start, weight_ih, weight_hh, *_ = Inputs.of(tensors, cell.states)
-    rows, hidden = weight_hh.shape
+    hidden = weight_hh.shape[1]
     found = recurrent_grad(grad, out, tensors, kind=kind)
     sums = found[:-1]
-    from_x, from_h = (sums, sums) if cell.sums == cell.parts else sums.chunk(2, -1)
-    biases = sums.sum((0, 1)) if any(wanted[3 + cell.states :]) else sums
+
+    def both_sides(whole: Tensor) -> Sequence[Tensor]:
+        return (whole, whole) if cell.sums == cell.parts else whole.chunk(2, -1)
+
+    from_x, from_h = both_sides(sums)
+    biases = both_sides(sums.sum((0, 1))) if any(wanted[3 + cell.states :]) else ()
     pieces: list[Callable[[], Tensor]] = [
         lambda: mmul(from_x, weight_ih),
         lambda: found[-1, :, :hidden],
         *[lambda: found[-1, :, hidden : 2 * hidden]] * (cell.states - 1),
         lambda: linear_weight_grad(from_x, x),
         lambda: linear_weight_grad(from_h, concat([start[0][None], out[0, :-1]])),
-        lambda: biases[:rows],
-        lambda: biases[-rows:],
+        lambda: biases[0],
+        lambda: biases[1],
     ]
     return [make() if is_wanted else None for make, is_wanted in zip(pieces, wanted, strict=False)]
 
