@@ -6,8 +6,11 @@ for a picture), the rule runs the program's graph again op by op, and the engine
 
 from __future__ import annotations
 
+import contextvars
+import weakref
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,23 +19,28 @@ from minidl.compiler.fusion.recompute import pull_back
 from minidl.compiler.guards.guard import Unsure
 from minidl.compiler.program import Backward, Program
 from minidl.compiler.timing import is_inspected, timed
-from minidl.core.features.messages import edited_error
+from minidl.core.features.messages import already_freed, edited_error
 from minidl.core.features.random import default_generator, draw_seed
-from minidl.core.features.source import here
+from minidl.core.features.source import Site
 from minidl.engine import Array, LoD, Node, Op, Spec, Tensor, array_of, state, using, wrap
 
+# inf and NaN are answers, as in eager code. A ready-made context is faster than np.errstate.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
 
-class Call(NamedTuple):
+
+@dataclass(slots=True, weakref_slot=True)
+class Call:
     """What one call keeps for backward."""
 
     program: Program
     tensors: list[Tensor]  # its arguments and parameters, then its outputs
     values: list[Any]  # the arrays that backward() reads, each in its place
     seeds: tuple[int, ...]
+    reread: Sequence[weakref.ref[Node]] = ()  # of the results that others were computed from
 
 
-@np.errstate(all="ignore")  # inf and NaN are answers, as in eager code
-def run(program: Program, xs: list[Tensor], arrays: list[Any]) -> list[Tensor]:
+def run(program: Program, xs: list[Tensor], arrays: list[Any], site: Site) -> list[Tensor]:
     """Call the generated code. `xs` are the arguments, and then the program's parameters."""
     code = program.code
     for place in code.changing:  # backward may need the values that the update will replace
@@ -40,15 +48,15 @@ def run(program: Program, xs: list[Tensor], arrays: list[Any]) -> list[Tensor]:
         arrays[place] = array_of(xs[place])
     for place in code.ragged:
         arrays[place] = xs[place]
-    seeds = _seeds(program.random)
+    seeds = _seeds(program.random) if program.random else ()
     try:
-        values = code.forward(*arrays, *seeds)
+        values = _QUIET.copy().run(code.forward, *arrays, *seeds)
     except Exception as error:  # the function itself will raise it with its line, or handle it
         _put_back_seeds(program.random)
         raise Unsure(f"an op raised {type(error).__name__}") from None
     outputs = list(map(_tensor, values, code.specs))
     if code.differentiable:
-        _record(program, xs, outputs, [*arrays, *values], seeds)
+        _record(program, xs, outputs, [*arrays, *values], seeds, site)
     if program.buffers:
         for buffer, value in zip(program.buffers, values[-len(program.buffers) :], strict=True):
             np.copyto(engine.writable(buffer), value, casting="same_kind")
@@ -56,7 +64,7 @@ def run(program: Program, xs: list[Tensor], arrays: list[Any]) -> list[Tensor]:
 
 
 def _seeds(random: list[Node]) -> tuple[int, ...]:
-    return tuple([draw_seed(node.attrs["seed"]) for node in random]) if random else ()
+    return tuple([draw_seed(node.attrs["seed"]) for node in random])
 
 
 def _put_back_seeds(random: list[Node]) -> None:
@@ -79,50 +87,69 @@ def _tensor(value: Any, spec: Spec | None = None) -> Tensor:
 
 
 def _record(
-    program: Program, xs: list[Tensor], outputs: list[Tensor], values: list[Any], seeds: Any
+    program: Program,
+    xs: list[Tensor],
+    outputs: list[Tensor],
+    values: list[Any],
+    seeds: tuple[int, ...],
+    site: Site,
 ) -> None:
     code, count = program.code, len(xs)
     # An output is kept without its node, to avoid a cycle, and only if backward reads it.
-    kept: list[Any] = [*xs, *[None] * len(outputs)]
+    kept: list[Any] = xs + [None] * len(outputs)
     for place in code.watched:
         if place >= count:
             kept[place] = engine.alias(outputs[place - count])
     for place in code.unread:
         values[place] = None
-    call = Call(program, kept, values, seeds)
-    sources, wanted = tuple([x.node for x in xs]), program.wanted
-    called = {"site": here(), "layer": state.layer}
+    call, sources = Call(program, kept, values, seeds), [x.node for x in xs]
     if len(code.differentiable) > 1:
-        attrs: dict[str, Any] = {"program": program}
-        meeting = engine.new_node(
-            compiled_call, sources, attrs, _NOTHING.spec, wanted=wanted, **called
-        )
-        sources, wanted = (*sources, meeting), (count,)
-    for index in code.differentiable:
-        out = outputs[index]
-        attrs = {"program": program, "output": index, "seeds": seeds}
-        fields = {
-            "wanted": wanted,
-            "saved": [None] * len(sources) + [call],
-            "lod": engine.lod_of(out),
-        }
-        engine.attach(out, engine.new_node(compiled, sources, attrs, out.spec, **fields, **called))
+        _record_several(call, sources, outputs, site)
+    else:
+        _attach(call, code.differentiable[0], outputs, sources, program.wanted, call, site)
 
 
-def _backward(call: Call, grads: dict[int, Tensor], wanted: list[bool]) -> list[Tensor | None]:
-    """The gradient of each argument, from those that arrived at the outputs."""
-    program, tensors, _, seeds = call
-    code, count = program.code, len(wanted)
+def _attach(
+    call: Call,
+    index: int,
+    outputs: list[Tensor],
+    sources: list[Node],
+    wanted: tuple[int, ...],
+    saved: Call | weakref.ref[Call],
+    site: Site,
+) -> Node:
+    out, attrs = outputs[index], {"program": call.program, "output": index, "seeds": call.seeds}
+    node = engine.new_node(
+        compiled,
+        sources,
+        attrs,
+        out.spec,
+        wanted=wanted,
+        saved=[None] * len(sources) + [saved],
+        lod=engine.lod_of(out) if out.spec.lod_level else (),
+        site=site,
+        layer=state.layer,
+    )
+    engine.attach(out, node)
+    return node
+
+
+def _backward(
+    call: Call, grads: dict[int, Tensor], wanted: list[bool], stops: Sequence[int] = ()
+) -> list[Tensor | None]:
+    """The gradient of each argument, and of the outputs at which it `stops`, from the `grads`."""
+    program, tensors, count = call.program, call.tensors, len(wanted) - len(stops)
     observers = state.observers
-    needs_ops = state.grad_enabled or state.tape or (observers and is_inspected())
+    needs_ops = stops or state.grad_enabled or state.tape or (observers and is_inspected())
     is_stale = program.rule_guards is not None and not program.rule_guards.hold()
-    backward = None if needs_ops or is_stale else code.backward(tuple(sorted(grads)))
+    backward = None if needs_ops or is_stale else program.code.backward(tuple(sorted(grads)))
     node: Any = state.differentiating
-    for place in range(count) if backward is None else code.watched:
+    for place in range(count) if backward is None else program.code.watched:
         if engine.edited_after(tensors[place], node.order):
             raise edited_error(node, place if place < count else -1, tensors[place])
     if backward is None:
-        return _op_by_op(program, tensors[:count], seeds, grads, wanted)
+        xs = tensors[:count] + _made_again(call, count, stops, node)
+        return _op_by_op(program, xs, call.seeds, grads, wanted, stops)
     if observers:
         return timed(compiled, _run_backward, backward, call, grads, count)
     return _run_backward(backward, call, grads, count)
@@ -131,15 +158,14 @@ def _backward(call: Call, grads: dict[int, Tensor], wanted: list[bool]) -> list[
 def _run_backward(
     backward: Backward, call: Call, grads: dict[int, Tensor], count: int
 ) -> list[Tensor | None]:
-    results = backward.function(
-        *[_value(grads[output]) for output in sorted(grads)],
-        *[call.values[place] for place in backward.reads],
-        *map(_value, backward.leaves),
-        *_seeds(backward.random),
-    )
+    given = [*map(_value, map(grads.__getitem__, sorted(grads)))]
+    given += map(call.values.__getitem__, backward.reads)
+    if backward.leaves or backward.random:
+        given += [*map(_value, backward.leaves), *_seeds(backward.random)]
+    results = _QUIET.copy().run(backward.function, *given)
     pieces: list[Tensor | None] = [None] * count
     for (position, spec), value in zip(backward.targets, results, strict=True):
-        pieces[position] = _tensor(value, spec)
+        pieces[position] = wrap(value, spec) if type(value) is np.ndarray else _tensor(value, spec)
     return pieces
 
 
@@ -149,9 +175,10 @@ def _op_by_op(
     seeds: Sequence[int],
     grads: dict[int, Tensor],
     wanted: list[bool],
+    stops: Sequence[int] = (),
 ) -> list[Tensor | None]:
     def compute(own: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
-        values = program.run_nodes(own, seeds).values
+        values = program.run_nodes(own, seeds, stops).values
         return [(values[program.graph.outputs[index]], grad) for index, grad in grads.items()]
 
     return pull_back(compute, xs, wanted)
@@ -193,14 +220,52 @@ def _(grad: Tensor, xs: list[Tensor], wanted: list[bool]) -> list[Tensor | None]
     if call is None:  # a replay's node, which saved its inputs as any other does
         count = len(program.graph.inputs) + len(program.leaves)
         pieces = _op_by_op(program, xs[:count], node.attrs["seeds"], {output: grad}, wanted[:count])
-        return [*pieces, None]
+        return [*pieces, *[None] * (len(xs) - count)]
     if len(program.code.differentiable) == 1:
         return _backward(call, {output: grad}, wanted)
+    if (call := call if isinstance(call, Call) else call()) is None:
+        raise already_freed(node)
+    if (stops := program.code.computed_from[output]) and _is_asked_about(call):
+        return [*_backward(call, {output: grad}, wanted[:-1], stops), None]
     return [*[None] * (len(xs) - 1), Arrivals.at(call, {output: grad})]
 
 
 # With several outputs, their nodes all lead to one more. The walk reaches that last, so backward()
 # runs once, however many of the outputs the loss used.
+#
+# In `h, loss = fast(x)`, that takes the gradient from the loss to x without showing it at h. So the
+# loss's node points at h's too, and hands it its share if somebody has asked to see that.
+
+
+def _record_several(call: Call, sources: list[Node], outputs: list[Tensor], site: Site) -> None:
+    program, count = call.program, len(sources)
+    fields = {"wanted": program.wanted, "saved": [call], "site": site, "layer": state.layer}
+    attrs = {"program": program}
+    meeting = engine.new_node(compiled_call, sources, attrs, _NOTHING.spec, **fields)
+    nodes: dict[int, Node] = {}
+    for index, earlier in program.code.computed_from.items():
+        inputs = [*sources, *(nodes[each] for each in earlier), meeting]
+        wanted = (*(program.wanted if earlier else ()), *range(count, len(inputs)))
+        # The walk may pass such a node by, and then a loss that is kept must not keep the call.
+        saved = weakref.ref(call) if index in program.code.reread else call
+        nodes[index] = _attach(call, index, outputs, inputs, wanted, saved, site)
+    call.reread = [weakref.ref(nodes[index]) for index in program.code.reread]
+
+
+def _is_asked_about(call: Call) -> bool:
+    nodes = filter(None, (ref() for ref in call.reread))
+    return any(node.hooks or node.retained or node in state.targets for node in nodes)
+
+
+def _made_again(call: Call, count: int, stops: Sequence[int], node: Node) -> list[Tensor]:
+    """The earlier results that `node` points at. They were not kept, and may have been edited."""
+    if not stops:
+        return []
+    with using(grad_enabled=False):
+        values = call.program.run_nodes(call.tensors[:count], call.seeds).values
+    results = [engine.alias(values[call.program.graph.outputs[index]]) for index in stops]
+    return list(map(engine.attach, results, node.inputs[count:]))
+
 
 _NOTHING = wrap(np.zeros((), np.float32))
 

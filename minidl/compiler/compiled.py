@@ -21,7 +21,7 @@ from minidl.compiler.timing import is_inspected, timed
 from minidl.core.errors import ArgumentError, NoValueError
 from minidl.core.features.convert import refuse_pytorch
 from minidl.core.features.nested import map_leaves
-from minidl.core.features.source import here, locate
+from minidl.core.features.source import here, locate, user_frame
 from minidl.engine import Tensor, state
 from minidl.graph.graph import Graph
 from minidl.nn.module import Module
@@ -132,9 +132,10 @@ def _run(program: Program, xs: list[Tensor]) -> Any:
         packed = program.graph.run(xs[: len(program.graph.inputs)])
         outputs = [packed] if isinstance(packed, Tensor) else list(packed)
     elif state.observers:
-        outputs = timed(compiled, run, program, xs, arrays)
+        outputs = timed(compiled, run, program, xs, arrays, here())
     else:
-        outputs = run(program, xs, arrays)
+        frame = user_frame(skip=1)
+        outputs = run(program, xs, arrays, (frame.f_code, frame.f_lasti))
     if type(program.result) is Place:
         return outputs[0]
     return map_leaves(lambda x: outputs[x.index] if type(x) is Place else x, program.result)

@@ -49,6 +49,20 @@ def readers(graph: Graph) -> dict[Node, list[Node | None]]:
     return found
 
 
+def outputs_read_by(graph: Graph, chosen: Sequence[int]) -> dict[int, list[int]]:
+    """For each chosen output, in running order, the nearest others that its gradient reaches."""
+    index_of = {graph.outputs[index]: index for index in chosen}
+    nearest: dict[Node, set[int]] = {}
+    for node in graph.nodes:
+        sources = [x for i in node.wanted if (x := node.inputs[i]) in nearest]
+        nearest[node] = {
+            i for x in sources for i in ([index_of[x]] if x in index_of else nearest[x])
+        }
+    place = {node: number for number, node in enumerate(graph.nodes)}
+    in_order = sorted(chosen, key=lambda index: place.get(graph.outputs[index], -1))
+    return {index: sorted(nearest.get(graph.outputs[index], ())) for index in in_order}
+
+
 def size_sources(nodes: Iterable[Node]) -> dict[str, Node]:
     """For each size that depends on the data, the first node whose shape tells it."""
     sources: dict[str, Node] = {}

@@ -11,8 +11,6 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from minidl import engine
 from minidl.compiler.capture import Capture
 from minidl.compiler.codegen.emit import Writer
@@ -23,7 +21,7 @@ from minidl.compiler.gradient import (
     has_learners_rules,
     with_inputs_that_it_reads,
 )
-from minidl.compiler.graphs import altered, arguments, memory_of, tensors_of
+from minidl.compiler.graphs import altered, arguments, memory_of, outputs_read_by, tensors_of
 from minidl.compiler.guards.guard import Guards, Unsure
 from minidl.compiler.passes.buffer_reuse import buffer_reuse
 from minidl.compiler.passes.dead_code import dead_code
@@ -87,9 +85,15 @@ class Program:
                     "it takes a gradient that may pass through a hook or an earlier computation"
                 )
 
-    def run_nodes(self, xs: Sequence[Tensor], seeds: Sequence[int] | None = None) -> Interpreter:
-        """Run the improved graph op by op, as eager code would. It stores no updates."""
-        run = Interpreter(dict(zip(arguments(self.graph), xs, strict=True)))
+    def run_nodes(
+        self, xs: Sequence[Tensor], seeds: Sequence[int], known: Sequence[int] = ()
+    ) -> Interpreter:
+        """Run the improved graph op by op, as eager code would. It stores no updates.
+
+        After the arguments, `xs` has a value for each of the `known` outputs.
+        """
+        given = [*arguments(self.graph), *(self.graph.outputs[index] for index in known)]
+        run = Interpreter(dict(zip(given, xs, strict=True)))
         drawn = dict(zip(self.random, seeds, strict=True)) if seeds else {}
 
         def step(node: Node) -> Tensor:
@@ -114,6 +118,8 @@ class Code:
         self.differentiable = tuple(
             index for index, node in enumerate(graph.outputs) if node.wanted and program.wanted
         )
+        self.computed_from = outputs_read_by(program.graph, self.differentiable)
+        self.reread = {index for earlier in self.computed_from.values() for index in earlier}
         gradient = self._gradient(self.differentiable, report)
         needed = list(gradient.reads.values()) if gradient else []
         have = {*given, *graph.outputs}
@@ -160,7 +166,7 @@ class Code:
         report.bytes_after += bytes_allocated(graph)
         function = self.writer.function(self.writer.refer("backward", None), graph)
         return Backward(
-            np.errstate(all="ignore")(function),
+            function,
             [self._places[node] for node in gradient.reads.values()],
             [(self._places[node], node.spec) for node in gradient.targets],
             [node for node in graph.nodes if node.op.random],

@@ -298,7 +298,8 @@ def grad(
     given = [None] * len(outputs) if grad_outputs is None else _listed(grad_outputs)
     messages.check_grad_arguments(outputs, inputs, given)
     nodes = [x.node for x in inputs]
-    found = gradients(list(map(seed, outputs, given)), set(nodes), retain_graph, create_graph)
+    with using(targets=(targets := set(nodes))):
+        found = gradients(list(map(seed, outputs, given)), targets, retain_graph, create_graph)
 
     def result(x: Tensor, node: Node) -> Tensor | None:
         if node in found:  # with data, a copy: it may be the seed, a view or another's gradient

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import ContextDecorator
 from typing import TYPE_CHECKING, Any, Self
 
@@ -31,6 +31,7 @@ class State(threading.local):
         # The rest belong to features.
         self.expanding = True  # may an op without gradient rules be run as its plain definition?
         self.tape: Tape | None = None  # while tracing, every node is also put here
+        self.targets: Container[Node] = ()  # the nodes that `grad` is asking about
         self.recorder: Recorder | None = None  # inside md.record, it is told all that happens
         self.repeating: Node | None = None  # the node that a Graph or a replay is running again
         self.observers: tuple[Callable[..., None], ...] = ()  # told of each kernel that runs

@@ -30,6 +30,7 @@ from minidl.engine import Node, array_of
 from minidl.graph.graph import Graph
 from minidl.graph.input import Input
 from minidl.graph.trace import trace
+from minidl.ops.linalg import mmul
 
 Role = Literal["whole", "block to store", "block to reduce"]
 
@@ -167,6 +168,9 @@ class _Function:
     def _expression(self, node: Node) -> str:
         if node.op is fused and blocks.runs_in_blocks(node):
             return self._in_blocks(node)
+        if node.op is mmul and all(len(x.shape) == 2 for x in node.inputs) and not _is_ragged(node):
+            a, b = map(self._operand, node.inputs)  # the kernel's other cases are for batches
+            return f"{a}{'.T' * node.attrs['transpose_a']} @ {b}{'.T' * node.attrs['transpose_b']}"
         call = _inlined(node)
         return self._kernel(node) if call is None else self._ufunc(node, call)
 
@@ -210,7 +214,7 @@ class _Function:
             depth = node.spec.lod_level
             name = writer.refer(f"ragged_{word}", kernels.on_sequences(op, depth), (op, depth))
         else:
-            is_safe = op.fresh and node.shape != ()  # for a single number, NumPy returns no array
+            is_safe = (op.fresh or _shrinks(node)) and node.shape != ()  # one number is no array
             name = writer.refer(word, op.kernel if is_safe else kernels.owning(op), (op, is_safe))
         inputs = op.grouped([self._as_array(x) for x in node.inputs])
         words = [f"[{', '.join(x)}]" if isinstance(x, list) else x for x in inputs]
@@ -254,6 +258,12 @@ class _Function:
 
 def _is_ragged(node: Node) -> bool:
     return bool(node.op.reads_lod) or any(x.spec.lod_level for x in (node, *node.parents))
+
+
+def _shrinks(node: Node) -> bool:
+    """Whether one of our reductions joins elements, and so cannot hand back its input."""
+    is_known = node.op.builtin and is_reduction(node.op) and node.inputs[0].spec.is_known
+    return is_known and node.spec.numel < node.inputs[0].spec.numel
 
 
 def _inlined(node: Node) -> kernels.UfuncCall | None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from minidl.compiler.guards.mentions import WHOLE, Name
-from minidl.compiler.guards.values import MISSING, TABLES, brief, same
+from minidl.compiler.guards.values import MISSING, TABLES, brief, is_library, same
 from minidl.core.features.source import Site, locate
 from minidl.engine import Tensor
 
@@ -44,9 +44,6 @@ class Path(NamedTuple):
 class Guard:
     """`key(holder)`, such as its `len`. Each subclass reads in another way, and can write too."""
 
-    # Python source that is true only if nothing has changed. Where it is false, `holds` decides.
-    quick_test = "{key}({holder}) is {value}"
-
     def __init__(self, holder: Any, key: Any, path: Path) -> None:
         self.holder, self.key, self.path = holder, key, path
         self.value = self.read()
@@ -56,6 +53,10 @@ class Guard:
 
     def holds(self) -> bool:
         return same(self.read(), self.value)
+
+    def quick_test(self) -> str:
+        """Python source that is true only if it holds. Where that is false, `holds` decides."""
+        return "{key}({holder}) is {value}"
 
     def undo(self) -> None:
         """Put the value back, after a trace has changed it."""
@@ -70,7 +71,13 @@ class Guard:
 
 
 class Attribute(Guard):
-    quick_test = "getattr({holder}, {key}) is {value}"
+    def quick_test(self) -> str:
+        if self.key in ("spec", "requires_grad", "cell_contents"):  # ours, so safe as source
+            return f"{{holder}}.{self.key} is {{value}}"
+        is_class = self.key == "__class__"
+        return (
+            "type({holder})" if is_class else "getattr({holder}, {key}, MISSING)"
+        ) + " is {value}"
 
     def read(self) -> Any:
         try:
@@ -88,7 +95,8 @@ class Attribute(Guard):
 class Item(Guard):
     """One place in a list, a dict or a class. Globals and most attributes are in dicts too."""
 
-    quick_test = "{table}[{key}] is {value}"
+    def quick_test(self) -> str:
+        return "False" if self.value is MISSING else "{table}[{key}] is {value}"
 
     def read(self) -> Any:
         try:
@@ -103,7 +111,10 @@ class Item(Guard):
 class Absent(Guard):
     """The names that the code asks for and a dict or a class lacks. `key` is their kind."""
 
-    quick_test = "{value}.isdisjoint({table})"
+    def quick_test(self) -> str:
+        if isinstance(self.holder, type) and is_library(self.holder.__module__) and self.holds():
+            return f"len({{table}}) == {len(vars(self.holder))}"  # nobody deletes from these
+        return "{value}.isdisjoint({table})"
 
     def read(self) -> set[str]:
         return set()  # for Reach to fill
@@ -128,7 +139,8 @@ class Absent(Guard):
 class Contents(Guard):
     """All that a container holds, in order. For a dict, that is the keys and then the values."""
 
-    quick_test = "not {value} and not {holder}"  # most are tables of hooks, which are empty
+    def quick_test(self) -> str:
+        return "False" if len(self.value) else "not {holder}"  # most are empty tables of hooks
 
     def read(self) -> Any:
         held = self.holder
@@ -157,7 +169,8 @@ class Contents(Guard):
 class Numbers(Contents):
     """The contents of a NumPy array."""
 
-    quick_test = "False"
+    def quick_test(self) -> str:
+        return "False"
 
     def read(self) -> Any:
         return self.holder.copy()
@@ -238,23 +251,24 @@ class Guards:
         """Whether the same arguments as then are one tensor, or one that it reaches anyway."""
         return self._repeats_among(xs) == self._repeats
 
-    def _repeats_among(self, xs: Sequence[Tensor]) -> list[int] | None:
-        ids = {*map(id, xs)}
-        if len(ids) == len(xs) and self._outer.keys().isdisjoint(ids):
-            return None
-        first = {key: key for key in ids if key in self._outer}
-        return [first.setdefault(id(x), position) for position, x in enumerate(xs)]
+    def _repeats_among(self, xs: Sequence[Tensor]) -> list[int]:
+        """For each argument, its id if it is an outer tensor, and else where it first appears."""
+        repeats: list[int] = []
+        first: dict[int, int] = {}
+        for key in map(id, xs):
+            repeats.append(key if key in self._outer else first.setdefault(key, len(repeats)))
+        return repeats
 
 
 def _checker(guards: Sequence[Guard]) -> Callable[[], bool]:
     """`all(guard.holds() for guard in guards)`, written out. A loop takes four times as long."""
-    scope: dict[str, Any] = {"guards": guards}
+    scope: dict[str, Any] = {"guards": guards, "MISSING": MISSING}
     lines = []
     for i, guard in enumerate(guards):
         parts = {"holder": guard.holder, "key": guard.key, "value": guard.value}
         parts["table"] = table_of(guard.holder)
         scope |= {f"{word}{i}": part for word, part in parts.items()}
-        test = guard.quick_test.format_map({word: f"{word}{i}" for word in parts})
+        test = guard.quick_test().format_map({word: f"{word}{i}" for word in parts})
         lines.append(f"        if not ({test} or guards[{i}].holds()): return False\n")
     exec(_CHECKER.format("".join(lines)), scope)
     hold: Callable[[], bool] = scope["hold"]
