@@ -204,10 +204,11 @@ class _Reader:
             return
         text = kind_of(node)
         if text == "input" and (reader := next(iter(self.readers[node]), None)):
-            slot = reader.op.inputs[reader.op.slot_of(reader.inputs.index(node))]
+            slots = zip(reader.op.inputs, reader.inputs, strict=False)
+            role = next((s.name for s, x in slots if x is node and s.kind != "list"), "")
             x = node.tensor
-            if slot.kind != "list" and len(slot.name) > 2:  # labels or mask, but not x
-                text = slot.name
+            if len(role) > 2:  # labels or mask, but not x
+                text = role
             elif x is not None and not (x.is_symbolic or x.requires_grad or array_of(x).any()):
                 text = "zeros"  # such as the state that a recurrent layer starts from
         self.add(node, text, Claim.KIND, is_own=False)

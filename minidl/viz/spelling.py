@@ -36,6 +36,7 @@ class Names:
     """What to call the nodes of a run. `unique` has their full names."""
 
     def __init__(self, recording: Run) -> None:
+        self.recording = recording
         self.unique, self._paths = recording.names, recording.paths
         self.root = recording.outputs[0] if recording.grads else None
         root = self.unique[recording.outputs[0]] if recording.outputs else None

@@ -17,7 +17,8 @@ from minidl.diagnose.why.question import Explainer
 from minidl.engine import Array, Handoff, Leaf, Node, Tensor, array_of
 from minidl.graph.run import Run, Step
 from minidl.graph.text import infix
-from minidl.viz.grid import Style
+from minidl.ops.labelling import Labelling
+from minidl.viz.grid import Grid, Style
 from minidl.viz.overlays import Band, sequence_bands
 from minidl.viz.panel.formula import Formula, backward_formula, forward_formula
 from minidl.viz.panel.wording import Wording
@@ -41,6 +42,10 @@ class Figure:
     faded: Array | None = None
     bands: list[Band] = field(default_factory=list)
     style: Style | None = None  # chosen when the scene is laid out
+    labelling: Labelling | None = None  # its axes
+    is_frozen: bool = False  # a parameter that does not learn
+    is_data: bool = False  # not made by learned weights, so an image is a photo
+    grid: Grid | None = None  # how it is drawn, once the scene is laid out
 
     def __post_init__(self) -> None:
         self.bands = sequence_bands(engine.lod_of(self.tensor))

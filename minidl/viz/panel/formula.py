@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from minidl.diagnose.why import derivation
 from minidl.diagnose.why.derivation import Derivation
-from minidl.engine import Handoff, Leaf, Node, Tensor, ancestors, rules
+from minidl.engine import Handoff, Leaf, Node, Tensor, rules
 from minidl.graph.interpreter import Interpreter, between
 from minidl.graph.run import Run
 from minidl.viz.notation import Text, constant, indexed, listed, raised, spell
@@ -43,11 +43,13 @@ class Formula:
         along = self._reductions = [x for x in self.nodes if _runs_along_axes(x, is_call)]
         along = [x for x in along if x in self._in_main] or along
         self.along = along if len(set(map(axes_of, along))) == 1 else []
+        varying = set(self.operands)
         for node in self.nodes:
+            varying.update([] if varying.isdisjoint(node.parents) else [node])
             text = self.texts[node] = self._spelled(node)
             if name := self._name_of(node):
                 self.texts[node] = Text(name)
-                if not self.operands.keys().isdisjoint(ancestors([node])):  # no mere constant
+                if node in varying:  # and so no mere constant, as a causal mask is
                     self.where[name] = text
 
     def _name_of(self, node: Node) -> str | None:
@@ -142,7 +144,7 @@ class Formula:
     def operands_used(self) -> list[Node]:
         """What to show of it, the incoming gradient first: its operands, or a function of them
         that it reads as a whole, such as softmax(scores)."""
-        found, stack = dict[Node, None](), [self.result]
+        found, seen, stack = dict[Node, None](), set[Node](), [self.result]
         while stack:
             node = stack.pop()
             is_op = node not in self.operands and node.inputs and node is not self.result
@@ -153,8 +155,9 @@ class Formula:
             )
             if node in self.operands or is_function:
                 found[node] = None
-            else:
-                stack += [x for x in reversed(node.parents) if x not in stack]
+            elif node not in seen:
+                seen.add(node)
+                stack += reversed(node.parents)
         shown = [node for node in found if not self._is_seed(node)] or list(found)
         return sorted(
             shown, key=lambda x: not (x in self.operands and self.operands[x].is_gradient)
