@@ -120,8 +120,8 @@ class RMSprop(Optimizer):
 
 
 class Adam(Optimizer):
-    """Step against the recent mean of the gradient, divided by the root of its mean square. Both
-    means start at 0, so the first steps scale them up."""
+    """Step against the gradient's recent mean, over the root of its mean square. Both start at 0,
+    so each is scaled up at first."""
 
     @without_effect(foreach=None, fused=None)
     def __init__(
@@ -160,12 +160,11 @@ class Adam(Optimizer):
             square = np.maximum(highest, square, out=highest)
         # Both averages started at zero, so early on they are too small by these factors.
         mean_share, square_share = 1 - beta1**count, 1 - beta2**count
-        # This is mean / mean_share / (sqrt(square / square_share) + eps), in fewer passes.
-        root, weights = square_share**0.5, _parts(value)
-        size = np.sqrt(square)
-        size += float(group["eps"]) * root
-        direction = mean / size
-        direction *= lr * root / mean_share
+        # The stepper shows these lines as the formula, so they keep the textbook's order.
+        size, direction, weights = np.sqrt(square / square_share), mean / mean_share, _parts(value)
+        size += float(group["eps"])
+        direction /= size
+        direction *= lr
         weights -= direction
 
 

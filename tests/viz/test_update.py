@@ -58,17 +58,17 @@ FORMULAS = {
     "Δweight = −0.1 × gradient": lambda ps: optim.SGD(ps, 0.1),
     "Δweight = −0.1 × velocity": lambda ps: optim.SGD(ps, 0.1, 0.9),
     "Δweight = −0.1 × (gradient + 0.01 × weight)": lambda ps: optim.SGD(ps, 0.1, weight_decay=0.01),
-    "Δweight = −0.5263 × mean gradient ÷ (√(mean square ÷ 0.001999) + 1e-8)": lambda ps: optim.Adam(
+    "= −0.1 × mean gradient ÷ 0.19 ÷ (√(mean square ÷ 0.001999) + 1e-8)": lambda ps: optim.Adam(
         ps, 0.1
     ),
-    "new weight = weight × 0.999 − 0.5263 × mean gradient": lambda ps: optim.AdamW(ps, 0.1),
+    "new weight = 0.999 × weight − 0.1 × mean gradient": lambda ps: optim.AdamW(ps, 0.1),
     "Δweight = −0.01 × gradient ÷ (√mean square + 1e-8)": optim.RMSprop,
     "÷ (√sum of squares + 1e-10)": optim.Adagrad,
     "old mean square step": optim.Adadelta,
     "Δweight = −0.1 × sign(trend)": Signum,
     "−0.1 × gradient": lambda ps: ByHand(ps, subtract),
     "0.1 × gradient": lambda ps: ByHand(ps, replace),
-    "new weight = weight × 0.5 − gradient ÷ ": lambda ps: ByHand(ps, twice),
+    "new weight = 0.5 × weight − gradient ÷ ": lambda ps: ByHand(ps, twice),
     "Δweight = new weight − weight": lambda ps: ByHand(ps, in_numpy),
 }
 

@@ -23,7 +23,7 @@ from minidl.graph.recording.finishing import find_aliases
 from minidl.graph.run import Pass, Run, Step
 from minidl.nn.parameter import Parameter
 
-_ADVICE = "To see what really happens, run the code inside `with md.record() as run:`."
+_ADVICE = "To see what really happens, run the code inside a “with md.record() as run:” block."
 _ROUNDING = 1e-5  # of the largest element: a compiled function adds in another order
 
 

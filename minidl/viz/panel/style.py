@@ -8,6 +8,7 @@ CSS = f"""
   overflow-y:auto}}
 .md-source mark {{color:var(--md-text); padding:2px 3px; border-radius:4px}}
 .md-source.md-forward mark {{background:var(--md-forward-fill)}}
+.md-source.md-update mark {{background:var(--md-parameter-fill)}}
 .md-source.md-backward mark {{background:var(--md-backward-fill)}}
 
 .md-panel {{position:relative; color:var(--md-text)}}

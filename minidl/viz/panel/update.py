@@ -62,7 +62,7 @@ def _outcome(step: Step, heading: str, explainer: Explainer) -> Scene:
         sentence += " It has not fallen: the step may be too large, or aimed at another loss."
     how = "The same ops were run again, on the same batch and random masks, with the new weights."
     before = Figure(old, "before", "forward", lambda index, _: explainer.value(step.node, index))
-    after = Figure(new, "after", "parameter", lambda *_: Why(f"{name}, after,", now, how), "→")
+    after = Figure(new, "after", "parameter", lambda *_: Why(f"the new {name}", now, how), "→")
     return Scene(step, heading, sentence, [before], after)
 
 

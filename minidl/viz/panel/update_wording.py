@@ -115,6 +115,12 @@ def change_in(term: Term) -> Term | None:
     return None
 
 
+def _in_order(term: Term) -> tuple[Term, ...]:
+    """The operands, with a constant factor first, as the rate is on paper."""
+    is_scaled = term.op == "*" and not (term.operands[1].op or term.operands[1].name)
+    return term.operands[::-1] if is_scaled else term.operands
+
+
 def formula(term: Term, is_top: bool = True) -> Text:
     """A part that has a name is written by that name."""
     if term.name and not (is_top and term.op):
@@ -122,7 +128,7 @@ def formula(term: Term, is_top: bool = True) -> Text:
         return Text(("old " if is_old else "") + in_words(term.name))
     if not term.op:
         return constant(term.value) or Text("a tensor")
-    parts = [formula(x, False) for x in term.operands]
+    parts = [formula(x, False) for x in _in_order(term)]
     if term.op == "-" and len(parts) == 1:
         x = parts[0].bound(NEGATION + 1 if parts[0].words[0] == "−" else PRODUCT)
         return Text("−" + x.words, min(x.binding, NEGATION), "-" + x.latex)
@@ -144,7 +150,7 @@ def arithmetic(term: Term, gradient: Place | None, is_top: bool = True) -> Expre
     is_whole = all(x.value is not None for x in term.operands)
     if not term.op or not is_whole or (term.name and not is_top):
         return Number(term.value, gradient if term.name == GRADIENT else None)
-    parts = [arithmetic(x, gradient, False) for x in term.operands]
+    parts = [arithmetic(x, gradient, False) for x in _in_order(term)]
     if term.op == "-" and len(parts) == 1:
         return Calculation(["−", expression.within(parts[0], PRODUCT)], np.negative, expression.SUM)
     if term.op in _SIGNS and len(parts) == 2:
