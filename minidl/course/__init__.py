@@ -1,6 +1,8 @@
 """What the lessons use: checks of the learner's answers, and a window on the engine's source."""
 
-from minidl.course.exercises import Verdict, check, exercise, expect, require
+from minidl.course.exercises import check, exercise
+from minidl.course.hints import expect, expect_like, require, written
 from minidl.course.listing import source
+from minidl.course.verdict import Verdict
 
-__all__ = ["Verdict", "check", "exercise", "expect", "require", "source"]
+__all__ = ["Verdict", "check", "exercise", "expect", "expect_like", "require", "source", "written"]

@@ -1,90 +1,65 @@
-"""Exercises: try the learner's code on several inputs, and answer with a hint.
+'''Exercises: try the learner's code on several inputs, and answer with a hint that fits.
 
-A check is a function of the learner's answer that calls `expect` or `require`. An answer that is
-still `...`, returns `...` or raises NotImplementedError has not been attempted yet.
-"""
+To write one, give `expect_like` a right answer, some small inputs, and typical wrong answers:
 
-import html
+    @exercise("centre-columns")
+    def _(centre):
+        """Every column now has a mean of 0."""
+        expect_like(
+            centre,
+            lambda x: x - x.mean(0),
+            inputs=[md.tensor([[1.0, 2], [3, 8]]), md.randn(5, 3)],
+            mistakes=[(lambda x: x - x.mean(), "Each column needs a mean of its own.")],
+        )
+
+A learner whose results match a wrong answer's on every input gets its hint. Any other failure shows
+the smallest input that fails, with what was expected and what came out, and guesses nothing.
+
+- To compare more than the result, such as a gradient, pass `by=lambda answer, x: {...}`. That also
+  serves for an answer that is no function. The dict's keys name the parts in the message.
+- Where many results are right, use `require(condition, message)` or `expect(got, wanted, message)`,
+  with a message that says only what was seen. Pass a result through `written` before you use it.
+- A check is stopped after `seconds`. Give one that trains a model ten times what it needs.
+- Put code in `backticks`. Lines with two spaces in a row are shown as a table.
+
+An answer that is still `...`, returns `...` or raises NotImplementedError has not been attempted.
+'''
+
+import dis
 import importlib
+import inspect
 import pkgutil
-import traceback
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from minidl import engine
 from minidl.core.errors import ArgumentError, did_you_mean
-from minidl.core.features.display import Printable
-from minidl.core.features.source import is_ours
 from minidl.course import checks
-from minidl.engine import Tensor
+from minidl.course.budget import OutOfTime, budget
+from minidl.course.hints import Blank, Failed, expect, explained, is_blank, require
+from minidl.course.verdict import Verdict
+
+__all__ = ["Verdict", "check", "exercise", "expect", "require"]
 
 F = TypeVar("F", bound=Callable[..., None])
 
-_exercises: dict[str, Callable[..., None]] = {}
-_LOOKS = {"passed": ("✓", "#2e9e5b"), "not yet": ("○", "#8a8f98"), "try again": ("✗", "#d64545")}
+
+class _Exercise(NamedTuple):
+    check: Callable[..., None]
+    seconds: float
 
 
-@dataclass(frozen=True)
-class Verdict(Printable):
-    """What a check found. It is true if the answer passed."""
-
-    status: Literal["passed", "not yet", "try again"]
-    message: str
-
-    def __bool__(self) -> bool:
-        return self.status == "passed"
-
-    def __repr__(self) -> str:
-        return f"{self.status.capitalize()}: {self.message}"
-
-    def _repr_html_(self) -> str:
-        sign, colour = _LOOKS[self.status]
-        return (
-            f'<div style="border-left:4px solid {colour}; padding:4px 10px; white-space:pre-wrap">'
-            f"<b>{sign} {self.status.capitalize()}:</b> {html.escape(self.message)}</div>"
-        )
+_exercises: dict[str, _Exercise] = {}
 
 
-class _Hint(Exception):
-    pass
-
-
-def exercise(name: str) -> Callable[[F], F]:
+def exercise(name: str, *, seconds: float = 5) -> Callable[[F], F]:
     """Decorate the check of the exercise `name`. Its docstring is the message for a pass."""
 
     def add(body: F) -> F:
-        _exercises[name] = body
+        _exercises[name] = _Exercise(body, seconds)
         return body
 
     return add
-
-
-def require(condition: Any, hint: str) -> None:
-    """In a check: stop with this hint unless the condition holds."""
-    if not condition:
-        raise _Hint(hint)
-
-
-def expect(got: Any, wanted: Any, hint: str, *, tolerance: float = 1e-5) -> None:
-    """In a check: stop with this hint, and both values, unless `got` is as `wanted`."""
-    if got is ...:
-        raise NotImplementedError
-    require(got is not None or wanted is None, "Your code gave None. Is a `return` missing?")
-    if not isinstance(wanted, Tensor | np.ndarray | np.number | float | complex):
-        is_equal = not isinstance(got, Tensor | np.ndarray) or got.ndim == 0
-        require(is_equal and got == wanted, f"{hint}\nExpected {wanted!r}, but got {got!r:.300}.")
-        return
-    got, wanted = np.asarray(got), np.asarray(wanted)
-    require(got.dtype.kind in "buifc", f"{hint}\nExpected numbers, but got {got.tolist()!r:.300}.")
-    require(got.shape == wanted.shape, f"{hint}\nExpected shape {wanted.shape}, not {got.shape}.")
-    wrong = np.argwhere(~np.isclose(got, wanted, tolerance, tolerance, equal_nan=True))
-    if len(wrong):
-        cell = tuple(wrong[0].tolist())
-        place = f" at {list(cell)}" if cell else ""
-        raise _Hint(f"{hint}\nExpected {wanted[cell]:.6g}{place}, but got {got[cell]:.6g}.")
 
 
 def check(name: str, *answers: Any) -> Verdict:
@@ -94,22 +69,36 @@ def check(name: str, *answers: Any) -> Verdict:
             importlib.import_module(f"{checks.__name__}.{lesson.name}")
     if name not in _exercises:
         raise ArgumentError(f"There is no exercise {name!r}.{did_you_mean(name, _exercises)}")
+    body, seconds = _exercises[name]
     try:
-        if any(answer is ... for answer in answers):
-            raise NotImplementedError
-        with engine.leaving_no_trace():
-            _exercises[name](*answers)
-    except NotImplementedError:
-        return Verdict("not yet", "write your answer above, and run this cell again.")
-    except _Hint as hint:
-        return Verdict("try again", str(hint))
+        _require_all_written(answers)
+        with engine.leaving_no_trace(), budget(seconds):
+            body(*answers)
+    except Failed as failure:
+        return Verdict("try again", str(failure), name)
+    except OutOfTime as error:
+        return Verdict("try again", f"{explained(error)} It allows {seconds:g} seconds.", name)
     except Exception as error:  # whatever the learner's code raises is feedback, not a crash
-        return Verdict("try again", _explained(error))
-    return Verdict("passed", " ".join((_exercises[name].__doc__ or "well done.").split()))
+        if is_blank(error):
+            return Verdict("not yet", "write your answer above, and run this cell again.", name)
+        return Verdict("try again", explained(error), name)
+    return Verdict("passed", " ".join((body.__doc__ or "well done.").split()), name)
 
 
-def _explained(error: Exception) -> str:
-    frames = traceback.walk_tb(error.__traceback__)
-    theirs = traceback.StackSummary.extract(f for f in frames if not is_ours(f[0].f_code))
-    place = f" at line {theirs[-1].lineno}, `{theirs[-1].line}`" if theirs else ""
-    return f"your code raised {type(error).__name__}{place}:\n{error}"
+def _require_all_written(answers: Sequence[Any]) -> None:
+    """Of several answers, one left blank is a slip. A class is the lesson's own, and not one."""
+    blanks = [answer for answer in answers if answer is ... or _is_stub(answer)]
+    if blanks and len(blanks) == sum(not inspect.isclass(answer) for answer in answers):
+        raise Blank
+    for blank in blanks:
+        part = "one of them" if blank is ... else f"`{blank.__name__}`"
+        raise Failed(f"This exercise has several parts, and {part} is still blank.")
+
+
+def _is_stub(answer: Any) -> bool:
+    """Whether a function does nothing but `return ...` or `raise NotImplementedError`."""
+    if not inspect.isfunction(answer):
+        return False
+    steps = dis.get_instructions(answer)
+    used = [step.argval for step in steps if "LOAD" in step.opname or "CONST" in step.opname]
+    return used in ([...], ["NotImplementedError"])

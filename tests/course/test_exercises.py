@@ -23,7 +23,7 @@ def unfinished(x):
         (..., "not yet", "write your answer"),
         (lambda x: ..., "not yet", "write your answer"),
         (unfinished, "not yet", "write your answer"),
-        (lambda x: x * x, "try again", "twice as large.\nExpected"),
+        (lambda x: x * x, "try again", "twice as large.\n  Expected"),
         (lambda x: x.sum(), "try again", "Expected shape (2,), not ()"),
         (lambda x: None, "try again", "`return` missing"),
         (lambda x: "<b>", "try again", "Expected numbers"),

@@ -139,7 +139,7 @@ RIGHT = [
 ]
 MISTAKES = [
     ("three axes", "place-in-memory", lambda i, s: i[0] * s[0] + i[1] * s[1]),
-    ("columns add up to 1", "row-shares", lambda counts: counts / counts.sum(0)),
+    ("each column's total", "row-shares", lambda counts: counts / counts.sum(0)),
     ("whole table", "row-shares", lambda counts: counts / counts.sum()),
     ("`return` missing", "row-shares", lambda counts: None),
     ("still there", "column-minus-row", error_with(lambda p, y: p - y)),

@@ -10,6 +10,7 @@ import numpy as np
 
 from minidl.autograd.differences import measure_slopes
 from minidl.course.exercises import exercise, expect, require
+from minidl.course.hints import Blank
 
 
 def _nudged(function: Callable[..., float], numbers: tuple[float, ...], which: int) -> float:
@@ -106,7 +107,7 @@ def _(Value: Any, backward: Callable[..., Any]) -> None:
         inputs = [Value(number) for number in numbers]
         result = function(*inputs)
         if backward(result) is ...:
-            raise NotImplementedError
+            raise Blank
         expect(result.grad, 1.0, "Begin by giving the result its own gradient.")
         for which, name in enumerate("xw"):
             said = f"For `{text}` at x = 2 and w = -3, {name}.grad is wrong. {hint}"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from minidl.course.exercises import exercise, expect, require
+from minidl.course.hints import Blank
 from minidl.engine import Tensor
 from minidl.ops.creation import tensor
 from minidl.ops.layers.attention import scaled_dot_product_attention
@@ -74,7 +75,7 @@ def _(looks_ahead: Callable[..., Any]) -> None:
         for ids in ([2, 4, 3, 2, 5, 3], [0] * time, [1] * time):
             got = looks_ahead(_model_that(sees), tensor([ids]))
             if got is ...:
-                raise NotImplementedError
+                raise Blank
             require(got is not None, "Your code gave None. Return True or False.")
             if is_cheat and len(set(ids)) == 1:
                 hint = f"cheats, and the ids were {ids}. Is your new token always a different one?"
