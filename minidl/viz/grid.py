@@ -1,4 +1,4 @@
-"""A tensor as a grid of cells: digits when it is small, a heat map when it is not.
+"""A tensor as a grid of cells: digits when it is small, a heat map or a photo when it is not.
 
 The last two axes make the grid, and a tensor with more shows a few of its slices. Whatever the
 tensor's size, the drawing fits the room that it is given.
@@ -6,42 +6,26 @@ tensor's size, the drawing fits the room that it is given.
 
 import functools
 import math
-import re
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from html import escape
 from typing import Any, Literal
 
 import numpy as np
 
 from minidl.diagnose.why.probe import Index
 from minidl.engine import Array
-from minidl.graph.text import number
-from minidl.viz import heatmap, theme
-from minidl.viz.overlays import INK, Band, fences, outline, rings, scale_bar
-from minidl.viz.picture import Drawing, beside, box, caption, colour, label, stacked, text_width
+from minidl.ops.labelling import Axis, Labels
+from minidl.viz import heatmap, photos, rulers, theme
+from minidl.viz.digits import Digits, Style
+from minidl.viz.multiples import Sheet, turner
+from minidl.viz.overlays import INK, Band, fences, grey_bar, outline, rings, scale_bar
+from minidl.viz.picture import Drawing, beside, box, caption, label, stacked, text_width
+from minidl.viz.rulers import Ruler, printable
 
 MOST_DIGITS = 10  # rows or columns
 _MOST_BLOCKS = 128  # along each side of a heat map
 _MOST_SLICES = 8
-
-
-# From the most room to the least. Short digits drop the leading 0, as in -.25 and 1.5.
-Style = Literal["full", "digits", "short", "heat"]
-
-
-def cell_text(value: Any, style: Style, limit: float) -> str:
-    if isinstance(value, bool):
-        return "T" if value else "F"
-    if isinstance(value, complex):
-        return number(value, 3 if style == "full" else 2)
-    is_fraction = isinstance(value, float) and math.isfinite(value) and not value.is_integer()
-    if style == "short" and is_fraction and 0.001 <= limit < 100:
-        decimals = 1 - math.floor(math.log10(limit))
-        if abs(value) < 1 <= limit < 10:
-            decimals += 1  # in the room of the 0 that is left out
-        return re.sub(r"^(-?)0\.", r"\1.", f"{value:.{max(decimals, 1)}f}")
-    text = number(value, 4 if style == "full" else 2 if abs(value) < 1 else 3)
-    looks_whole = is_fraction and len(text) <= 2 and abs(value) < 10
-    return f"{text}.0" if looks_whole else text  # 0.9997 is not 1
 
 
 @dataclass
@@ -58,53 +42,88 @@ class Grid:
     limit: float | None = None  # of the colour scale, if it is shared with other grids
     saturates: bool = False  # let the largest cells run off the scale, so that the rest show
     room: tuple[float, float] = (320, 320)
+    is_tight: bool = False  # a short colour scale, and none under digits
+    frozen: bool = False  # a parameter that does not learn
+
+    # What follows from its axes.
+    axes: Sequence[Axis] = ()
+    words: Labels | None = None  # written in place of the whole numbers 0, 1, 2...
+    longest: int = 24  # label, in characters
+    photo: bool = False
+    is_bare: bool = False  # without rulers
+    upright: bool = False  # a vector as a column
+    # For an axis of the plane, the few places along it that are shown, and what they are.
+    kept: dict[int, tuple[list[int], str]] = field(default_factory=dict)
+    # An axis whose slices all show as tiles, which are beside the chosen slice or in its place.
+    tiled: int | None = None
+    tiles: Literal["beside", "alone"] = "beside"
+    tile_room: float = 110
+    follows: Collection[int] = ()  # axes along which another grid says which place shows
+
+    def __post_init__(self) -> None:
+        self.axes = self.axes or (Axis(),) * self.values.ndim
+
+    def but(self, **changes: Any) -> "Grid":
+        """The same values drawn another way. They are not read again for their range."""
+        other = replace(self, **{"kept": dict(self.kept)} | changes)
+        if self.values.size:
+            other.summary = self.summary
+        return other
+
+    # Which cells show.
+
+    @property
+    def sides(self) -> tuple[int | None, int | None]:
+        """The axes of the rows and of the columns. A vector has only one of them."""
+        rank = self.values.ndim
+        if rank < 2:
+            return (None, None) if not rank else (0, None) if self.upright else (None, 0)
+        return rank - 2, rank - 1
+
+    def places(self, axis: int | None) -> Sequence[int]:
+        if axis in self.kept and axis is not None:
+            return self.kept[axis][0]
+        return range(1 if axis is None else self.values.shape[axis])
 
     @property
     def plane(self) -> tuple[int, int]:
-        """The rows and columns of one slice. A vector is one row."""
-        rows, columns = (1, 1, *self.values.shape)[-2:]
+        """How many rows and columns one slice shows."""
+        rows, columns = (len(self.places(axis)) for axis in self.sides)
         return rows, columns
 
     @property
     def shows_digits(self) -> bool:
-        return max(self.plane) <= MOST_DIGITS and self.style != "heat"
+        is_small = max(self.plane) <= MOST_DIGITS and self.style != "heat"
+        return is_small and not self.photo and (self.tiled is None or self.tiles == "beside")
+
+    @property
+    def is_colour(self) -> bool:
+        return self.photo and photos.channels_of(self.axes, self.values.shape) == 3
 
     @functools.cached_property
-    def summary(self) -> heatmap.Summary:
-        return heatmap.summary(self.values)
+    def centre(self) -> Index:
+        """The cell that must show: the focus, the first that is marked, or the first NaN."""
+        if self.focus is None and self.marks is not None and self.marks.any():
+            return tuple(map(int, np.unravel_index(self.marks.argmax(), self.marks.shape)))
+        return self.focus or self.summary.first_bad or (0,) * self.values.ndim
 
-    @functools.cached_property
-    def scale_end(self) -> float:
-        """One weight of 1 would turn all the rest of an attention map white."""
-        if self.saturates and not self.shows_digits:
-            first = self._matrix(self.values, (0,) * (self.values.ndim - 2))
-            sizes = np.abs(heatmap.shrunk(heatmap.real(first), *self._blocks()))
-            sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-            if sizes.size and (typical := float(np.quantile(sizes, 0.97))) < self.summary.limit / 3:
-                return typical
-        return self.limit or self.summary.limit
-
-    def slice_width(self) -> float:
-        """About how wide one slice is drawn, with its title."""
-        leading = (0,) * (self.values.ndim - 2)
-        if not self.values.size:
-            return 60
-        title = 36 + (36 if self.key else 20) * len(leading) if leading else 0
-        if self.shows_digits:
-            return max(self._cell_width(leading) * self.plane[1] + 6, title)
-        return max(self._heat_size()[0] + 6, title)
+    def turn_to(self, places: dict[int, int]) -> None:
+        """Show these places along some axes, unless that would hide all the marked cells."""
+        key = tuple(places.get(axis, slice(None)) for axis in range(self.values.ndim))
+        if self.marks is None or not self.marks.any():
+            self.centre = tuple(places.get(axis, i) for axis, i in enumerate(self.centre))
+        elif (marks := self.marks[key]).any():
+            rest = iter(np.unravel_index(marks.argmax(), marks.shape))
+            self.centre = tuple(i if isinstance(i, int) else int(next(rest)) for i in key)
 
     def slices(self) -> list[Index]:
         """The leading indices of the slices to show: as many as fit, the marked ones first."""
         leading = self.values.shape[:-2]
-        if not leading:
-            return [()]
-        total = math.prod(leading)
-        wish = self.focus or self.summary.first_bad
-        first = int(np.ravel_multi_index(wish[:-2], leading)) if wish else 0
-        width = self.slice_width()
-        count = int(np.clip((self.room[0] + 8) // (width + 8), 1, _MOST_SLICES))
-        chosen = list(range(first - first % count, total)[:count])
+        if not leading or any(axis.name for axis in self.axes):
+            return [self.centre[:-2]]
+        first = int(np.ravel_multi_index(self.centre[:-2], leading))
+        count = int(np.clip((self.room[0] + 8) // (self.slice_width() + 8), 1, _MOST_SLICES))
+        chosen = list(range(first - first % count, math.prod(leading))[:count])
         if self.marks is not None and self.focus is None and self.marks.any():
             chosen = np.flatnonzero(self.marks.any(axis=(-2, -1)))[:count].tolist()
         return [tuple(map(int, np.unravel_index(flat, leading))) for flat in chosen]
@@ -114,7 +133,7 @@ class Grid:
 
     def cell_at(self, leading: Index, x: float, y: float) -> Index:
         """The cell that gave a heat map its colour at a point. x and y run from 0 to 1."""
-        matrix, spans = self._matrix(self.values, leading), []
+        matrix, spans = self.matrix(self.values, leading), []
         for size, most, share in zip(self.plane, self._blocks(), (y, x), strict=True):
             cuts = heatmap.edges(size, most)
             block = min(int(share * (len(cuts) - 1)), len(cuts) - 2)
@@ -123,103 +142,237 @@ class Grid:
         row, column = np.unravel_index(block_values.argmax(), block_values.shape)
         return self._index(leading, int(spans[0].start + row), int(spans[1].start + column))
 
+    def matrix(self, array: Array, leading: Index) -> Array:
+        matrix = array[leading]
+        for axis, (places, _) in self.kept.items():
+            matrix = matrix[(*[slice(None)] * (axis - len(leading)), places)]
+        return np.reshape(matrix, self.plane)
+
+    def _index(self, leading: Index, row: int, column: int) -> Index:
+        at = zip(self.sides, (row, column), strict=True)
+        return (*leading, *(self.places(axis)[i] for axis, i in at if axis is not None))
+
+    # Its numbers.
+
+    @functools.cached_property
+    def summary(self) -> heatmap.Summary:
+        return heatmap.summary(self.values)
+
+    @functools.cached_property
+    def digits(self) -> Digits:
+        """Chosen for the whole tensor if that is small, so that its slices can be compared."""
+        is_small = self.values.size <= 1000
+        cells = self.values if is_small else self.matrix(self.values, self.centre[:-2])
+        return Digits.chosen_for(np.asarray(cells), self.style)
+
+    @functools.cached_property
+    def scale_end(self) -> float:
+        """One weight of 1 would turn all the rest of an attention map white."""
+        if self.saturates and not self.shows_digits:
+            first = self.matrix(self.values, (0,) * (self.values.ndim - 2))
+            sizes = np.abs(heatmap.shrunk(heatmap.real(first), *self._blocks()))
+            sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+            is_fair = sizes.size and self.tiled is None  # one tile says little about the others
+            if is_fair and (typical := float(np.quantile(sizes, 0.97))) < self.summary.limit / 3:
+                return typical
+        return self.limit or self.summary.limit
+
+    # The whole drawing.
+
     def draw(self) -> Drawing:
         if self.values.size == 0:
             dashed = box(1, 1, 58, 24, self.role, style="stroke-dasharray:4 3")
             return Drawing(dashed + label("empty", 30, 17), 60, 26)
         return beside([self._titled(leading) for leading in self.slices()])
 
+    def slice_width(self) -> float:
+        """How wide one slice is drawn, with its title and its tiles."""
+        if not self.values.size:
+            return 60
+        return self._titled((0,) * (self.values.ndim - 2), is_blank=True).width
+
     def legend(self) -> Drawing:
-        """The colour scale, and a count of what is not finite."""
-        parts = []
-        if self.values.size > 1 and self.values.dtype.kind != "b" and not self.hidden:
-            is_open, is_complex = self.scale_end < self.summary.limit, self.values.dtype.kind == "c"
-            parts.append(scale_bar(self.scale_end, is_open, is_complex, self.summary.low < 0))
-        if self.values.size > 1 and not self.hidden:
-            counts = {"NaN": self.summary.nans, "inf": self.summary.infinities}
-            if words := ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count):
-                width = text_width(words, 13)
-                parts.append(
-                    Drawing(label(words, width / 2, 12, "error", "font-weight:600"), width, 16)
-                )
-        return beside(parts) if parts else Drawing("", 0, 16)
+        """The factor of the digits, the colour scale, and a count of what is not finite."""
+        if self.values.size <= 1 or self.hidden:
+            return Drawing("", 0, 0)
+        parts, kind = [], self.values.dtype.kind
+        if self.shows_digits and self.digits.factor:
+            parts.append(_strong(self.digits.factor, "text"))
+        if self.photo:
+            parts.append(grey_bar(*self._span))
+        elif kind != "b" and not (self.shows_digits and (self.words or self.is_tight)):
+            is_open = self.scale_end < self.summary.limit
+            signed = self.summary.low < 0
+            parts.append(scale_bar(self.scale_end, is_open, kind == "c", signed, self.is_tight))
+        counts = {"NaN": self.summary.nans, "inf": self.summary.infinities}
+        if words := ", ".join(f"{count:,} {name}" for name, count in counts.items() if count):
+            parts.append(_strong(words, "error"))
+        return beside(parts) if parts else Drawing("", 0, 0)
+
+    def excerpt(self) -> str:
+        """Such as "likeliest 6 of 50,257"."""
+        found = [(axis, *kept) for axis, kept in self.kept.items() if kept[1]]
+        return ", ".join(
+            f"{why} {len(at)} of {self.values.shape[k]:,}".removeprefix("some ")
+            for k, at, why in found
+        )
 
     def block_shape(self) -> tuple[int, int]:
         """How many cells one square of the heat map stands for, at most."""
         rows, columns = (-(-n // most) for n, most in zip(self.plane, self._blocks(), strict=True))
         return rows, columns
 
-    def _matrix(self, array: Array, leading: Index) -> Array:
-        return np.reshape(array[leading], self.plane)
+    def name_of(self, axis: int, place: int) -> str:
+        """Such as "head 2", or the place's label."""
+        name, labels, _ = self.axes[axis]
+        if labels:
+            return printable(labels[place], self.longest)
+        return f"{printable(name)} {place}" if name else f"axis {axis}: {place}"
 
-    def _index(self, leading: Index, row: int, column: int) -> Index:
-        return (*leading, *(row, column)[2 - min(self.values.ndim, 2) :])
+    def _titled(self, leading: Index, is_blank: bool = False) -> Drawing:
+        """One slice, under the words that say which it is, and beside the tiles of the others."""
+        parts = [] if self.tiled is None else [self._sheet(leading, self.tiled, is_blank)]
+        if not parts or self.tiles == "beside":
+            parts.append(self.framed(leading, is_blank))
+        tallest = max(part.height for part in parts)
+        parts = [Drawing(p.at(0, (tallest - p.height) // 2), p.width, tallest) for p in parts]
+        body, heads = beside(parts, 4), self._heads(leading)
+        lines: list[list[Drawing]] = []
+        for head in heads:
+            if not lines or beside([*lines[-1], head], 2).width > max(body.width, 150):
+                lines.append([])
+            lines[-1].append(head)
+        return stacked([*(beside(line, 2) for line in lines), body])
 
-    def _heat_size(self) -> tuple[int, int]:
-        """Square cells if they fit. A long thin matrix is stretched, to stay visible."""
-        rows, columns = self.plane
-        height = self.room[1] - (18 if self.values.ndim > 2 else 0)  # less the slice's title
-        side = min(self.room[0] / columns, height / rows, 16)
-        side = math.floor(side) if side >= 2 else side
-        width, height = (max(count * side, min(count * 16, 48)) for count in (columns, rows))
-        return round(width), round(height)
-
-    def _blocks(self) -> tuple[int, int]:
-        width, height = self._heat_size()
-        most = _MOST_BLOCKS // (2 if self.values.ndim > 2 else 1)
-        return min(height, most), min(width, most)
-
-    def _titled(self, leading: Index) -> Drawing:
-        """One slice under its indices. If cells can be clicked, arrows lead to other slices."""
-        if not leading:
-            return self._slice(leading)
-        parts, width = [], text_width(f"{leading}, :, :")
-        for axis, i in enumerate(leading):
-            if self.key is not None and self.values.shape[axis] > 1:
-                parts.append(f"{self._arrow(leading, axis, -1)}{i}{self._arrow(leading, axis, 1)}")
-                width += 20
-            else:
-                parts.append(str(i))
-        place = f'x="{width / 2}" y="13" style="fill:{colour("muted")}"'
-        heads = [Drawing(f"<text {place}>[{', '.join(parts)}, :, :]</text>", width, 17)]
+    def _heads(self, leading: Index) -> list[Drawing]:
+        shape, heads = self.values.shape, []
+        if leading and not self.key and not any(axis.name for axis in self.axes):
+            heads.append(caption(f"[{', '.join(map(str, leading))}, :, :]"))
+        else:
+            for axis, place in enumerate(leading):
+                is_merged = self.is_colour and axis == len(leading) - 1
+                if shape[axis] > 1 and axis not in (self.tiled, *self.follows) and not is_merged:
+                    heads.append(self._head(leading, axis, place, 1))
+                elif axis == self.tiled and (page := len(self._page(leading, axis))) < shape[axis]:
+                    size = self._sheet_plan.rows * self._sheet_plan.columns
+                    heads.append(self._head(leading, axis, place - place % size, size, page))
+        for axis, (places, why) in self.kept.items():
+            if (
+                not why and axis not in self.follows
+            ):  # a run of neighbours, and the arrows lead to the next
+                heads.append(self._head(leading, axis, places[0], len(places), len(places)))
         for band in self.bands:
             if band.axis < len(leading) and band.start <= leading[band.axis] < band.stop:
                 heads.append(caption(band.name, "text"))
-        return stacked([beside(heads, 2), self._slice(leading)])
+        return heads
 
-    def _arrow(self, leading: Index, axis: int, way: int) -> str:
-        index = [*leading, *(self.focus or (0, 0))[-2:]]
-        index[axis] = (index[axis] + way) % self.values.shape[axis]
-        link = f'data-pick="{self.token(tuple(index))}" style="fill:{colour("forward")}"'
-        return f"<tspan {link}>{'◀' if way < 0 else '▶'}&#xFE0E;</tspan>"
+    def _head(self, leading: Index, axis: int, first: int, step: int, count: int = 0) -> Drawing:
+        """Which place, or run of `count` places, shows. If cells can be clicked, arrows go on."""
+        size, name = self.values.shape[axis], printable(self.axes[axis].name or "")
+        if count:
+            words, widest = f"{name} {first}–{first + count - 1}", f"{name} {size}–{size}"
+        elif name:
+            words, widest = self.name_of(axis, first), self.name_of(axis, size - 1)
+            widest = "n" * min(self.longest, 12) if self.axes[axis].labels else widest
+        else:
+            words, widest = (f"[{':, ' * axis}{place}]" for place in (first, size))
+        if self.key is None:
+            return caption(f"{words} of {size:,}")
 
-    def _slice(self, leading: Index) -> Drawing:
-        cells, width, height = self._digits(leading) if self.shows_digits else self._heat(leading)
-        over, left, top = fences(self.bands, self.values.shape, width, height)
-        over += box(-1, -1, width + 2, height + 2, self.role, style="stroke-width:2")
-        if self.marks is not None:
-            marks = self._matrix(self.marks, leading)
+        def token_for(way: int) -> str:
+            cell = [*leading, *self.centre[len(leading) :]]
+            cell[axis] = min(first + way * step, size - 1) if count else first + way
+            is_last = count and way > 0 and first + count >= size
+            cell[axis] = 0 if is_last else size - 1 if cell[axis] < 0 else cell[axis] % size
+            return self.token(tuple(cell))
+
+        return turner(words, widest, token_for)
+
+    # The tiles.
+
+    @property
+    def _sheet_plan(self) -> Sheet:
+        return Sheet.fitting(self.values.shape[self.tiled or 0], self.tile_room, self.room[1] + 20)
+
+    def _page(self, leading: Index, axis: int) -> range:
+        return self._sheet_plan.page(self.values.shape[axis], leading[axis])
+
+    def _sheet(self, leading: Index, axis: int, is_blank: bool) -> Drawing:
+        plan, tiles, (name, labels, _) = self._sheet_plan, {}, self.axes[axis]
+        is_alone = self.tiles == "alone"
+        for place in () if is_blank else self._page(leading, axis):
+            at = (*leading[:axis], place, *leading[axis + 1 :])
+            same_cell = f' data-pick="{self.token((*at, *self.centre[-2:]))}"'
+            link = f' data-pick-at="{self.token(at)}"' if is_alone else same_cell
+            tile = self._image(at, plan.side, plan.side, (plan.side,) * 2, link if self.key else "")
+            if is_alone and self.marks is not None:
+                marks = heatmap.shrunk(self.matrix(self.marks, at), plan.side, plan.side) > 0
+                tile += f'<g pointer-events="none">{outline(marks, plan.side, plan.side)}</g>'
+            tiles[place] = tile, printable(labels[place]) if labels else str(place)
+        chosen = None if is_alone else leading[axis]
+        is_paged = plan.rows * plan.columns < self.values.shape[axis]  # the arrows have its name
+        return plan.draw("" if is_paged else printable(name or ""), tiles, chosen, self.role)
+
+    # One slice.
+
+    def framed(self, leading: Index, is_blank: bool = False) -> Drawing:
+        """Its cells in their frame. A blank one is only good for measuring."""
+        width, height = self._digits_size(leading) if self.shows_digits else self._heat_size()
+        over, left, top = fences([] if self.kept else self.bands, self.values.shape, width, height)
+        dashes = ";stroke-dasharray:5 3" if self.frozen else ""
+        over += box(-1, -1, width + 2, height + 2, self.role, style=f"stroke-width:2{dashes}")
+        cells = ""
+        if not is_blank:
+            cells = (self._digits if self.shows_digits else self._heat)(leading, width, height)
+        if self.marks is not None and not is_blank:
+            marks = self.matrix(self.marks, leading)
+            if self.is_colour:
+                marks = self.marks[leading[:-1]].any(axis=0)
             marks = marks if self.shows_digits else heatmap.shrunk(marks, *self._blocks()) > 0
-            over += outline(marks, width, height)
+            over += outline(marks, width, height, on_photo=self.photo)
         body = Drawing(f'{cells}<g pointer-events="none">{over}</g>', width, height)
-        return Drawing(body.at(left + 3, top + 3), left + width + 6, top + height + 6)
+        if left or top:  # the bands' names are where the rulers would be
+            return Drawing(body.at(left + 3, top + 3), left + width + 6, top + height + 6)
+        rows, columns = map(self._ruler, self.sides)
+        return rulers.around(body, rows, columns, self.longest)
+
+    def _ruler(self, axis: int | None) -> Ruler:
+        if axis is None or self.is_bare or photos.has_pixels(self.axes):
+            return Ruler()
+        (name, labels, _), places = self.axes[axis], self.places(axis)
+        title = printable(name or "", 2 * self.longest - 6) if self.values.shape[axis] > 1 else ""
+        first = places.index(self.centre[axis]) if self.centre[axis] in places else None
+        if axis not in self.kept:
+            return Ruler(title, labels or (), first)
+        return Ruler(title, [labels[i] if labels else str(i) for i in places], first)
 
     def _texts(self, leading: Index) -> list[str]:
-        values = self._matrix(self.values, leading).ravel().tolist()
+        values = self.matrix(self.values, leading).ravel().tolist()
+        if self.hidden:
+            return ["?"] * len(values)
+        names = self.words if self.words and self.values.dtype.kind in "iu" else ()
         return [
-            "?" if self.hidden else cell_text(v, self.style, self.summary.limit) for v in values
+            printable(names[v], self.longest)
+            if names and 0 <= v < len(names)
+            else self.digits.text(v)
+            for v in values
         ]
 
-    def _cell_width(self, leading: Index) -> float:
-        return max(28, max(map(text_width, self._texts(leading))) + 5)
+    def _digits_size(self, leading: Index) -> tuple[float, float]:
+        rows, columns = self.plane
+        width = max(28, max(map(text_width, self._texts(leading))) + 5)
+        heads = self._ruler(self.sides[1]).labels
+        widest = max((text_width(printable(words, self.longest)) + 6 for words in heads), default=0)
+        width = max(width, widest) if widest <= width + 16 else width  # or else they are slanted
+        height = self.room[1] - (0 if not heads else 16 if widest <= width else rulers.rise(widest))
+        return width * columns, int(np.clip(height // rows, 15, 23)) * rows
 
-    def _digits(self, leading: Index) -> Drawing:
-        matrix = self._matrix(self.values, leading)
-        texts = self._texts(leading)
-        width, height = self._cell_width(leading), 23 if len(matrix) <= 6 else 18
+    def _digits(self, leading: Index, whole_width: float, whole_height: float) -> str:
+        matrix = self.matrix(self.values, leading)
+        width, height = whole_width / self.plane[1], whole_height / self.plane[0]
         colours = self._colours(heatmap.real(matrix), leading)
         cells = []
-        for (row, column), text in zip(np.ndindex(self.plane), texts, strict=True):
+        for (row, column), text in zip(np.ndindex(self.plane), self._texts(leading), strict=True):
             x, y, index = column * width, row * height, self._index(leading, row, column)
             pick = f' data-pick="{self.token(index)}"' if self.key else ""
             ink = ' font-weight="600"' if self.marks is not None and self.marks[index] else ""
@@ -228,29 +381,79 @@ class Grid:
             elif self.faded is not None and self.faded[index]:
                 ink += f' fill="{theme.LIGHT["muted"]}"'
             cells.append(
-                f'<g{pick}><rect x="{x}" y="{y}" width="{width}" height="{height}" '
-                f'stroke="#e4e7eb" fill="{theme.hex_of(colours[row, column])}"/>'
-                f'<text x="{x + width / 2:g}" y="{y + height / 2 + 4:g}"{ink}>{text}</text></g>'
+                f'<g{pick}><rect x="{x:g}" y="{y:g}" width="{width:g}" height="{height:g}" '
+                f'stroke="#e4e7eb" fill="{theme.hex_of(colours[row, column])}"/><text '
+                f'x="{x + width / 2:g}" y="{y + height / 2 + 4:g}"{ink}>{escape(text)}</text></g>'
             )
-        body = f'<g fill="{INK}">{"".join(cells)}</g>'
-        return Drawing(body, width * self.plane[1], height * self.plane[0])
+        return f'<g fill="{INK}">{"".join(cells)}</g>'
 
-    def _heat(self, leading: Index) -> Drawing:
+    def _heat_size(self) -> tuple[int, int]:
+        """Square cells if they fit. A long thin matrix is stretched, to stay visible, and a
+        labelled one to fit its labels."""
+        rows, columns = self.plane
+        side = min(self.room[0] / columns, self.room[1] / rows, 16)
+        side = math.floor(side) if side >= 2 else side
+        sizes = []
+        for axis, count, room in zip(self.sides, self.plane, self.room[::-1], strict=True):
+            is_labelled = axis is not None and (self.axes[axis].labels or axis in self.kept)
+            least = 1.0 if self.photo else min(count * 16, 48)
+            if is_labelled:
+                least = (
+                    count * 17 if count <= 8 and axis == self.sides[1] else min(count * 17, room)
+                )
+            sizes.append(round(max(count * side, least)))
+        return sizes[1], sizes[0]
+
+    def _blocks(self) -> tuple[int, int]:
         width, height = self._heat_size()
-        blocks = heatmap.shrunk(heatmap.real(self._matrix(self.values, leading)), *self._blocks())
-        pick = f' data-pick-at="{self.token(leading)}"' if self.key else ""
-        uri = heatmap.png_uri(self._colours(blocks, leading))
+        most = _MOST_BLOCKS // (2 if self.values.ndim > 2 else 1)
+        most = 2 * _MOST_BLOCKS if self.photo else most
+        return min(height, most), min(width, most)
+
+    def _heat(self, leading: Index, width: float, height: float) -> str:
+        pick = f' data-pick-at="{self.token(leading)}"' if self.key and not self.kept else ""
+        image = self._image(leading, width, height, self._blocks(), pick)
+        if not (self.key and self.kept):
+            return image
+        # An excerpt changes from click to click, so each patch of it must say which cell it is.
+        rows, columns = (min(count, 10) for count in self.plane)
+        for row, column in np.ndindex(rows, columns):
+            cell = self.cell_at(leading, (column + 0.5) / columns, (row + 0.5) / rows)
+            image += (
+                f'<rect x="{column * width / columns:.1f}" y="{row * height / rows:.1f}" '
+                f'width="{width / columns:.1f}" height="{height / rows:.1f}" fill="transparent" '
+                f'data-pick="{self.token(cell)}"/>'
+            )
+        return image
+
+    def _image(
+        self, leading: Index, width: float, height: float, most: tuple[int, int], link: str
+    ) -> str:
+        blocks = heatmap.shrunk(heatmap.real(self.matrix(self.values, leading)), *most)
+        if self.photo and not self.hidden:
+            channels = self.values[leading[:-1]] if self.is_colour else self.values[leading][None]
+            colours = photos.pixels(channels, self._span, *most)
+        else:
+            colours = self._colours(blocks, leading)
         image = (
-            f'<image width="{width}" height="{height}" preserveAspectRatio="none"{pick} '
-            f'style="image-rendering:pixelated" href="{uri}"/>'
+            f'<image width="{width}" height="{height}" preserveAspectRatio="none"{link} '
+            f'style="image-rendering:pixelated" href="{heatmap.png_uri(colours)}"/>'
         )
-        return Drawing(
-            image if self.hidden else image + rings(blocks, width, height), width, height
-        )
+        return image if self.hidden else image + rings(blocks, width, height)
+
+    @property
+    def _span(self) -> tuple[float, float]:
+        return photos.black_and_white(self.summary, self.values.dtype)
 
     def _colours(self, blocks: Array, leading: Index) -> Array:
-        shown = np.zeros(blocks.shape) if self.hidden else blocks.astype(float)
+        is_plain = self.hidden or (self.words and self.shows_digits)  # a class has no size
+        shown = np.zeros(blocks.shape) if is_plain else blocks.astype(float)
         if self.faded is not None:
-            faded = heatmap.shrunk(~self._matrix(self.faded, leading), *blocks.shape) == 0
+            faded = heatmap.shrunk(~self.matrix(self.faded, leading), *blocks.shape) == 0
             shown = np.where(faded, shown * 0.3, shown)
         return theme.scale(shown, self.scale_end)
+
+
+def _strong(words: str, role: str) -> Drawing:
+    width = text_width(words, 13)
+    return Drawing(label(words, width / 2, 12, role, "font-weight:600"), width, 16)

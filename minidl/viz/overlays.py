@@ -12,6 +12,7 @@ from minidl.viz import theme
 from minidl.viz.picture import Drawing, label, line, text_width
 
 INK = theme.LIGHT["text"]  # cells keep their light colours on a dark page
+_ON_PHOTO = "#ffd400"  # shows on black and on white
 MOST_BANDS = 64
 _MOST_RINGS, _MOST_STROKES = 12, 200
 
@@ -70,7 +71,7 @@ def fences(bands: Sequence[Band], shape: Shape, width: float, height: float) -> 
     return Drawing("".join(parts), left, top)
 
 
-def outline(marks: Array, width: float, height: float) -> str:
+def outline(marks: Array, width: float, height: float, on_photo: bool = False) -> str:
     """The border of the marked cells, with straight runs joined."""
     dy, dx = height / marks.shape[0], width / marks.shape[1]
     rows, columns = (np.flatnonzero(marks.any(axis)) for axis in (1, 0))
@@ -91,7 +92,8 @@ def outline(marks: Array, width: float, height: float) -> str:
         top, bottom = max(rows[0] * dy - 2, 0), min((rows[-1] + 1) * dy + 2, height)
         left, right = max(columns[0] * dx - 2, 0), min((columns[-1] + 1) * dx + 2, width)
         strokes = [f"M{left:.1f} {top:.1f}H{right:.1f}V{bottom:.1f}H{left:.1f}z"]
-    paint = f'fill="none" stroke="{INK}" stroke-width="{1.5 if is_fine else 2.2}"'
+    ink = _ON_PHOTO if on_photo else INK
+    paint = f'fill="none" stroke="{ink}" stroke-width="{1.5 if is_fine else 2.2}"'
     return f'<path class="md-marks" d="{"".join(strokes)}" {paint} stroke-linecap="square"/>'
 
 
@@ -110,17 +112,30 @@ def rings(blocks: Array, width: float, height: float) -> str:
     return "".join(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="7" {paint}/>' for y, x in centres)
 
 
-def scale_bar(limit: float, is_open: bool, magnitude: bool, signed: bool) -> Drawing:
+def scale_bar(
+    limit: float, is_open: bool, magnitude: bool, signed: bool, is_short: bool = False
+) -> Drawing:
     """The colour scale between its two ends, which are printed. Open ones take in all beyond."""
     high = number(limit, 2 if limit < 1 else 3)
     low, high = (f"≤-{high}", f"≥{high}") if is_open else (f"-{high}", high)
+    if signed and is_short:
+        low, high = "", f"±{high}".replace("±≥", "≥±")
     if not signed:
         low = "|z|: 0" if magnitude else "0"
-    left, steps = text_width(low) + 3, np.linspace(-1 if signed else 0, 1, 7)
-    bar = "".join(
+    return _bar(low, theme.scale(np.linspace(-1 if signed else 0, 1, 7), 1), high)
+
+
+def grey_bar(black: float, white: float) -> Drawing:
+    shades = np.linspace([0] * 3, [255] * 3, 7).astype(np.uint8)
+    return _bar(number(black, 2), shades, number(white, 3))
+
+
+def _bar(low: str, shades: Array, high: str) -> Drawing:
+    left = text_width(low) + 3
+    body = "".join(
         f'<rect x="{left + 5 * i}" y="4" width="5" height="8" fill="{theme.hex_of(shade)}"/>'
-        for i, shade in enumerate(theme.scale(steps, 1))
+        for i, shade in enumerate(shades)
     )
-    bar += label(low, left - 3, 12, style="text-anchor:end")
-    bar += label(high, left + 38, 12, style="text-anchor:start")
-    return Drawing(f'<g class="md-scale">{bar}</g>', left + 38 + text_width(high), 16)
+    body += label(low, left - 3, 12, style="text-anchor:end")
+    body += label(high, left + 38, 12, style="text-anchor:start")
+    return Drawing(f'<g class="md-scale">{body}</g>', left + 38 + text_width(high), 16)

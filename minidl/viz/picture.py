@@ -52,7 +52,7 @@ def text_width(words: str, size: float = 12, bold: str = "") -> int:
             return 1.0
         if character in " iljtfr.,:;!|'()[]-":
             return 0.38
-        return 0.8 if character.isupper() or character in "=+<>×#&≤≥" else 0.64
+        return 0.8 if character.isupper() or character in "=+<>×#&≤≥±≈→" else 0.64
 
     return round(size * (sum(map(ems, words)) + 1.13 * sum(map(ems, bold))))
 
@@ -122,15 +122,21 @@ def as_image(svg: str, alt: str) -> str:
 
 @dataclass(repr=False)
 class Picture(Printable):
-    """Shows in a notebook, prints as text in a terminal, and saves as SVG."""
+    """Shows in a notebook, prints as text in a terminal, and saves as SVG or PNG."""
 
     svg: str
     text: str
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        if Path(path).suffix.lower() != ".svg":
-            raise ArgumentError(f"This picture saves as SVG, so {str(path)!r} must end in .svg.")
-        write_whole(path, self.svg)
+        suffix = Path(path).suffix.lower()
+        if suffix not in (".svg", ".png"):
+            raise ArgumentError(
+                f"A picture saves as .svg or .png, so {str(path)!r} must end in one."
+            )
+        if suffix == ".png":
+            from minidl.viz.raster import to_png  # late, since it loads matplotlib
+
+        write_whole(path, to_png(self.svg) if suffix == ".png" else self.svg)
 
     def __repr__(self) -> str:
         return self.text

@@ -142,8 +142,8 @@ def test_a_picture_saves_as_svg(tmp_path):
     picture = md.viz.show(np.eye(2), "重み")
     picture.save(tmp_path / "eye.svg")
     assert "重み" in ElementTree.parse(tmp_path / "eye.svg").getroot().itertext()
-    with pytest.raises(md.ArgumentError, match="svg"):
-        picture.save(tmp_path / "eye.png")
+    with pytest.raises(md.ArgumentError, match="svg or .png"):
+        picture.save(tmp_path / "eye.gif")
 
 
 def test_a_module_lists_like_layers_once():

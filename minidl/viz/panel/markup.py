@@ -11,12 +11,8 @@ from minidl.diagnose.why.probe import Index
 from minidl.engine import Array, array_of
 from minidl.viz import heatmap
 from minidl.viz.grid import Grid
-from minidl.viz.panel import sizes
+from minidl.viz.panel import layout, sizes
 from minidl.viz.panel.figures import Figure, Scene
-from minidl.viz.picture import text_width
-
-# Pixels for all of a step's grids. Heat maps can shrink, so they leave more for the explanation.
-_WIDTH, _BESIDE_WHY, _HEAT_WIDTH, _HEIGHT = 910, 640, 600, 124
 
 
 class Pick(NamedTuple):
@@ -39,72 +35,42 @@ def telling_cell(scene: Scene) -> Pick | None:
 
 
 def grid_of(scene: Scene, figure: Figure) -> Grid:
-    if figure.style is None:
-        _fit(scene)
-    count = sum(other.tensor.spec.numel > 1 for other in scene.figures)
-    share = max(_HEAT_WIDTH / max(count, 1) - 25, 110)
-    return Grid(
-        array_of(figure.tensor),
-        figure.role,
-        bands=figure.bands,
-        faded=figure.faded,
-        key=str(scene.figures.index(figure)),
-        style=figure.style or "digits",
-        saturates=True,
-        room=(min(share, 300), _HEIGHT),
-    )
+    """The figure as it is drawn before any cell is picked."""
+    if figure.grid is None:
+        layout.lay_out(scene)
+    assert figure.grid
+    return figure.grid.but()
 
 
-def _fit(scene: Scene) -> None:
-    """Keep a step on one row: first with shorter digits, then with the widest as heat maps."""
-
-    def width(figure: Figure) -> float:
-        return max(grid_of(scene, figure).slice_width(), 110) + 28
-
-    for style in ("digits", "short"):
-        for figure in scene.figures:
-            figure.style = style
-        if sum(map(width, scene.figures)) <= _BESIDE_WHY:
-            return
-    for figure in sorted(scene.figures, key=lambda f: (f is scene.result, -width(f))):
-        if sum(map(width, scene.figures)) > _WIDTH and width(figure) > 200:
-            figure.style = "heat"
-
-
-def marked_grid(
-    scene: Scene, figure: Figure, marks: dict[Figure, Array], pick: Pick | None
-) -> Grid:
-    grid = grid_of(scene, figure)
-    grid.marks = marks.get(figure)
-    if pick:
-        is_same_cell = figure in scene.running_sum and pick.figure not in scene.operands
-        grid.focus = pick.cell if figure is pick.figure or is_same_cell else None
-    return grid
-
-
-def caption_of(figure: Figure, grid: Grid) -> str:
-    """With the shape, unless the cells can be counted."""
-    if grid.shows_digits and grid.values.ndim <= 2 and grid.values.size:
-        return figure.caption
-    return f"{figure.caption} " + str(grid.values.shape).replace(" ", "\N{NO-BREAK SPACE}")
+def marked_grids(scene: Scene, marks: dict[Figure, Array], pick: Pick | None) -> dict[Figure, Grid]:
+    grids = {figure: grid_of(scene, figure) for figure in scene.figures}
+    for figure, grid in grids.items():
+        grid.marks = marks.get(figure)
+        if pick:
+            is_same_cell = figure in scene.running_sum and pick.figure not in scene.operands
+            grid.focus = pick.cell if figure is pick.figure or is_same_cell else None
+    layout.bring_into_line(scene, grids)
+    return grids
 
 
 def figures(
     scene: Scene, marks: dict[Figure, Array], pick: Pick | None = None, hidden: bool = False
 ) -> str:
-    parts = []
+    parts, grids = [], marked_grids(scene, marks, pick)
     for figure in [*scene.operands, scene.result] if hidden else scene.figures:
-        grid = marked_grid(scene, figure, marks, pick)
+        grid = grids[figure]
         if hidden:
             grid.key, grid.hidden = None, figure is scene.result
-        words = caption_of(figure, grid)
+        words = layout.caption_of(figure, grid)
         sign = f'<div class="md-sign">{escape(figure.sign)}</div>' if figure.sign else ""
-        drawing = grid.draw()
-        longest_word = min(max(map(text_width, words.split(" "))), 240)
-        room = f'style="max-width:{max(drawing.width, longest_word, 140):g}px"'
+        breakable = escape(words).replace(".", ".<wbr/>")
+        drawing, legend = grid.draw(), grid.legend()
+        room = (
+            f'style="max-width:{max(drawing.width, legend.width, layout.caption_width(words)):g}px"'
+        )
         parts.append(
             f'<div class="md-term">{sign}<div class="md-figure">{drawing.svg}'
-            f'<div class="md-caption" {room}>{escape(words)}</div>{grid.legend().svg}</div></div>'
+            f'<div class="md-caption" {room}>{breakable}</div>{legend.svg}</div></div>'
         )
     return "".join(parts)
 

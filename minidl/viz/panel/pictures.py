@@ -15,14 +15,22 @@ from minidl.diagnose.why.cells import Why
 from minidl.diagnose.why.probe import Index, one_cell
 from minidl.engine import Leaf, array_of, wrap
 from minidl.viz.overlays import MOST_BANDS, Band
+from minidl.viz.panel.figure_axes import name_axes
 from minidl.viz.panel.figures import Figure, Scene
 from minidl.viz.spelling import Names, copies
 
 
 def illustrate(scene: Scene, names: Names) -> None:
     node = scene.step.node
-    if scene.formula is None or isinstance(node, Leaf) or scene.result.tensor.is_symbolic:
+    if scene.result.tensor.is_symbolic:
         return
+    if scene.formula is not None and not isinstance(node, Leaf):
+        _add_help(scene, names)
+    name_axes(scene, names.recording)
+
+
+def _add_help(scene: Scene, names: Names) -> None:
+    node = scene.step.node
     if node.op.family.is_elementwise or node.op.picture == "copies":
         (_summed_copies if scene.step.handoff else _copies)(scene, names)
     if node.op.picture in _PICTURES:
@@ -149,7 +157,6 @@ def _attention(scene: Scene, names: Names) -> None:
     if scene.step.handoff is None and (result := scene.result).tensor.ndim > 1:
         queries, keys = result.tensor.shape[-2:]
         rank = result.tensor.ndim
-        result.bands = [Band(rank - 2, 0, queries, "query"), Band(rank - 1, 0, keys, "key")]
         if queries and keys:  # under a causal mask, only the last query has a choice of all keys
             scene.first_pick = (*[0] * (rank - 2), queries - 1, 0)
         scene.note = "Row i is how query i shares its attention among the keys. It sums to 1."

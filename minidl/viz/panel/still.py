@@ -5,7 +5,7 @@ from html import escape
 from minidl.diagnose.why.probe import Index
 from minidl.engine import Node
 from minidl.graph.run import Run, Step
-from minidl.viz.panel import markup
+from minidl.viz.panel import layout, markup
 from minidl.viz.panel.figures import Scene, Stage
 from minidl.viz.panel.pictures import illustrate
 from minidl.viz.picture import (
@@ -41,16 +41,16 @@ def why_html(words: str, recording: Run, node: Node, index: Index, grad: bool) -
 def _row(scene: Scene, index: Index) -> Drawing:
     pick = markup.Pick(scene.result, index)
     marks = scene.marks(*pick, scene.result.explain(index, False))
-    parts = []
+    parts, grids = [], markup.marked_grids(scene, marks, pick)
     for figure in [*scene.operands, scene.result]:
-        grid = markup.marked_grid(scene, figure, marks, pick)
+        grid = grids[figure]
         grid.key = None  # nothing to click
         if figure.sign:
             width = text_width(figure.sign, 17)
             sign = label(figure.sign, width / 2, 16, "text", "font-size:17px")
             parts.append(Drawing(sign, width, 56))  # as if it had a caption and a scale below
         parts.append(
-            stacked([grid.draw(), caption(markup.caption_of(figure, grid)), grid.legend()])
+            stacked([grid.draw(), caption(layout.caption_of(figure, grid)), grid.legend()])
         )
     tallest = max(part.height for part in parts)
     return beside([Drawing(p.at(0, (tallest - p.height) // 2), p.width, tallest) for p in parts])

@@ -29,9 +29,9 @@ CSS = f"""
   overflow:auto; white-space:pre; border-radius:6px; color:var(--md-text);
   background:var(--md-card)}}
 
-.md-panel .md-table {{display:flex; flex-wrap:wrap; align-items:center; gap:6px 8px}}
-.md-panel .md-term {{display:flex; align-items:center; gap:8px; max-width:100%; overflow-x:auto}}
-.md-panel .md-sign {{font-size:17px; padding-bottom:32px; white-space:nowrap}}
+.md-panel .md-table {{display:flex; flex-wrap:wrap; align-items:center; gap:6px}}
+.md-panel .md-term {{display:flex; align-items:center; gap:6px; max-width:100%; overflow-x:auto}}
+.md-panel .md-sign {{font-size:17px; padding-bottom:20px; white-space:nowrap}}
 .md-panel .md-figure {{display:flex; flex-direction:column; align-items:center}}
 .md-panel svg {{display:block; flex:none; max-width:none}}
 .md-panel .md-caption {{font-size:12px; line-height:16px; color:var(--md-muted); text-align:center;
@@ -39,7 +39,7 @@ CSS = f"""
 .md-panel [data-pick], .md-panel [data-pick-at] {{cursor:pointer}}
 .md-panel g[data-pick]:hover rect {{filter:brightness(.9)}}
 
-.md-panel .md-why {{flex:1 1 270px; box-sizing:border-box; min-width:0; padding:8px 12px;
+.md-panel .md-why {{flex:1 1 240px; box-sizing:border-box; min-width:0; padding:8px 12px;
   border-radius:8px; background:var(--md-card); font-size:13px; overflow-wrap:anywhere}}
 .md-panel .md-why > * + * {{margin-top:4px}}
 /* Under the grids it has the whole width, so its lines run on. */
