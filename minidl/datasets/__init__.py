@@ -11,6 +11,7 @@ from minidl.utils.data import TensorDataset
 __all__ = ["LabelledImages", "constitution", "digits", "fashion", "words"]
 
 _FILES = Path(__file__).parent / "files"
+_IMAGE_AXES = {3: ("batch", "height", "width"), 4: ("batch", "channel", "height", "width")}
 CLOTHES = [
     "T-shirt/top",
     "Trouser",
@@ -33,9 +34,8 @@ class LabelledImages(TensorDataset):
     """
 
     def __init__(self, images: Array, labels: Array, classes: list[str], credit: str) -> None:
-        channel = ["channel"] if images.ndim == 4 else []
-        names = ["batch", *channel, "height", "width"] if images.ndim in (3, 4) else []
-        self.images = label(wrap(images.astype(np.float32)), *names or [None] * images.ndim)
+        names = _IMAGE_AXES.get(images.ndim, (None,) * images.ndim)
+        self.images = label(wrap(images.astype(np.float32)), *names)
         self.labels = label(wrap(labels.astype(np.int64)), "batch", values=classes)
         self.classes, self.credit = classes, credit
         super().__init__(self.images, self.labels)

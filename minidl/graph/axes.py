@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from functools import cached_property
 from typing import Any
 
@@ -91,7 +91,7 @@ class AxisTable:
         return {at: role for at, role in _roles_in(steps).items() if at not in own}
 
     def _spread(self, steps: list[tuple[Node, Links]]) -> None:
-        tables = self._names, self._kinds, self._labels, self._parts
+        tables: list[Sized] = [self._names, self._kinds, self._labels, self._parts]
         for _ in range(_MOST_SWEEPS):
             known = sum(map(len, tables))
             for node, links in steps:
@@ -177,7 +177,9 @@ def labelling_for(x: Any, with_history: bool = False) -> Labelling | None:
         return own
     last = engine.history_of(x) if with_history else None
     if last is not None and len(nodes := ancestors([last])) <= _LONGEST_HISTORY:
-        leaves = {n: n.tensor for n in nodes if isinstance(n, Leaf) and n.tensor is not None}
+        leaves: dict[Node, Tensor] = {
+            n: n.tensor for n in nodes if isinstance(n, Leaf) and n.tensor is not None
+        }
         pairs = [*((node, node) for node in nodes), *((y, leaf) for leaf, y in leaves.items())]
         return AxisTable.of_copies(nodes, leaves, pairs)[last]
     origin = engine.origin_of(x)

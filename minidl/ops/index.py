@@ -194,7 +194,11 @@ def _(grad: Tensor, x_shape: Shape, indices: list[Tensor], axes: tuple[int, ...]
     return unindex(grad, indices, shape=x_shape, axes=axes)
 
 
-@op(infer=lambda picked, indices, shape, axes: Spec(shape, picked.dtype), selectors=["indices"])
+@op(
+    infer=lambda picked, indices, shape, axes: Spec(shape, picked.dtype),
+    selectors=["indices"],
+    notation="{picked} added at [{indices}], 0 elsewhere",
+)
 def unindex(
     picked: Array, indices: list[Array], /, shape: tuple[int, ...], axes: tuple[int, ...]
 ) -> Array:

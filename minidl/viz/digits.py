@@ -23,8 +23,10 @@ class Digits:
     @staticmethod
     def chosen_for(values: Array, style: Style) -> "Digits":
         """The way to write these few cells."""
-        finite = values[np.isfinite(values)].astype(float) if values.dtype.kind == "f" else []
-        if not np.any(finite) or values.size == 1:
+        if values.dtype.kind != "f" or values.size == 1:
+            return Digits(style)
+        finite = values[np.isfinite(values)].astype(float)
+        if not finite.any():
             return Digits(style)
         sizes = np.abs(finite[finite != 0])
         limit, typical = float(sizes.max()), float(np.median(sizes))

@@ -6,9 +6,10 @@ import numpy as np
 
 from minidl.engine import Array
 from minidl.viz import heatmap
-from minidl.viz.grid import Grid
+from minidl.viz.grid import MOST_DIGITS, Grid
 
 _VOCABULARY = 64  # with more labels than this, an axis is taken for a choice even without a loss
+_MOST_LABELS = 40  # along a side of a picture that stands alone
 
 
 def choice_axis(grid: Grid) -> int | None:
@@ -39,6 +40,18 @@ def ranked(grid: Grid, axis: int, count: int, by_size: bool) -> list[int]:
         behind: Array = (scores.max(axis=1, keepdims=True) - scores).min(axis=0)
     behind[np.isnan(behind)] = np.inf
     return [int(i) for i in np.argsort(behind, kind="stable")[:count]]
+
+
+def likeliest(grid: Grid) -> Grid:
+    """A grid by itself, with only the best of its classes or words if it has too many."""
+    axis = choice_axis(grid)
+    if axis is None or grid.values.shape[axis] <= _MOST_LABELS:
+        return grid
+    is_scores = axis == grid.sides[1] and grid.role != "parameter"
+    best = ranked(grid, axis, MOST_DIGITS, by_size=not is_scores)
+    bad = grid.summary.first_bad
+    places = chosen(best, (), bad[axis] if bad and grid.summary.nans else None)
+    return grid.but(kept={axis: (places, "likeliest" if is_scores else "largest")})
 
 
 def chosen(best: Sequence[int], wanted: Iterable[int], focus: int | None) -> list[int]:

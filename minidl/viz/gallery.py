@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from minidl.diagnose.why.probe import Index
-from minidl.viz import photos
+from minidl.viz import excerpts, photos
 from minidl.viz.grid import Grid
 from minidl.viz.picture import Drawing, beside, caption, stacked, text_width
 
@@ -17,18 +17,22 @@ _MOST_LINES = 3  # of one title
 def gallery(whole: Grid) -> tuple[Drawing, Grid, int]:
     """The drawing, the grid as it was drawn, and how many slices are left out."""
     leading = whole.values.shape[: -3 if whole.is_colour else -2]
-    total, cells = math.prod(leading), math.prod(whole.plane)
+    total, cells = math.prod(leading), math.prod(excerpts.likeliest(whole).plane)
     has_labels = any(axis.labels for axis in whole.axes[-2:])
     count = min(total, 16 if has_labels else _MOST_SLICES)
     side = max(int(math.sqrt(_MOST_PIXELS / count)), 56)
     grid = whole.but(room=(min(side, 240 if has_labels else 128),) * 2, longest=14)
     if cells * count > _MOST_DIGITS:
         grid.style = "heat"
+    whole = excerpts.likeliest(grid)
     first = int(np.ravel_multi_index(grid.centre[: len(leading)], leading)) if leading else 0
     tiles = []
     for flat in range(first - first % count, total)[:count]:
         at = tuple(map(int, np.unravel_index(flat, leading)))
-        picture = grid.framed((*at, 0) if grid.is_colour else at)
+        corner = (*at, *[0] * (grid.values.ndim - len(at)))
+        one = excerpts.likeliest(grid.but(focus=corner))
+        one.digits = whole.digits  # one factor, in one legend
+        picture = one.framed(corner[:-2])
         tiles.append((_title(grid, at, max(picture.width, 84)), picture))
     pitch = max(max(title.width, picture.width) for title, picture in tiles)
     tallest = max(title.height for title, _ in tiles)
@@ -45,7 +49,7 @@ def gallery(whole: Grid) -> tuple[Drawing, Grid, int]:
         for title, picture in tiles
     ]
     rows = [beside(placed[start : start + across]) for start in range(0, len(placed), across)]
-    return stacked(rows, 4, centred=False), grid, total - len(tiles)
+    return stacked(rows, 4, centred=False), whole, total - len(tiles)
 
 
 def _title(grid: Grid, at: Index, width: float) -> Drawing:

@@ -6,7 +6,7 @@ tensor's size, the drawing fits the room that it is given.
 
 import functools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any, Literal
@@ -15,13 +15,14 @@ import numpy as np
 
 from minidl.diagnose.why.probe import Index
 from minidl.engine import Array
-from minidl.ops.labelling import Axis, Labels
+from minidl.ops.labelling import Labels
 from minidl.viz import heatmap, photos, rulers, theme
 from minidl.viz.digits import Digits, Style
-from minidl.viz.multiples import Sheet, turner
+from minidl.viz.multiples import Sheet, head
 from minidl.viz.overlays import INK, Band, fences, grey_bar, outline, rings, scale_bar
 from minidl.viz.picture import Drawing, beside, box, caption, label, stacked, text_width
 from minidl.viz.rulers import Ruler, printable
+from minidl.viz.slices import Slices
 
 MOST_DIGITS = 10  # rows or columns
 _MOST_BLOCKS = 128  # along each side of a heat map
@@ -29,14 +30,10 @@ _MOST_SLICES = 8
 
 
 @dataclass
-class Grid:
-    values: Array
+class Grid(Slices):
     role: str = "forward"  # the colour of its frame
-    marks: Array | None = None  # the cells to outline
-    focus: Index | None = None  # a cell whose slice must show
     bands: list[Band] = field(default_factory=list)
     faded: Array | None = None  # cells that are only copies, or were masked out
-    key: str | None = None  # makes the cells clickable, with tokens that start with it
     hidden: bool = False  # question marks in place of the numbers
     style: Style = "digits"  # if it is small enough for digits at all
     limit: float | None = None  # of the colour scale, if it is shared with other grids
@@ -46,50 +43,22 @@ class Grid:
     frozen: bool = False  # a parameter that does not learn
 
     # What follows from its axes.
-    axes: Sequence[Axis] = ()
     words: Labels | None = None  # written in place of the whole numbers 0, 1, 2...
-    longest: int = 24  # label, in characters
     photo: bool = False
     is_bare: bool = False  # without rulers
-    upright: bool = False  # a vector as a column
-    # For an axis of the plane, the few places along it that are shown, and what they are.
-    kept: dict[int, tuple[list[int], str]] = field(default_factory=dict)
     # An axis whose slices all show as tiles, which are beside the chosen slice or in its place.
     tiled: int | None = None
     tiles: Literal["beside", "alone"] = "beside"
     tile_room: float = 110
     follows: Collection[int] = ()  # axes along which another grid says which place shows
 
-    def __post_init__(self) -> None:
-        self.axes = self.axes or (Axis(),) * self.values.ndim
-
     def but(self, **changes: Any) -> "Grid":
         """The same values drawn another way. They are not read again for their range."""
-        other = replace(self, **{"kept": dict(self.kept)} | changes)
+        changes.setdefault("kept", dict(self.kept))
+        other = replace(self, **changes)
         if self.values.size:
             other.summary = self.summary
         return other
-
-    # Which cells show.
-
-    @property
-    def sides(self) -> tuple[int | None, int | None]:
-        """The axes of the rows and of the columns. A vector has only one of them."""
-        rank = self.values.ndim
-        if rank < 2:
-            return (None, None) if not rank else (0, None) if self.upright else (None, 0)
-        return rank - 2, rank - 1
-
-    def places(self, axis: int | None) -> Sequence[int]:
-        if axis in self.kept and axis is not None:
-            return self.kept[axis][0]
-        return range(1 if axis is None else self.values.shape[axis])
-
-    @property
-    def plane(self) -> tuple[int, int]:
-        """How many rows and columns one slice shows."""
-        rows, columns = (len(self.places(axis)) for axis in self.sides)
-        return rows, columns
 
     @property
     def shows_digits(self) -> bool:
@@ -99,22 +68,6 @@ class Grid:
     @property
     def is_colour(self) -> bool:
         return self.photo and photos.channels_of(self.axes, self.values.shape) == 3
-
-    @functools.cached_property
-    def centre(self) -> Index:
-        """The cell that must show: the focus, the first that is marked, or the first NaN."""
-        if self.focus is None and self.marks is not None and self.marks.any():
-            return tuple(map(int, np.unravel_index(self.marks.argmax(), self.marks.shape)))
-        return self.focus or self.summary.first_bad or (0,) * self.values.ndim
-
-    def turn_to(self, places: dict[int, int]) -> None:
-        """Show these places along some axes, unless that would hide all the marked cells."""
-        key = tuple(places.get(axis, slice(None)) for axis in range(self.values.ndim))
-        if self.marks is None or not self.marks.any():
-            self.centre = tuple(places.get(axis, i) for axis, i in enumerate(self.centre))
-        elif (marks := self.marks[key]).any():
-            rest = iter(np.unravel_index(marks.argmax(), marks.shape))
-            self.centre = tuple(i if isinstance(i, int) else int(next(rest)) for i in key)
 
     def slices(self) -> list[Index]:
         """The leading indices of the slices to show: as many as fit, the marked ones first."""
@@ -128,9 +81,6 @@ class Grid:
             chosen = np.flatnonzero(self.marks.any(axis=(-2, -1)))[:count].tolist()
         return [tuple(map(int, np.unravel_index(flat, leading))) for flat in chosen]
 
-    def token(self, index: Index) -> str:
-        return f"{self.key}:{','.join(map(str, index))}"
-
     def cell_at(self, leading: Index, x: float, y: float) -> Index:
         """The cell that gave a heat map its colour at a point. x and y run from 0 to 1."""
         matrix, spans = self.matrix(self.values, leading), []
@@ -140,23 +90,9 @@ class Grid:
             spans.append(slice(cuts[block], cuts[block + 1]))
         block_values = np.abs(heatmap.real(matrix[tuple(spans)]).astype(float))
         row, column = np.unravel_index(block_values.argmax(), block_values.shape)
-        return self._index(leading, int(spans[0].start + row), int(spans[1].start + column))
-
-    def matrix(self, array: Array, leading: Index) -> Array:
-        matrix = array[leading]
-        for axis, (places, _) in self.kept.items():
-            matrix = matrix[(*[slice(None)] * (axis - len(leading)), places)]
-        return np.reshape(matrix, self.plane)
-
-    def _index(self, leading: Index, row: int, column: int) -> Index:
-        at = zip(self.sides, (row, column), strict=True)
-        return (*leading, *(self.places(axis)[i] for axis, i in at if axis is not None))
+        return self.index(leading, int(spans[0].start + row), int(spans[1].start + column))
 
     # Its numbers.
-
-    @functools.cached_property
-    def summary(self) -> heatmap.Summary:
-        return heatmap.summary(self.values)
 
     @functools.cached_property
     def digits(self) -> Digits:
@@ -209,25 +145,10 @@ class Grid:
             parts.append(_strong(words, "error"))
         return beside(parts) if parts else Drawing("", 0, 0)
 
-    def excerpt(self) -> str:
-        """Such as "likeliest 6 of 50,257"."""
-        found = [(axis, *kept) for axis, kept in self.kept.items() if kept[1]]
-        return ", ".join(
-            f"{why} {len(at)} of {self.values.shape[k]:,}".removeprefix("some ")
-            for k, at, why in found
-        )
-
     def block_shape(self) -> tuple[int, int]:
         """How many cells one square of the heat map stands for, at most."""
         rows, columns = (-(-n // most) for n, most in zip(self.plane, self._blocks(), strict=True))
         return rows, columns
-
-    def name_of(self, axis: int, place: int) -> str:
-        """Such as "head 2", or the place's label."""
-        name, labels, _ = self.axes[axis]
-        if labels:
-            return printable(labels[place], self.longest)
-        return f"{printable(name)} {place}" if name else f"axis {axis}: {place}"
 
     def _titled(self, leading: Index, is_blank: bool = False) -> Drawing:
         """One slice, under the words that say which it is, and beside the tiles of the others."""
@@ -238,10 +159,10 @@ class Grid:
         parts = [Drawing(p.at(0, (tallest - p.height) // 2), p.width, tallest) for p in parts]
         body, heads = beside(parts, 4), self._heads(leading)
         lines: list[list[Drawing]] = []
-        for head in heads:
-            if not lines or beside([*lines[-1], head], 2).width > max(body.width, 150):
+        for words in heads:
+            if not lines or beside([*lines[-1], words], 2).width > max(body.width, 150):
                 lines.append([])
-            lines[-1].append(head)
+            lines[-1].append(words)
         return stacked([*(beside(line, 2) for line in lines), body])
 
     def _heads(self, leading: Index) -> list[Drawing]:
@@ -252,41 +173,17 @@ class Grid:
             for axis, place in enumerate(leading):
                 is_merged = self.is_colour and axis == len(leading) - 1
                 if shape[axis] > 1 and axis not in (self.tiled, *self.follows) and not is_merged:
-                    heads.append(self._head(leading, axis, place, 1))
+                    heads.append(head(self, leading, axis, place, 1))
                 elif axis == self.tiled and (page := len(self._page(leading, axis))) < shape[axis]:
                     size = self._sheet_plan.rows * self._sheet_plan.columns
-                    heads.append(self._head(leading, axis, place - place % size, size, page))
+                    heads.append(head(self, leading, axis, place - place % size, size, page))
         for axis, (places, why) in self.kept.items():
-            if (
-                not why and axis not in self.follows
-            ):  # a run of neighbours, and the arrows lead to the next
-                heads.append(self._head(leading, axis, places[0], len(places), len(places)))
+            if not why and axis not in self.follows:  # a page of neighbours
+                heads.append(head(self, leading, axis, places[0], len(places), len(places)))
         for band in self.bands:
             if band.axis < len(leading) and band.start <= leading[band.axis] < band.stop:
                 heads.append(caption(band.name, "text"))
         return heads
-
-    def _head(self, leading: Index, axis: int, first: int, step: int, count: int = 0) -> Drawing:
-        """Which place, or run of `count` places, shows. If cells can be clicked, arrows go on."""
-        size, name = self.values.shape[axis], printable(self.axes[axis].name or "")
-        if count:
-            words, widest = f"{name} {first}–{first + count - 1}", f"{name} {size}–{size}"
-        elif name:
-            words, widest = self.name_of(axis, first), self.name_of(axis, size - 1)
-            widest = "n" * min(self.longest, 12) if self.axes[axis].labels else widest
-        else:
-            words, widest = (f"[{':, ' * axis}{place}]" for place in (first, size))
-        if self.key is None:
-            return caption(f"{words} of {size:,}")
-
-        def token_for(way: int) -> str:
-            cell = [*leading, *self.centre[len(leading) :]]
-            cell[axis] = min(first + way * step, size - 1) if count else first + way
-            is_last = count and way > 0 and first + count >= size
-            cell[axis] = 0 if is_last else size - 1 if cell[axis] < 0 else cell[axis] % size
-            return self.token(tuple(cell))
-
-        return turner(words, widest, token_for)
 
     # The tiles.
 
@@ -351,12 +248,8 @@ class Grid:
         if self.hidden:
             return ["?"] * len(values)
         names = self.words if self.words and self.values.dtype.kind in "iu" else ()
-        return [
-            printable(names[v], self.longest)
-            if names and 0 <= v < len(names)
-            else self.digits.text(v)
-            for v in values
-        ]
+        named = {v: printable(names[v], self.longest) for v in values if names and 0 <= v < len(names)}
+        return [named[v] if v in named else self.digits.text(v) for v in values]
 
     def _digits_size(self, leading: Index) -> tuple[float, float]:
         rows, columns = self.plane
@@ -373,7 +266,7 @@ class Grid:
         colours = self._colours(heatmap.real(matrix), leading)
         cells = []
         for (row, column), text in zip(np.ndindex(self.plane), self._texts(leading), strict=True):
-            x, y, index = column * width, row * height, self._index(leading, row, column)
+            x, y, index = column * width, row * height, self.index(leading, row, column)
             pick = f' data-pick="{self.token(index)}"' if self.key else ""
             ink = ' font-weight="600"' if self.marks is not None and self.marks[index] else ""
             if not (self.hidden or np.isfinite(matrix[row, column])):
@@ -398,9 +291,8 @@ class Grid:
             is_labelled = axis is not None and (self.axes[axis].labels or axis in self.kept)
             least = 1.0 if self.photo else min(count * 16, 48)
             if is_labelled:
-                least = (
-                    count * 17 if count <= 8 and axis == self.sides[1] else min(count * 17, room)
-                )
+                is_few = count <= 8 and axis == self.sides[1]
+                least = count * rulers.PITCH if is_few else min(count * rulers.PITCH, room)
             sizes.append(round(max(count * side, least)))
         return sizes[1], sizes[0]
 

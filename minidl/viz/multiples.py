@@ -5,8 +5,10 @@ from collections.abc import Callable
 from html import escape
 from typing import NamedTuple
 
-from minidl.viz.picture import Drawing, box, colour, label, text_width
+from minidl.diagnose.why.probe import Index
+from minidl.viz.picture import Drawing, box, caption, colour, label, text_width
 from minidl.viz.rulers import printable
+from minidl.viz.slices import Slices
 
 CONTROL = 24  # pixels: the least size of anything to click
 _LARGEST, _GAP, _LINE = 48, 3, 15
@@ -61,7 +63,30 @@ class Sheet(NamedTuple):
         return Drawing("".join(parts), width, top + self.rows * pitch)
 
 
-def turner(words: str, widest: str, token_for: Callable[[int], str]) -> Drawing:
+def head(grid: Slices, leading: Index, axis: int, first: int, step: int, count: int = 0) -> Drawing:
+    """Which place, or run of `count` places, shows. If cells can be clicked, arrows go on."""
+    size, name = grid.values.shape[axis], printable(grid.axes[axis].name or "")
+    if count:
+        words, widest = f"{name} {first}–{first + count - 1}", f"{name} {size}–{size}"
+    elif name:
+        words, widest = grid.name_of(axis, first), grid.name_of(axis, size - 1)
+        widest = "n" * min(grid.longest, 12) if grid.axes[axis].labels else widest
+    else:
+        words, widest = (f"[{':, ' * axis}{place}]" for place in (first, size))
+    if grid.key is None:
+        return caption(f"{words} of {size:,}")
+
+    def token_for(way: int) -> str:
+        cell = [*leading, *grid.centre[len(leading) :]]
+        cell[axis] = min(first + way * step, size - 1) if count else first + way
+        is_last = count and way > 0 and first + count >= size
+        cell[axis] = 0 if is_last else size - 1 if cell[axis] < 0 else cell[axis] % size
+        return grid.token(tuple(cell))
+
+    return _turner(words, widest, token_for)
+
+
+def _turner(words: str, widest: str, token_for: Callable[[int], str]) -> Drawing:
     """◀ words ▶. It is as wide as its widest words, so that the arrows stay where they are."""
     width = max(text_width(words), text_width(widest)) + 2 * CONTROL - 8
     parts = [label(words, width / 2, 16, "text")]

@@ -6,6 +6,7 @@ picture that stands alone is sent as one, on a card that is light or dark as the
 
 import base64
 import os
+import re
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -18,6 +19,7 @@ from minidl.serialization.writing import write_whole
 from minidl.viz import theme
 
 CARD_MARGIN = 10
+_NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 
 class Drawing(NamedTuple):
@@ -59,7 +61,8 @@ def text_width(words: str, size: float = 12, bold: str = "") -> int:
 
 def label(words: str, x: float, y: float, role: str = "muted", style: str = "") -> str:
     """Words centred on x, with y as their baseline."""
-    return f'<text x="{x:g}" y="{y:g}" style="fill:{colour(role)};{style}">{escape(words)}</text>'
+    text = escape(_NOT_XML.sub("", words))
+    return f'<text x="{x:g}" y="{y:g}" style="fill:{colour(role)};{style}">{text}</text>'
 
 
 def line(path: str, role: str = "text", width: float = 1.5, style: str = "") -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from minidl.viz.picture import Drawing, label, text_width
 
-LINE = 13  # the least room for a label, across it
+_LINE, PITCH = 13, 17  # the least room for each label: of a row, and of a column
 _SLANT = 45  # degrees, for labels that are wider than their columns
 _END = "text-anchor:end"
 
@@ -46,10 +46,10 @@ def _spaced(ruler: Ruler, length: float, pitch: float, longest: int) -> list[tup
 def around(cells: Drawing, rows: Ruler, columns: Ruler, longest: int) -> Drawing:
     """The cells with their rulers. Labels are cut to `longest` characters."""
     parts, left, top, right = [], 0.0, 0.0, 0.0
-    for y, words in _spaced(rows, cells.height, LINE, longest):
+    for y, words in _spaced(rows, cells.height, _LINE, longest):
         parts.append(label(words, -5, y + 4, "text", _END))
         left = max(left, text_width(words) + 5)
-    heads = _spaced(columns, cells.width, LINE + 4, longest)
+    heads = _spaced(columns, cells.width, PITCH, longest)
     room = cells.width / max(len(heads), 1)
     if all(text_width(words) <= room for _, words in heads):
         parts += [label(words, x, -6, "text") for x, words in heads]

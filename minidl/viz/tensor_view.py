@@ -15,13 +15,12 @@ from minidl.ops.labelling import Labelling
 from minidl.viz import excerpts, photos
 from minidl.viz.boxes import Box, draw_boxes
 from minidl.viz.gallery import gallery, with_pixels_last
-from minidl.viz.grid import MOST_DIGITS, Grid
+from minidl.viz.grid import Grid
 from minidl.viz.overlays import sequence_bands
 from minidl.viz.picture import Drawing, Picture, beside, caption, on_card, stacked
 
 _ROOM, _ROOM_FOR_SLICES = (520, 280), (760, 150)
 _ROOM_FOR_PHOTO, _ROOM_FOR_LABELS = (256, 256), (720, 560)
-_MOST_LABELS = 40  # along a side
 
 
 def show(x: Any, name: str | None = None) -> Picture:
@@ -35,7 +34,7 @@ def show(x: Any, name: str | None = None) -> Picture:
     tensor = x if isinstance(x, Tensor) else wrap(to_array(_numpy(x)))
     is_parameter = any(kind.__name__ == "Parameter" for kind in type(x).__mro__)  # PyTorch's too
     role = "parameter" if is_parameter else "input" if getattr(x, "is_leaf", True) else "forward"
-    facts = [f"{tensor.shape} {tensor.dtype}"]
+    facts = [f"{tensor.shape} {getattr(x, 'dtype', tensor.dtype)}".replace("torch.", "")]
     if tensor.grad_fn is not None:
         facts.append(f"grad_fn={tensor.grad_fn.op.name}")
     elif getattr(x, "requires_grad", False):
@@ -76,7 +75,7 @@ def _numbers(tensor: Tensor, grid: Grid) -> list[Drawing]:
         if grid.photo or any(axis.labels for axis in grid.axes):
             grid.room = _ROOM_FOR_PHOTO if grid.photo else _ROOM_FOR_LABELS
             grid.style = "digits"
-        _keep_likeliest(grid)
+        grid = excerpts.likeliest(grid)
         drawing = grid.draw()
         left_out = (
             0 if grid.photo or not grid.values.size else math.prod(shape[:-2]) - len(grid.slices())
@@ -85,16 +84,6 @@ def _numbers(tensor: Tensor, grid: Grid) -> list[Drawing]:
     if (legend := grid.legend()).width:
         parts.append(legend)
     return [*parts, *map(caption, _notes(tensor, grid, left_out))]
-
-
-def _keep_likeliest(grid: Grid) -> None:
-    axis = excerpts.choice_axis(grid)
-    if axis is not None and grid.values.shape[axis] > _MOST_LABELS:
-        is_scores = axis == grid.sides[1] and grid.role != "parameter"
-        best = excerpts.ranked(grid, axis, MOST_DIGITS, by_size=not is_scores)
-        nan = grid.summary.first_bad if grid.summary.nans else None
-        places = excerpts.chosen(best, (), nan[axis] if nan else None)
-        grid.kept[axis] = places, "likeliest" if is_scores else "largest"
 
 
 def _notes(tensor: Tensor, grid: Grid, left_out: int) -> Iterator[str]:

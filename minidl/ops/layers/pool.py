@@ -131,6 +131,7 @@ def _winners(window: Window, images: Array, largest: Array) -> list[Array]:
     infer=lambda incoming, x, largest, **_: x,
     dtypes=dt.FLOATS,
     constant=["x", "largest"],
+    notation="{incoming} at the maxima of {x}, 0 elsewhere",
     flops=lambda out, incoming, x, largest, **settings: pool_flops(incoming, **settings),
 )
 def max_pool2d_grad(
@@ -343,7 +344,7 @@ def _(grad: Tensor, x_shape: Shape) -> Tensor:
     return adaptive_avg_pool2d_grad(grad, x_shape[2:])
 
 
-@op(infer=_resized, dtypes=dt.FLOATS)
+@op(infer=_resized, dtypes=dt.FLOATS, notation="{incoming}, shared by the pixels of each cell")
 def adaptive_avg_pool2d_grad(incoming: Array, /, size: Pair) -> Array:
     """Share each value out among the pixels of its cell, in images of this size.
 

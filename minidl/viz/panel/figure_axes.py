@@ -6,8 +6,6 @@ from minidl.graph.run import Run
 from minidl.ops.labelling import Labelling
 from minidl.viz.panel.figures import Figure, Scene
 
-_MOST_ROWS = 4096  # that are labelled with their right answers
-
 
 def name_axes(scene: Scene, run: Run) -> None:
     node, use, table = scene.step.node, scene.step.handoff, run.axis_table
@@ -31,26 +29,3 @@ def name_axes(scene: Scene, run: Run) -> None:
             is_learned = run.values[own].requires_grad
             figure.is_frozen = own in run.parameters and not is_learned
             figure.is_data = own not in run.parameters and (isinstance(own, Leaf) or not is_learned)
-    if not any(figure.labelling and figure.labelling.values for figure in scene.figures):
-        _add_right_answers(scene, run, node)
-
-
-def _add_right_answers(scene: Scene, run: Run, node: Node) -> None:
-    """Where a loss's targets are not on show, its rows say them, as in "sat → on"."""
-    for targets in node.parents:
-        names = run.axis_table[targets].values
-        if names and len(targets.shape) == 1 and targets.shape[0] <= _MOST_ROWS:
-            answers = [
-                names[i] if 0 <= i < len(names) else "–" for i in run.values[targets].tolist()
-            ]
-            for figure in scene.figures:
-                if figure.tensor.shape == (len(answers), len(names)):
-                    _extend_rows(figure, answers)
-
-
-def _extend_rows(figure: Figure, answers: list[str]) -> None:
-    if figure.labelling and figure.labelling.axes[1].kind == "class":
-        rows, columns = figure.labelling.axes
-        asked = rows.labels or range(len(answers))
-        labels = tuple(f"{a} → {b}" for a, b in zip(asked, answers, strict=True))
-        figure.labelling = Labelling((rows._replace(labels=labels), columns))

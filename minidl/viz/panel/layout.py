@@ -13,7 +13,7 @@ from minidl.viz.grid import Grid
 from minidl.viz.panel.figures import Figure, Scene
 from minidl.viz.picture import text_width
 
-_WIDTH, _WHOLE_WIDTH = 600, 850  # pixels for all the figures, beside the explanation and over it
+_WIDTH, _WHOLE_WIDTH = 585, 840  # pixels for all the figures, beside the explanation and over it
 _HEIGHT = 134  # for the cells of one figure, and what is written over them
 _ROWS = 5  # of examples, over a choice of classes
 

@@ -39,7 +39,7 @@ CSS = f"""
 .md-panel [data-pick], .md-panel [data-pick-at] {{cursor:pointer}}
 .md-panel g[data-pick]:hover rect {{filter:brightness(.9)}}
 
-.md-panel .md-why {{flex:1 1 240px; box-sizing:border-box; min-width:0; padding:8px 12px;
+.md-panel .md-why {{flex:1 1 225px; box-sizing:border-box; min-width:0; padding:8px 12px;
   border-radius:8px; background:var(--md-card); font-size:13px; overflow-wrap:anywhere}}
 .md-panel .md-why > * + * {{margin-top:4px}}
 /* Under the grids it has the whole width, so its lines run on. */
