@@ -122,7 +122,7 @@ def reshape(x: Tensor, *sizes: Any, shape: Shape | None = None) -> Tensor:
 
 def view(x: Tensor, *sizes: Any, size: Shape | None = None) -> Tensor:
     """As `reshape`, for code that counts on shared memory. If it has to copy, edits are refused."""
-    out = reshaping(x, shape=as_shape(sizes, size))
+    out = reshaping.apply((x,), {"shape": as_shape(sizes, size)})
     if out.is_symbolic and not is_contiguous(x):
         # With no memory to look at, only a reshape that splits axes is sure to be a view.
         old, new = (set(accumulate(y.shape, operator.mul, initial=1)) for y in (x, out))
@@ -213,10 +213,10 @@ def permute(x: Tensor, *order: Any, axes: tuple[int, ...] | None = None) -> Tens
 def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
     """Swap two axes."""
     order = list(range(x.ndim))
-    a, b = (rules.axis(axis, x.ndim or 1) for axis in (dim0, dim1))
+    a, b = rules.axis(dim0, len(order) or 1), rules.axis(dim1, len(order) or 1)
     if order:
         order[a], order[b] = b, a
-    return permutation(x, axes=order)
+    return permutation.apply((x,), {"axes": order})
 
 
 def reverse_axes(x: Tensor) -> Tensor:

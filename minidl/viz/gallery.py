@@ -20,7 +20,7 @@ def gallery(whole: Grid) -> tuple[Drawing, Grid, int]:
     total, cells = math.prod(leading), math.prod(excerpts.likeliest(whole).plane)
     has_labels = any(axis.labels for axis in whole.axes[-2:])
     count = min(total, 16 if has_labels else _MOST_SLICES)
-    side = max(int(math.sqrt(_MOST_PIXELS / count)), 56)
+    side = int(math.sqrt(_MOST_PIXELS / count))
     grid = whole.but(room=(min(side, 240 if has_labels else 128),) * 2, longest=14)
     if cells * count > _MOST_DIGITS:
         grid.style = "heat"

@@ -248,7 +248,9 @@ class Grid(Slices):
         if self.hidden:
             return ["?"] * len(values)
         names = self.words if self.words and self.values.dtype.kind in "iu" else ()
-        named = {v: printable(names[v], self.longest) for v in values if names and 0 <= v < len(names)}
+        named = {
+            v: printable(names[v], self.longest) for v in values if names and 0 <= v < len(names)
+        }
         return [named[v] if v in named else self.digits.text(v) for v in values]
 
     def _digits_size(self, leading: Index) -> tuple[float, float]:

@@ -23,7 +23,7 @@ class Slices:
     axes: Sequence[Axis] = ()
     longest: int = 24  # label, in characters
     upright: bool = False  # a vector as a column
-    # For an axis of the plane, the few places along it that are shown, and why those: "" for a page.
+    # For an axis of the plane, the few places that show, and why those: "" for a page.
     kept: dict[int, tuple[list[int], str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -31,6 +31,21 @@ def test_a_click_on_a_heat_map_explains_the_cell_under_it(lab):
         assert panel.evaluate(FAULTS) == []
 
 
+def test_a_click_on_a_head_shows_its_tokens(lab):
+    cell = """x = md.label(md.randn(1, 4, 3, 2), "batch", "head", "time", None, time="abc")
+md.step(lambda x: x @ x.mT, x)"""
+    with lab.open([SETUP, cell]) as notebook:
+        notebook.run_all()
+        panel = notebook.output(1).locator(".md-panel:visible")
+        expect(panel).to_contain_text("head")
+        tile = panel.locator("image[data-pick*=':0,2,']").last
+        before = tile.bounding_box()
+        tile.click()
+        expect(panel.locator("g[data-pick$=':0,2,1,1']").last).to_be_visible()
+        assert min(before["width"], before["height"]) >= 24
+        assert panel.evaluate(FAULTS) == []
+
+
 def test_an_untrusted_notebook_shows_the_pictures_in_its_theme(lab, tmp_path):
     things = [md.randn(3, 3), md.randn(50, 50), md.viz.shapes(md.mmul, (2, 3), (3, 4))]
     outputs = [nbformat.v4.new_output("display_data", x._repr_mimebundle_()) for x in things]

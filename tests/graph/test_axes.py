@@ -104,7 +104,9 @@ def test_a_batch_keeps_its_data_sets_names(batch):
         "indices": lambda: (data.images[:50][md.arange(10)], data.labels[:50][md.arange(10)]),
         "loader": lambda: next(iter(md.utils.data.DataLoader(data, 10, shuffle=True))),
     }[batch]()
-    model = nn.Sequential(nn.Conv2d(1, 10, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(10, 10))
+    model = nn.Sequential(
+        nn.Conv2d(1, 10, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(10, 10)
+    )
     run = md.record(F.cross_entropy(model(x), y))
     assert names(run.axes(x)) == ["batch", "channel", "height", "width"]
     assert names(run.axes("0.weight")) == ["filter", "channel", "height", "width"]
@@ -141,9 +143,17 @@ def test_every_op_gives_labels_that_fit():
                 along = {f"a{k}": range(size) for k, size in enumerate(x.shape)}
                 md.label(x, *along, **along)
         run = md.record(lambda *xs, case=case: case(*xs), *inputs)
-        for node in run.nodes:
-            for size, axis in zip(node.shape, run.axes(node), strict=True):
-                assert axis.labels is None or len(axis.labels) == size, case
+        for each in (run, md.record(case.fn, *case.placeholders())):
+            for node in each.nodes:
+                for size, axis in zip(node.shape, each.axes(node), strict=True):
+                    assert axis.labels is None or len(axis.labels) == size, case
+
+
+def test_a_graph_without_data_has_axes():
+    x = md.label(md.Input(("n", "t", 6)), "batch", "time", "feature")
+    y = x.reshape(-1, 6).relu().reshape(x.shape)[:, 1:].transpose(1, 2)
+    run = md.record(y)
+    assert names(run.axes(y)) == ["batch", "feature", "time"]
 
 
 @pytest.mark.parametrize("make", [md.ones, np.ones, torch.ones])

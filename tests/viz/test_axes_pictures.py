@@ -92,7 +92,9 @@ def test_a_nan_in_a_photo_is_red():
 
 
 def test_show_follows_a_history_a_view_and_a_run():
-    x = md.label(md.randn(1, 3, 4, 2, requires_grad=True), "batch", "head", "time", None, time=TOKENS)
+    x = md.label(
+        md.randn(1, 3, 4, 2, requires_grad=True), "batch", "head", "time", None, time=TOKENS
+    )
     assert {"head 2", "sat"} <= set(words(md.viz.show(x @ x.mT)))
     assert [w for w in words(md.viz.show(x[0, 0, 2:])) if w in TOKENS] == ["sat", "on"]
     run = md.record(lambda x: F.scaled_dot_product_attention(x, x, x).sum(), x)
@@ -131,7 +133,9 @@ def test_attention_shows_tokens_and_every_head():
     assert "1:0,2,2,1" in links(html)  # the same cell of another head
     cells = Page(panel.body(step, "1:0,2,2,1")).cells
     assert {token[:5] for token in cells} == {"0:0,2", "1:0,2"}  # the scores follow
-    assert float(cells["1:0,2,2,1"]) == pytest.approx(run.value(step.node)[0, 2, 2, 1].item(), abs=0.006)
+    assert float(cells["1:0,2,2,1"]) == pytest.approx(
+        run.value(step.node)[0, 2, 2, 1].item(), abs=0.006
+    )
 
 
 def test_a_cnn_shows_the_photo_its_filters_and_class_names():
@@ -151,7 +155,9 @@ def test_a_cnn_shows_the_photo_its_filters_and_class_names():
     back = step_of(run, "cross_entropy", "backward")
     result = links(panel.body(back))[-1].partition(":")[0]
     page = Page(panel.body(back, f"{result}:11,{y[11].item()}"))
-    assert data.classes[y[11]] in page.words and float(page.cells[f"{result}:11,{y[11].item()}"]) < 0
+    assert (
+        data.classes[y[11]] in page.words and float(page.cells[f"{result}:11,{y[11].item()}"]) < 0
+    )
 
 
 def test_many_channels_come_in_pages_that_reach_them_all():

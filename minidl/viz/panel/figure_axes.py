@@ -1,10 +1,9 @@
 """Tell each figure of a step what its axes are. A gradient has those of its tensor."""
 
-from minidl.engine import Leaf, Node, ancestors
+from minidl.engine import Leaf, ancestors
 from minidl.graph.axes import AxisTable
 from minidl.graph.run import Run
-from minidl.ops.labelling import Labelling
-from minidl.viz.panel.figures import Figure, Scene
+from minidl.viz.panel.figures import Scene
 
 
 def name_axes(scene: Scene, run: Run) -> None:

@@ -13,6 +13,7 @@ from minidl.viz import heatmap
 from minidl.viz.grid import Grid
 from minidl.viz.panel import layout, sizes
 from minidl.viz.panel.figures import Figure, Scene
+from minidl.viz.panel.wording import WHERE
 
 
 class Pick(NamedTuple):
@@ -90,9 +91,11 @@ def prompt(question: str, advice: str) -> str:
 
 
 def page(scene: Scene, table: str, hides_shape: bool = False) -> str:
+    main, where, parts = map(escape, scene.heading.partition(WHERE))
+    rest = f'<span class="md-where">{where}{parts}</span>' if where else ""
     return (
         '<div class="md-panel"><div class="md-heading">'
-        f'<span class="md-formula">{escape(scene.heading)}</span>'
+        f'<span class="md-formula">{main}{rest}</span>'
         f'<span class="md-shapes">{sizes.line(scene, hides_shape)}</span>'
         f'<div class="md-sentence">{escape(scene.sentence)}</div></div>{_rule_source(scene)}'
         f'<div class="md-table">{table}</div></div>'

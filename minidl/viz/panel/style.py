@@ -17,6 +17,7 @@ CSS = f"""
 .md-panel .md-heading > span {{margin-right:18px}}
 .md-panel .md-formula {{font-size:15px; font-weight:600; overflow-wrap:anywhere;
   white-space:pre-wrap}}
+.md-panel .md-where {{font-size:13px; font-weight:400}}
 .md-panel .md-shapes {{display:inline-block; font:13px {MONO}}}
 .md-panel .md-shapes mark {{color:inherit; background:var(--md-forward-fill); padding:1px 2px;
   border-bottom:2px solid var(--md-forward)}}
