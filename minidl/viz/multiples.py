@@ -6,12 +6,14 @@ from html import escape
 from typing import NamedTuple
 
 from minidl.diagnose.why.probe import Index
+from minidl.viz.overlays import INK
 from minidl.viz.picture import Drawing, box, caption, colour, label, text_width
 from minidl.viz.rulers import printable
 from minidl.viz.slices import Slices
 
 CONTROL = 24  # pixels: the least size of anything to click
 _LARGEST, _GAP, _LINE = 48, 3, 15
+_INERT = "pointer-events:none"
 
 
 class Sheet(NamedTuple):
@@ -51,10 +53,12 @@ class Sheet(NamedTuple):
         parts, pitch = [label(title, width / 2, 11)], self.side + _GAP + _LINE * self.is_numbered
         for count, (place, (picture, name)) in enumerate(tiles.items()):
             row, column = divmod(count, self.columns)
-            style = f"pointer-events:none;stroke-width:{3 if place == chosen else 1}"
-            edge = "text" if place == chosen else role
             tile = f"<title>{escape(name)}</title>{picture}"
-            tile += box(0, 0, self.side, self.side, edge, style=style)
+            tile += box(0, 0, self.side, self.side, role, style=f"{_INERT};stroke-width:1")
+            if place == chosen:  # dark against the tile, and then the opposite of the page
+                tile += box(-1, -1, self.side + 2, self.side + 2, "text", style=_INERT)
+                inside = f"{_INERT};stroke:{INK};stroke-width:2"
+                tile += box(1, 1, self.side - 2, self.side - 2, "text", style=inside)
             if self.is_numbered:
                 short = printable(name, self.side // 7)
                 tile += label(short, self.side / 2, self.side + 13, "text")

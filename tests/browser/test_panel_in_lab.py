@@ -25,7 +25,9 @@ def test_a_click_on_a_heat_map_explains_the_cell_under_it(lab):
         size = result.bounding_box()
         result.click(position={"x": size["width"] * 7.5 / 25, "y": size["height"] * 12.5 / 20})
         value = notebook.evaluate("(x @ W)[12, 7].item()")
-        expect(panel.locator(".md-why")).to_contain_text(f"[12, 7] = {value:.4g}?")
+        expect(panel.locator(".md-why")).to_contain_text(
+            f"[12, 7] = {value:.4g}?".replace("-", "−")
+        )
         panel.get_by_text("source of this op").click()
         expect(panel.locator("pre")).to_contain_text("def mmul(")
         assert panel.evaluate(FAULTS) == []
