@@ -78,6 +78,8 @@ class OpFields:
     # Names for the axes of its inputs and of "out", or how it moves them. See graph/axis_links.py.
     axes: Mapping[str, str] | Literal["reshapes", "picks", "sorts"] | None = None
     loops: bool = False  # its definition repeats a step, and diagnoses look at each repeat
+    # It is a loss, whose first input is a prediction of this kind and whose second is the target.
+    loss_of: Literal["scores", "log-probabilities", "probabilities", "numbers"] | None = None
     advice: str | None = None  # how to keep its result and its slope finite
     safe_input: float = 1.0  # an operand for which they are
 
