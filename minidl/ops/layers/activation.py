@@ -200,15 +200,21 @@ def _in_blocks(compute: Callable[..., Any], *arrays: Array) -> Any:
     return out.reshape(first.shape)
 
 
+def _one_over_chance(x: Array) -> Any:
+    """For the tanh form: (1 + tanh(u)) / 2 is sigmoid(2 * u), and exp is quicker."""
+    inner = np.asarray(np.square(x))  # x**3 would take 30 times as long
+    inner *= -2 * _CUBIC
+    inner -= 2 * _LINEAR
+    inner *= x
+    np.exp(inner, out=inner)
+    inner += 1
+    return inner
+
+
 def _chance(x: Array, approximate: Form) -> Any:
-    if approximate == "none":
-        curve = erf.kernel(x * _ROOT_HALF)
-    else:
-        inner = np.asarray(np.square(x))  # x**3 would take 30 times as long
-        inner *= _CUBIC
-        inner += _LINEAR
-        inner *= x
-        curve = np.tanh(inner, out=inner)
+    if approximate == "tanh":
+        return 1 / _one_over_chance(x)
+    curve = erf.kernel(x * _ROOT_HALF)
     curve *= 0.5
     curve += 0.5
     return curve
@@ -244,6 +250,8 @@ def gelu(x: Array, /, approximate: Form = "none") -> Any:
     >>> F.gelu(md.tensor([-1.0, 0.0, 1.0]))
     tensor([-0.1587,  0.    ,  0.8413])
     """
+    if approximate == "tanh":
+        return _in_blocks(lambda x, out=None: np.divide(x, _one_over_chance(x), out=out), x)
     return _in_blocks(lambda x, out=None: np.multiply(x, _chance(x, approximate), out=out), x)
 
 

@@ -4,6 +4,7 @@ It is three nodes: the scores, the weights, and the weighted sum. As one node it
 out the weights again for each gradient, and there would be no weights to look at.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
 from minidl.core.features.runtime_attributes import Mode
-from minidl.engine import Array, Spec, Tensor, dt, op, rules
+from minidl.engine import Array, Shape, Spec, Tensor, dt, op, rules
 from minidl.ops.called import called
 from minidl.ops.compare import keep_where, where
 from minidl.ops.creation import arange, full
@@ -23,6 +24,15 @@ from minidl.ops.reduce.summation import row_max, row_sum
 __all__: list[str] = []
 
 _TAME = 60  # exp of plus or minus this is far inside float32's range
+
+
+def _are_tame(scores: Array) -> bool:
+    return bool(
+        np.minimum.reduce(scores, None) > -_TAME and np.maximum.reduce(scores, None) < _TAME
+    )
+
+
+_small_triangle = functools.lru_cache(maxsize=1)(np.tri)  # every layer asks for the same
 
 
 def _weights_spec(scores: Spec, mask: Spec | None, is_causal: bool) -> Spec:
@@ -43,6 +53,7 @@ def _weights_spec(scores: Spec, mask: Spec | None, is_causal: bool) -> Spec:
     infer=_weights_spec,
     dtypes=dt.FLOATS,
     flops=lambda out, *_, **__: 5 * out.numel,
+    fresh=True,
     picture="attention",
     result="weights",
     axes=dict.fromkeys(
@@ -59,10 +70,11 @@ def attention_weights(scores: Array, mask: Array | None = None, /, is_causal: bo
     tensor([[1. , 0. ],
             [0.5, 0.5]])
     """
-    if mask is None and scores.size and scores.min() > -_TAME and scores.max() < _TAME:
+    if mask is None and scores.size and _are_tame(scores):
         out = np.exp(scores)  # it cannot overflow, so skip the slow search for each row's maximum
         if is_causal:
-            out *= np.tri(*scores.shape[-2:], dtype=out.dtype)
+            triangle = _small_triangle if out.size <= 1 << 20 else np.tri
+            out *= triangle(*scores.shape[-2:], dtype=out.dtype)
         out /= row_sum(out)
         return out
     if is_causal:
@@ -147,6 +159,16 @@ def _shared_heads(x: Tensor, heads: int) -> Tensor:
     return repeated.reshape(*batch, heads, time, width)
 
 
+@functools.lru_cache(maxsize=64)  # writing the messages costs as much as a small op
+def _require_fit(query: Shape, key: Shape, value: Shape, has_heads: bool) -> None:
+    shapes = f"query is {query}, key is {key} and value is {value}"
+    if min(len(query), len(key), len(value)) < (3 if has_heads else 2):
+        layout = "(..., heads, time, width)" if has_heads else "(..., time, width)"
+        raise ShapeError(f"Attention takes tensors of {layout}, but {shapes}.")
+    rules.same_size(query[-1], key[-1], f"Queries and keys differ in width: {shapes}.")
+    rules.same_size(key[-2], value[-2], f"Each key needs one value: {shapes}.")
+
+
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -159,12 +181,7 @@ def scaled_dot_product_attention(
     enable_gqa: bool = False,
 ) -> Tensor:
     """softmax(query @ key.mT * scale + mask) @ value. In a bool mask, True means "may attend"."""
-    shapes = f"query is {query.shape}, key is {key.shape} and value is {value.shape}"
-    if min(query.ndim, key.ndim, value.ndim) < (3 if enable_gqa else 2):
-        layout = "(..., heads, time, width)" if enable_gqa else "(..., time, width)"
-        raise ShapeError(f"Attention takes tensors of {layout}, but {shapes}.")
-    rules.same_size(query.shape[-1], key.shape[-1], f"Queries and keys differ in width: {shapes}.")
-    rules.same_size(key.shape[-2], value.shape[-2], f"Each key needs one value: {shapes}.")
+    _require_fit(query.shape, key.shape, value.shape, enable_gqa)
     if not 0 <= dropout_p <= 1:
         raise ArgumentError(f"dropout_p must be between 0 and 1, not {dropout_p!r}.")
     if enable_gqa:

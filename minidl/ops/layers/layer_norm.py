@@ -33,8 +33,9 @@ def _rows(x: Array, shape: Shape) -> Array:
 
 def _centred(rows: Array, eps: float) -> tuple[Array, Array]:
     """Each row less its mean, and 1 over its standard deviation."""
-    centred = rows - row_sum(rows) / rows.shape[1]
-    return centred, 1 / np.sqrt(row_dot(centred, centred) / rows.shape[1] + eps)
+    width = rows.shape[1]
+    centred = rows - row_sum(rows) / width
+    return centred, np.sqrt(width / (row_dot(centred, centred) + width * eps))
 
 
 def _standardised(x: Tensor, axes: Shape, eps: float) -> tuple[Tensor, Tensor]:
@@ -48,7 +49,13 @@ def _over_rows(x: Tensor, shape: Shape) -> Tensor:
     return x.sum(tuple(range(x.ndim - len(shape)))) if x.ndim > len(shape) else x
 
 
-@op(name="layer_norm", infer=_spec, dtypes=dt.FLOATS, flops=lambda out, *_, **__: 7 * out.numel)
+@op(
+    name="layer_norm",
+    infer=_spec,
+    dtypes=dt.FLOATS,
+    flops=lambda out, *_, **__: 7 * out.numel,
+    fresh=True,
+)
 def _layer_norm(
     x: Array,
     weight: Array | None = None,
@@ -66,9 +73,9 @@ def _layer_norm(
     out, scale = _centred(_rows(x, shape), eps)
     out *= scale
     if weight is not None:
-        out *= weight.reshape(-1)
+        out *= weight.ravel()
     if bias is not None:
-        out += bias.reshape(-1)
+        out += bias.ravel()
     return out.reshape(x.shape)
 
 

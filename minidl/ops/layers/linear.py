@@ -63,11 +63,12 @@ def linear(x: Array, weight: Array, bias: Array | None = None, /) -> Any:
     """
     rows = _as_rows(x)  # one tall product is faster than many short ones
     # For a small batch, BLAS is faster with the large matrix first, the more so for long rows.
-    is_small_batch = len(rows) * (2 if weight.shape[1] >= 512 else 4) <= len(weight)
+    outputs, inputs = weight.shape
+    is_small_batch = len(rows) * (2 if inputs >= 512 else 4) <= min(outputs, 2 * inputs)
     out = np.ascontiguousarray((weight @ rows.T).T) if is_small_batch else rows @ weight.T
     if bias is not None:
         out += bias
-    return out if x.ndim == 2 else out.reshape(*x.shape[:-1], len(weight))
+    return out if x.ndim == 2 else out.reshape(*x.shape[:-1], outputs)
 
 
 @linear.definition
