@@ -189,6 +189,7 @@ def test_the_saved_page_works_with_no_kernel_and_no_network(
 ):
     with notebook.page.expect_download() as download:
         first.press("Save")
+        expect(first[".md-notice"]).to_contain_text("Saving: ")
     download.value.save_as(tmp_path / "saved.html")
     offline_page.goto((tmp_path / "saved.html").as_uri())
     saved, W_grad = Screen(offline_page), notebook.evaluate("W.grad.tolist()")

@@ -26,6 +26,10 @@ def test_after_a_restart_and_after_reopening_each_says_what_to_do(lab):
         notebook.run_all()
         expect_live(notebook)
 
+        notebook.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+        notebook.page.goto(notebook.address)  # with the same kernel, they come back to life
+        expect_live(notebook)
+
         notebook.restart_kernel()
         Screen(notebook.output(1)).press("Next")  # even though that step was fetched in advance
         notebook.output(2).locator(".md-fold").first.click()

@@ -75,7 +75,7 @@ function mount(root, host, start) {
     const hidden = frame.trail[folds.length];
     $(".md-trail").textContent = names.length ? `Inside ${names.join(" › ")}`
       : hidden ? `This op is in ${hidden.name}. Into opens it.` : "";
-    button("back").ariaDisabled = beyond(index, -1) < 0 && !index && !callers.length;
+    button("back").ariaDisabled = !index && !callers.length;
     button("next").ariaDisabled = button("over").ariaDisabled = isAtEnd();
     button("into").ariaDisabled = frame.trail.length === folds.length && !kernel();
     button("out").ariaDisabled = !names.length;

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _VIEW = "application/vnd.jupyter.widget-view+json"
 # In JupyterLab, hide the output after a still unless it came to life. connect.js hides the still.
 _STYLE = (
-    "<style>.jp-OutputArea-child:has(.md-still) + .jp-OutputArea-child:not(:has(.md-live))"
+    "<style>.jp-OutputArea-child:has(> * > .md-still) + .jp-OutputArea-child:not(:has(.md-live))"
     "{display:none}</style>"
 )
 
