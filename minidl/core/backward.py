@@ -208,14 +208,15 @@ def backward(
 
 
 def backward_from(seeds: list[Seed], retain_graph: bool | None, create_graph: bool) -> None:
-    started, taken = tick(), set[int]()
+    started, recorder = tick(), state.recorder
+    taken: set[int] = set()
     found = gradients(seeds, None, retain_graph, create_graph)
     for node, piece in found.items():  # only now, so that a walk that fails changes no .grad
         x = node.retained() if node.retained else None
         if x is None or not x._requires_grad:
             continue
-        if state.recorder:
-            with state.recorder.adding_to_grad(node, x):
+        if recorder:
+            with recorder.adding_to_grad(node, x):
                 _add_to_grad(x, piece, False, create_graph)
         else:
             # If the walk made this tensor and nobody else has it, it can become .grad uncopied.
@@ -264,7 +265,9 @@ def _add_to_grad(x: Tensor, piece: Tensor, is_spare: bool, create_graph: bool) -
         with _running_rules(create_graph):
             x.grad = piece.clone() if old is None else old + piece
     elif old is None:
-        set_grad(x, _laid_out_like(x, piece, is_spare))
+        array = piece._array  # `.grad` must be an ordinary array, and this may be a broadcast view
+        is_ordinary = array.flags.writeable and array.strides == x._array.strides
+        set_grad(x, piece if is_spare and is_ordinary and not piece._node else _copy_like(x, piece))
     elif old._requires_grad:  # it has a history, which an edit would spoil
         x.grad = wrap(np.asarray(old._array + piece._array), lod=x._lod)
     else:
@@ -274,13 +277,9 @@ def _add_to_grad(x: Tensor, piece: Tensor, is_spare: bool, create_graph: bool) -
         x._grad._filled = tick()
 
 
-def _laid_out_like(x: Tensor, piece: Tensor, is_spare: bool) -> Tensor:
-    """`.grad` must be an ordinary array of its own, and a piece may be a broadcast view."""
-    array = piece._array
-    if is_spare and array.flags.writeable and array.strides == x._array.strides and not piece._node:
-        return piece
+def _copy_like(x: Tensor, piece: Tensor) -> Tensor:
     own = wrap(np.empty_like(x._array), x.spec, x._lod)
-    own._array[...] = array
+    own._array[...] = piece._array
     return own
 
 

@@ -57,13 +57,15 @@ class using(ContextDecorator):
         self.afterwards: list[Callable[[], object]] = []  # to run on closing, the last one first
 
     def __enter__(self) -> Self:
-        state.open_blocks.append((self, {name: getattr(state, name) for name in self.switches}))
-        vars(state).update(self.switches)
+        now = vars(state)  # each access to a thread's own variable is slow, so make just one
+        now["open_blocks"].append((self, {name: now[name] for name in self.switches}))
+        now.update(self.switches)
         return self
 
     def __exit__(self, *error: object) -> None:
-        for depth in reversed(range(len(state.open_blocks))):
-            if state.open_blocks[depth][0] is self:
+        blocks = state.open_blocks
+        for depth in reversed(range(len(blocks))):
+            if blocks[depth][0] is self:
                 return close_blocks(depth)
 
 
