@@ -155,3 +155,8 @@ def test_einsum_keeps_unknown_sizes_and_checks_them():
 def test_einsum_explains_a_bad_equation(equation, message):
     with pytest.raises(md.MinidlError, match=message):
         md.einsum(equation, md.ones(2, 3), md.ones(2, 3))
+
+
+def test_a_lone_zero_times_infinity_is_nan():
+    zero, row = md.zeros(1, 1), md.tensor([[md.inf, 1.0]])
+    assert (zero @ row).isnan().tolist() == (row.T @ zero).T.isnan().tolist() == [[True, False]]

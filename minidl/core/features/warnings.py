@@ -82,8 +82,9 @@ def _is_deliberate(column: Tensor, flat: Tensor) -> bool:
 
 def _note_kept_column(op: Op, plan: Plan, inputs: Sequence[Any], attrs: Any, out: Tensor) -> None:
     """This is kept on the tensor, since without a gradient there is no node to ask."""
-    if attrs.get("keepdims") or any(getattr(x, "_is_kept_column", False) for x in inputs):
-        out._is_kept_column = True
+    for x in inputs:
+        if attrs.get("keepdims") or getattr(x, "_is_kept_column", False):
+            out._is_kept_column = True
 
 
 # A forgotten `zero_grad`, with an optimizer or a hand-written update.

@@ -25,10 +25,10 @@ def add_up(x: Array, axes: tuple[int, ...], keepdims: bool = True) -> Any:
     """The sum along these sorted axes. Integers and bools add up to int64."""
     if x.dtype.kind not in "fc":
         return _numpy_sum(x, axes, np.int64, keepdims=keepdims)
+    if axes == (0,) and x.ndim == 2 and 1 < len(x) <= SHORT_RUN and x.dtype.kind == "f":
+        return _ones((1, len(x)) if keepdims else (len(x),), x.dtype).dot(x)  # a small batch
     if x.size <= FEW_ELEMENTS:
         return _numpy_sum(x, axes, keepdims=keepdims)
-    if axes == (0,) and x.ndim == 2 and len(x) <= SHORT_RUN and x.dtype.kind == "f":
-        return _ones((1, len(x)) if keepdims else (len(x),), x.dtype).dot(x)  # a small batch
     route = _route(x.shape, x.strides, axes)
     total = x.transpose(route.order)
     if x.dtype.kind == "c" or not total.flags.c_contiguous:
