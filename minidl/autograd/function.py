@@ -89,7 +89,7 @@ class Function:
             return call.value(xs, xs_lod)
 
         cls._op = Op(kernel, name=cls.__name__, infer=_spec, lod=lambda call: call.lod)
-        cls._op.builtin = False
+        cls._op.builtin, cls._op.notation = False, cls.__name__ + "({xs})"
         cls._op.gradient("xs")(_rule)
 
     def __call__(self, *args: Any) -> Any:

@@ -70,6 +70,12 @@ def kind_of(node: Node) -> str:
     return "parameter" if isinstance(node.tensor, Parameter) else "input"
 
 
+def _is_copy(node: Node) -> bool:
+    return (
+        node.op.keeps_values and not node.op.view and [x.spec for x in node.parents] == [node.spec]
+    )
+
+
 class _Reader:
     def __init__(self, nodes: Sequence[Node], paths: Mapping[Any, str]) -> None:
         self.paths, self.calls = paths, find_calls(nodes)
@@ -192,6 +198,8 @@ class _Reader:
             if not path or len(results) > 1:
                 continue
             (result,) = results
+            if _is_copy(result) and result.inputs[0] in made[:-1]:  # as a backward hook watches
+                result = result.inputs[0]
             self.add(result, path, Claim.LAYER)
             # In `qkv = self.qkv(x).reshape(...)`, the name stays with what the layer made.
             for view in (x for x in self.readers[result] if x.op.view):

@@ -41,7 +41,9 @@ class Names:
         self.root = recording.outputs[0] if recording.grads else None
         root = self.unique[recording.outputs[0]] if recording.outputs else None
         is_taken = any(name.text == "loss" for name in self.unique.values())
-        self.loss = root.text if root and (root.is_own or is_taken) else "loss"
+        self.loss = (
+            root.text.removesuffix(root.when) if root and (root.is_own or is_taken) else "loss"
+        )
         self._short: dict[Node, str] = {}
 
     def look_from(self, node: Node) -> None:
@@ -103,6 +105,8 @@ class Names:
 
     def as_read_by(self, node: Node, reader: Node) -> Text:
         """To a loss, the layout of the rows is nothing: `scores.reshape(-1, 6)` is `scores`."""
+        while not self.is_named(node) and only_rearranges(node) and not node.op.view:
+            node = node.inputs[0]  # a copy
         if reader.shape or not reader.op.selectors:
             return self.of(node)
         while not self.is_named(node) and node.op.name == "reshape":

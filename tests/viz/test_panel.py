@@ -57,7 +57,7 @@ def test_formulas_are_in_the_learners_names():
         "h * x2",
         "loss = sum(h * x2)",
         "∂loss/∂loss = 1",
-        "∂loss/∂(h * x2) = (∂loss/∂loss).expand(4, 3)",
+        "∂loss/∂(h * x2) = ∂loss/∂loss, copied to (4, 3)",
         "∂loss/∂h = ∂loss/∂(h * x2) * x2",
         "∂loss/∂x2 = ∂loss/∂(h * x2) * h",
         "∂loss/∂a = ∂loss/∂h * (a > 0)",

@@ -70,6 +70,7 @@ class Why(Displayable):
     pieces: list[Piece] = field(default_factory=list)
     turned: list[Piece] = field(default_factory=list)
     place: Place | None = None  # the cell that it explains
+    seed: Place | None = None  # the incoming gradient, if it is 1 and the arithmetic leaves it out
     legend: str = ""  # which of its numbers are the formula's named parts
 
     def write(self, *pieces: Piece | str) -> Why:
@@ -196,6 +197,7 @@ def _traced(
         used = {k: marked(k).listed() for k, mask in masks.items() if mask.any()}
         present = [name for name, x in zip(names, given, strict=True) if x is not None]
         whole = cell_name(f"{op.name}({', '.join(present[:_MOST_NAMED])})", index)
+        whole = whole if present else f"It comes from no tensor: {op.name} makes it"
         answer.write(*(_made_of(op.name, used, names) if used else [whole]), result)
     return masks
 
@@ -236,7 +238,8 @@ def write_worked(
     with suppress(Exception):  # a learner's op may not take float64
         worked = Worked(found, operands, places)
         if written := worked.cell(index, answer.value):
-            answer.write(*equation(written, answer.value)).legend = worked.legend
+            answer.write(*equation(written, answer.value))
+            answer.legend, answer.seed = worked.legend, worked.seed
             return True
     return False
 

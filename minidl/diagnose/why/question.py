@@ -10,6 +10,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from minidl.core.errors import ArgumentError, BoundsError, NoValueError
 from minidl.diagnose.why.arithmetic import cell_name
 from minidl.diagnose.why.cells import Why, value_cell
@@ -31,6 +33,7 @@ from minidl.engine import Handoff, Leaf, Node, Tensor, array_of
 from minidl.graph.recording import record
 from minidl.graph.run import Change, Run
 from minidl.ops.labelling import Axis
+from minidl.ops.shape import reshaping
 
 _MOST_PARTS, _LONGEST_LABEL = 8, 20
 
@@ -91,8 +94,19 @@ class Explainer:
 
     def cell(self, node: Node, index: Index, suffix: str = "") -> str:
         """Such as weights[0, “sat”, “cat”]: by label, along the axes that have them."""
+        while self._only_regroups_rows(node, bool(suffix)):
+            flat, node = np.ravel_multi_index(index, node.shape), node.inputs[0]
+            index = tuple(map(int, np.unravel_index(flat, node.shape)))
         axes = self.recording.axis_table[node].axes
         return cell_name(self.name(node) + suffix, list(map(_label, axes, index)))
+
+    def _only_regroups_rows(self, node: Node, as_gradient: bool) -> bool:
+        """Then a cell of `scores.reshape(-1, 6)` is best called a cell of `scores`."""
+        if isinstance(node, Leaf) or node.op is not reshaping or self.recording.names[node].is_own:
+            return False
+        (whole,) = node.inputs
+        has_all = not as_gradient or len(self.received[whole]) == 1
+        return bool(has_all and node.shape and node.shape[-1:] == whole.shape[-1:])
 
     def giver(self, use: Handoff) -> str:
         """Who hands this gradient on: the learner's name, or else the op's if that is clear."""

@@ -84,6 +84,7 @@ class Worked:
     ) -> None:
         self.found, self.places = found, places
         self.named: dict[str, Any] = {}  # what the definition's own names came to
+        self.seed: Place | None = None  # an incoming gradient of 1 that was left out
         given = {node: _widened(values[k]) for node, k in found.operands.items()}
         self.values = Interpreter(given).run(found.nodes).values
         self._writes_sums = False
@@ -203,14 +204,10 @@ class Worked:
         if node.op.symbol == "*":
             if node.inputs[0] is node.inputs[1]:
                 return _raised(first, 2)
-            if self._is_seed(first):
+            if isinstance(first, Number) and _is_seed(first):
+                self.seed = first.place
                 return rest[0]
         return call_cell(node.op, node.attrs, inputs)
-
-    def _is_seed(self, x: Expression) -> bool:
-        """The loss's own gradient, which is 1, goes without saying."""
-        is_gradient = isinstance(x, Number) and x.place and x.place.grad and x.place.cell == ()
-        return bool(is_gradient and x.at(17) == 1)
 
     def _summed(self, node: Node, index: Index, depth: int) -> Expression:
         (x,) = node.inputs
@@ -222,6 +219,11 @@ class Worked:
         term = partial(self._written, x, depth=depth - 1)
         total = long_sum(values[mask], lambda i: term(tuple(cells[i].tolist())))
         return divided(total, len(cells)) if node.op is registry["mean"] else total
+
+
+def _is_seed(x: Number) -> bool:
+    """The loss's own gradient, which is 1, goes without saying."""
+    return bool(x.place and x.place.grad and x.place.cell == () and x.value == 1)
 
 
 def reduced_cells(node: Node, shape: Shape, index: Index) -> Array:

@@ -36,6 +36,7 @@ def _require_probabilities(name: str, values: Array, advice: str) -> None:
     dtypes=dt.FLOATS,
     promote="common",
     result="losses",
+    loss_of="probabilities",
     flops=lambda out, *inputs: 8 * out.numel,
 )
 def _from_probability(probability: Array, target: Array, /) -> Any:
@@ -81,6 +82,7 @@ def _(grad: Tensor, probability: Tensor) -> Tensor:
     dtypes=dt.FLOATS,
     promote="common",
     result="losses",
+    loss_of="scores",
 )
 def _from_logit(logit: Array, target: Array, /) -> Any:
     """Sigmoid and then binary cross-entropy, arranged so that exp never overflows.

@@ -50,6 +50,7 @@ def _flops(out: Spec, *inputs: Spec, **attributes: Any) -> Any:
     selectors=["labels"],
     flops=_flops,
     axes={"logits": "class | _ class ...", "labels": "... =class"},
+    loss_of="scores",
     advice="With every label ignored, the mean loss is 0 / 0. Skip such a batch.",
 )
 def _cross_entropy(

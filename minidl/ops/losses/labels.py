@@ -146,6 +146,7 @@ class TextbookLabels:
     dtypes=dt.FLOATS,
     selectors=["labels"],
     flops=lambda out, log_probs, labels, **attributes: labels.numel,
+    loss_of="log-probabilities",
     axes={"log_probs": "class | _ class ...", "labels": "... =class"},
 )
 def nll(

@@ -47,7 +47,14 @@ def _mse_flops(out: Spec, *inputs: Spec, reduction: Reduction) -> Any:
     return 3 * inputs[-1].numel
 
 
-@op(name="mse_loss", infer=_mse_spec, dtypes=dt.FLOATS, promote="common", flops=_mse_flops)
+@op(
+    name="mse_loss",
+    infer=_mse_spec,
+    dtypes=dt.FLOATS,
+    promote="common",
+    flops=_mse_flops,
+    loss_of="numbers",
+)
 def _mse_loss(prediction: Array, target: Array, /, reduction: Reduction = "mean") -> Any:
     """Each error is squared, so that all count against the model, and large ones most.
 

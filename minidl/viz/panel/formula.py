@@ -8,7 +8,7 @@ from minidl.diagnose.why.derivation import Derivation
 from minidl.engine import Handoff, Leaf, Node, Tensor, rules
 from minidl.graph.interpreter import Interpreter, between
 from minidl.graph.run import Run
-from minidl.viz.notation import Text, constant, indexed, listed, raised, spell
+from minidl.viz.notation import Text, chained, constant, indexed, listed, raised, spell
 from minidl.viz.spelling import Names
 
 _LONGEST_PART = 120  # characters
@@ -100,6 +100,8 @@ class Formula:
             return raised(given[0], 2)
         if node.op.symbol == "*" and self._is_seed(node.inputs[0]):
             return given[1]
+        if node.op.name == "expand" and node is self.result:
+            return chained([given[0], Text(f", copied to {node.shape}")], "", "")
         if node.op.name == "gather" and node.shape != node.inputs[0].shape:
             return indexed(given[0], given[1:])
         if node.op.name == "concat" and all(

@@ -123,6 +123,9 @@ class Panel:
             f"<div><b>{markup.unbroken(why.question)}</b></div>",
             f'<div class="md-arithmetic">{"".join(map(self._linked, pieces))}</div>',
         ]
+        if why.seed:
+            seed = self._linked(Piece(f"{self.stage.explainer.name(why.seed.node)}.grad", why.seed))
+            lines.append(f'<div class="md-aside">The incoming gradient, {seed}, is 1.</div>')
         if why.check:
             wrong = " md-wrong" if why.check.verdict == "differs" else ""
             lines.append(f'<div class="md-check{wrong}">{markup.unbroken(why.check_text)}</div>')
