@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from matplotlib import font_manager, patches, rc_context
+from matplotlib import patches, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.offsetbox import AnnotationBbox, HPacker, TextArea
@@ -15,8 +15,7 @@ from matplotlib.transforms import Affine2D
 from minidl.viz import theme
 from minidl.viz.drawing.marks import Arrowhead, Cluster, Curve, Mark, Pixels, Rectangle, Scene, Text
 from minidl.viz.drawing.placement import Point
-
-MOST_PIXELS = 40_000_000
+from minidl.viz.raster import MOST_PIXELS, fonts_for
 
 
 def painted(scene: Scene, file_format: str) -> bytes:
@@ -26,7 +25,7 @@ def painted(scene: Scene, file_format: str) -> bytes:
     axes = figure.add_axes((0, 0, 1, 1))
     axes.set_axis_off()
     marks = list(_flattened(scene.marks, (0, 0)))
-    fonts = _fonts_for("".join(m.bold + m.text for m, _ in marks if isinstance(m, Text)))
+    fonts = fonts_for("".join(m.bold + m.text for m, _ in marks if isinstance(m, Text)))
     for order, (mark, shift) in enumerate(marks):
         _paint(axes, mark, shift, fonts).set_zorder(order)
     axes.set(xlim=(0, scene.width), ylim=(scene.height, 0))
@@ -42,20 +41,6 @@ def _flattened(marks: Sequence[Mark], shift: Point) -> Iterator[tuple[Mark, Poin
             yield from _flattened(mark.marks, (shift[0] + mark.shift[0], shift[1] + mark.shift[1]))
         else:
             yield mark, shift
-
-
-def _fonts_for(text: str) -> list[str]:
-    """matplotlib's own font, then installed ones for the characters that it lacks."""
-    names, missing = [], set(map(ord, text))
-    # Last Resort claims every character and draws boxes. Without it, matplotlib warns.
-    installed = (f for f in font_manager.fontManager.ttflist if "Last Resort" not in f.name)
-    for font in sorted(installed, key=lambda font: font.name != "DejaVu Sans"):
-        if not missing:
-            break
-        if covered := missing & font_manager.get_font(font.fname).get_charmap().keys():
-            names.append(font.name)
-            missing -= covered
-    return names
 
 
 def _paint(axes: Axes, mark: Mark, shift: Point, fonts: list[str]) -> Any:

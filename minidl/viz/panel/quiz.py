@@ -2,13 +2,14 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from minidl.diagnose.why.cells import Why
-from minidl.engine import Array, array_of
+from minidl.engine import array_of
 from minidl.graph.text import number
 from minidl.viz.panel import markup, sizes
 from minidl.viz.panel.figures import Scene
@@ -121,23 +122,26 @@ def _ask_cell(scene: Scene, pick: markup.Pick, why: Why, hint: str) -> Question:
     value, advice = float(why.value), "Work it out from the outlined cells."
     terms = np.array([[value, 1]]) if why.terms is None else why.terms.real
 
-    def worked_with(digits: int) -> float:
-        return float(np.prod(_rounded(terms, digits), axis=1).sum())
+    outlined = {
+        f: array_of(f.tensor)[marks[f]].astype(float).tolist() for f in scene.operands if f in marks
+    }
+    on_screen = {x: markup.grid_of(scene, f).digits.read(x) for f in outlined for x in outlined[f]}
+
+    def worked(read: Callable[[float], float]) -> float:
+        return float(sum(read(a) * read(b) for a, b in terms.tolist()))
+
+    def rounded(digits: int) -> float:
+        return worked(lambda x: float(f"{x:.{digits}g}"))
 
     # Grids show two digits or so, which is too few where terms cancel. So the question lists the
     # outlined cells with enough, and what either would give is right, if it is near the truth.
-    digits = next((d for d in range(4, 8) if abs(worked_with(d) - value) <= 0.005 * abs(value)), 8)
-    fair = [
-        value,
-        *(x for x in map(worked_with, (2, digits)) if abs(x - value) <= 0.05 * abs(value)),
-    ]
-    outlined = {
-        f.caption: array_of(f.tensor)[marks[f]].astype(float) for f in scene.operands if f in marks
-    }
-    if any(not np.allclose(_rounded(x, 2), x, 1e-6, 0) for x in outlined.values()):
-        for name, cells in outlined.items():
-            if 0 < cells.size <= _MOST_TERMS:
-                advice += f" In {name}: {', '.join(number(x, digits) for x in cells.tolist())}."
+    digits = next((d for d in range(4, 8) if abs(rounded(d) - value) <= 0.005 * abs(value)), 8)
+    tries = [value, rounded(digits), worked(lambda x: on_screen.get(x, x))]
+    fair = [x for x in tries if abs(x - value) <= 0.05 * abs(value)]
+    if not np.allclose(list(on_screen), list(on_screen.values()), 1e-6, 0):
+        for figure, cells in outlined.items():
+            if 0 < len(cells) <= _MOST_TERMS:
+                advice += f" In {figure.caption}: {', '.join(number(x, digits) for x in cells)}."
     error = _FLOAT_ERROR * max(abs(value), 0.1 * float(np.abs(terms.prod(axis=1)).sum()))
     accepted = {
         "numbers": [value],
@@ -148,9 +152,3 @@ def _ask_cell(scene: Scene, pick: markup.Pick, why: Why, hint: str) -> Question:
     }
     prompt = markup.prompt(f"What is {why.cell}?", advice)
     return Question(markup.page(scene, figures + prompt), accepted, hint)
-
-
-def _rounded(values: Array, digits: int) -> Array:
-    """To so many digits. Those before the point are all kept, as a grid keeps them."""
-    kept = [float(f"{x:.{digits}g}") if abs(x) < 10**digits else np.rint(x) for x in values.flat]
-    return np.array(kept).reshape(values.shape)
