@@ -15,7 +15,7 @@ def same_numbers(a: Tensor, b: Tensor) -> bool:
     if a.spec != b.spec or lod_of(a) != lod_of(b):
         return False
     x, y = array_of(a), array_of(b)
-    return np.array_equal(x, y) or np.array_equal(x, y, equal_nan=True)  # the second is slower
+    return x is y or np.array_equal(x, y) or np.array_equal(x, y, equal_nan=True)  # quickest first
 
 
 class ByIdentity(Generic[Value]):
@@ -26,6 +26,11 @@ class ByIdentity(Generic[Value]):
 
     def __setitem__(self, key: object, value: Value) -> None:
         self._rows[id(key)] = weakref.ref(key), value
+
+    def __getitem__(self, key: object) -> Value:
+        if (value := self.get(key)) is None:
+            raise KeyError(key)
+        return value
 
     def get(self, key: object) -> Value | None:
         row = self._rows.get(id(key))

@@ -99,6 +99,7 @@ class Run(Printable):
     warnings: list[tuple[Site, str]] = field(default_factory=list)  # each MistakeWarning raised
     modes: dict[Scope, bool] = field(default_factory=dict)  # was each call of a layer training?
     twins: ByIdentity[Node] = field(default_factory=ByIdentity)  # by the real tensor, or its node
+    stand_ins: ByIdentity[Any] = field(default_factory=ByIdentity)  # by PyTorch's object
     aliases: dict[str, Node] = field(default_factory=dict)  # variables, and layers' paths
     untrue: dict[Node, Tensor] = field(default_factory=dict)  # real gradients that a replay misses
     axis_table: AxisTable = field(default_factory=AxisTable)
@@ -140,6 +141,11 @@ class Run(Printable):
     def is_symbolic(self) -> bool:
         return any(self.values[node].is_symbolic for node in self.outputs)
 
+    def own(self, x: Any) -> Any:
+        """What stands here for a PyTorch tensor, layer or optimizer. Anything else is itself."""
+        ours = self.stand_ins.get(x)
+        return x if ours is None else ours
+
     def read_labels(self) -> None:
         """Take over what `md.label` has said of the tensors that took part."""
         pairs = [*((x, node) for node, x in self.originals.items()), *self.twins.items()]
@@ -152,7 +158,7 @@ class Run(Printable):
     def find(self, x: Any, with_gradient: bool = False) -> Node:
         """The node for a tensor or a name."""
         self.require_finished()
-        node = self._named(x) if isinstance(x, str) else self._twin(x)
+        node = self._named(x) if isinstance(x, str) else self._twin(self.own(x))
         if not with_gradient:
             return node
         # A weight that is read again after its update has a leaf for each of its values.

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
+from minidl.core.features.views import version_of
 from minidl.core.state import state
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
     from minidl.core.backward import Seed
+    from minidl.core.features.dtypes import Array
     from minidl.core.node import Node
     from minidl.core.op import Op
     from minidl.core.plan import Plan
@@ -42,6 +44,14 @@ class Recorder(Protocol):
         """Around an optimizer's `step`."""
 
     def warned(self, message: str) -> None: ...
+
+
+def swap_array(x: Tensor, array: Array) -> None:
+    """An edit of x that leaves its old array as it was, for whoever else holds that."""
+    if state.recorder:
+        state.recorder.will_edit(x)
+    version_of(x).stamp()
+    x._array = array
 
 
 def tell_recorder(op: Op, plan: Plan, inputs: Sequence[Any], attrs: Any, out: Tensor) -> None:

@@ -2,6 +2,7 @@
 
 mirror     keeps a copy of each op that runs, with its value
 recorder   adds the backward passes, the updates, and the order in which they came
+guests     lets PyTorch's code be watched too
 finishing  names it all, when the code has ended
 restoring  puts back what a function changed
 replay     computes a history again, and checks it against the real tensors
@@ -18,15 +19,17 @@ import numpy as np
 
 from minidl import engine
 from minidl.core.errors import ArgumentError
-from minidl.core.features.convert import refuse_pytorch, to_array
+from minidl.core.features.convert import to_array
+from minidl.core.features.nested import leaves_of
 from minidl.engine import Leaf, Node, Tensor, ancestors, dt, state, using, wrap
 from minidl.graph.graph import Graph
 from minidl.graph.recording.finishing import finish
+from minidl.graph.recording.guests import guest_for, refuse_unrecorded
 from minidl.graph.recording.recorder import Recorder
 from minidl.graph.recording.replay import replay_graph, replay_history
 from minidl.graph.recording.restoring import restoring
 from minidl.graph.run import Run
-from minidl.graph.trace import argument_names, tensors_in, trace
+from minidl.graph.trace import argument_names, trace
 from minidl.nn.parameter import Parameter
 
 MOST_OPS, MOST_BYTES = 20_000, 4 << 30
@@ -47,7 +50,11 @@ class Block(using):
         if state.recorder:
             raise ArgumentError("This is inside another `with md.record()`, which sees it all.")
         self._recorder = self.switches["recorder"] = Recorder(*self._limits)
+        self.switches["layer"] = state.layer  # Ctrl-C can leave one of PyTorch's layers open
         super().__enter__()
+        guest = guest_for(self._recorder)
+        self.afterwards.append(guest.stop)
+        guest.start(changes_nothing=False)
         return self._recorder.run
 
     def __exit__(self, kind: Any = None, *error: object) -> None:
@@ -81,6 +88,8 @@ def record(
     `md.record(fn, *inputs)` calls a function or Module, and then puts back all that it changed.
     If the result is a loss, its backward pass is added, unless `backward` is false.
 
+    Both also watch PyTorch's code, unchanged.
+
     `md.record(tensor)` replays a history, and notes where that differs from the real tensors.
 
     >>> w = md.tensor([2.0, 3.0], requires_grad=True)
@@ -92,7 +101,7 @@ def record(
     for name, limit in (("most_ops", most_ops), ("most_bytes", most_bytes)):
         if limit is not None and not (isinstance(limit, int | float) and limit > 0):
             raise ArgumentError(f"{name} is a number above 0, not {limit!r}.")
-    refuse_pytorch(target)
+    refuse_unrecorded(target)
     if not callable(target) and (inputs or keywords):
         raise ArgumentError(
             f"This {type(target).__name__} has already been computed, so it takes no inputs."
@@ -143,26 +152,33 @@ def _call(
     keywords: dict[str, Any],
     backward: bool,
 ) -> Run:
-    given = [_argument(x, isinstance(fn, Graph)) for x in inputs]
-    named = {name: _argument(x, isinstance(fn, Graph)) for name, x in keywords.items()}
-    arguments = [*zip(argument_names(fn, given), given, strict=True), *named.items()]
+    guest, is_graph = guest_for(recorder), isinstance(fn, Graph)
+    given = [_argument(guest.argument(x, fn), is_graph) for x in inputs]
+    named = {name: _argument(guest.argument(x, fn), is_graph) for name, x in keywords.items()}
+    names = argument_names(fn if is_graph else getattr(fn, "forward", fn), given)
+    arguments = [*zip(names, given, strict=True), *named.items()]
     labels, started = dict[Node, str](), engine.tick()
     with restoring(fn, given, named):
-        with using(recorder=recorder, tape=None, grad_enabled=True):
+        with using(recorder=recorder, tape=None, grad_enabled=True, layer=state.layer) as block:
+            block.afterwards.append(guest.stop)
+            guest.start(changes_nothing=True)
             for (name, x), passed in zip(arguments, [*inputs, *keywords.values()], strict=True):
-                if isinstance(x, Tensor):
+                if isinstance(x := guest.own(x), Tensor):
                     node = recorder.mirror.node_for(x)
                     recorder.run.twins[passed] = node
                     labels |= {} if isinstance(x, Parameter) else {node: name}
             result = fn(*given, **named)
-            results = tensors_in(result)
+            pairs = [(x, guest.own(x)) for x in leaves_of(result)]
+            results = [ours for _, ours in pairs if isinstance(ours, Tensor)]
             if not results and not recorder.run.passes and not recorder.stopped:
                 raise ArgumentError(
                     f"The function must return a tensor, not {type(result).__name__}."
                 )
             outputs = [] if recorder.stopped else list(map(recorder.mirror.node_for, results))
             if backward and results and _is_loss(results[0]) and not recorder.has_walked:
-                _add_backward(recorder, results[0], started)
+                loss = next(x for x, ours in pairs if ours is results[0])
+                if not guest.add_backward(loss):
+                    _add_backward(recorder, loss, started)
         return finish(recorder, outputs, labels)
 
 

@@ -21,6 +21,14 @@ def finish(
     recorder: Recorder, results: Sequence[Node] = (), labels: dict[Node, str] | None = None
 ) -> Run:
     """With a function's `results`, only what leads to them or to a loss is shown."""
+    token = source.stand_in.set(recorder.run.own)  # the variables may hold PyTorch's objects
+    try:
+        return _finish(recorder, results, labels)
+    finally:
+        source.stand_in.reset(token)
+
+
+def _finish(recorder: Recorder, results: Sequence[Node], labels: dict[Node, str] | None) -> Run:
     recorder.settle()
     run, mirror = recorder.run, recorder.mirror
     losses = [backward.loss for backward in reversed(run.passes)]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from minidl import engine
 from minidl.core.features.source import Site, where_called
-from minidl.engine import Leaf, Node, Op, Tensor, array_of, state, using
+from minidl.engine import Array, Leaf, Node, Op, Tensor, array_of, state, using, wrap
 from minidl.graph.identity import ByIdentity, same_numbers
 from minidl.graph.run import Run
 from minidl.ops.casts import detach_op
@@ -38,13 +38,15 @@ class Mirror:
         self._seen = ByIdentity[Seen]()  # by tensor
         self._arrays = ByIdentity[Node]()  # a detached tensor has its source's very array
         self._written = ByIdentity[Node]()  # by memory: the op that ran just before its last edit
+        self._shared = ByIdentity[bool]()  # arrays that nobody will write to
 
     def add(
         self, op: Op, saves: Sequence[int], inputs: Sequence[Any], attrs: Any, out: Tensor
     ) -> Node:
         sources = [self.node_for(x) if isinstance(x, Tensor) else x for x in inputs]
         real = engine.history_of(out)
-        value = self._view(op, sources, attrs) if op.view else self.copy_of(out)
+        is_redone = op.view and not self._shared.get(array_of(out))
+        value = self._view(op, sources, attrs) if is_redone else self.copy_of(out)
         node = self.latest = self._node(op, sources, attrs, value, real.wanted if real else ())
         if saves and node.wanted:
             saved = engine.needed_by_rules(saves, node.inputs_in(self.run.values), value)
@@ -77,7 +79,15 @@ class Mirror:
         values = self.run.values
         return next((n for n in (*guesses, *by_memory) if n and same_numbers(values[n], x)), None)
 
+    def share(self, array: Array, is_view: bool = False) -> Array:
+        """Promise that nobody will write to this array, so that it need not be copied."""
+        self.bytes += 0 if is_view or self._shared.get(array) else array.nbytes
+        self._shared[array] = True
+        return array
+
     def copy_of(self, x: Tensor) -> Tensor:
+        if self._shared.get(array_of(x)):
+            return wrap(array_of(x), x.spec)
         self.bytes += array_of(x).nbytes
         return engine.snapshot(x)
 

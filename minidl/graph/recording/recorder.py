@@ -7,6 +7,7 @@ So an optimizer, a learner's own optimizer and `W -= lr * W.grad` are all the sa
 from __future__ import annotations
 
 import copy
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -34,6 +35,16 @@ class Moved:
     optimizer: Any
     result: Node | None = None  # the op whose values the weight took
     roles: dict[Node, str] = field(default_factory=dict)  # the ops that made the optimizer's state
+
+
+def _a_part_of(model: Any) -> str:
+    """Advice on what to record instead: the first of its repeated blocks, or its first layer."""
+    layers = [] if model is None else list(type(model).named_modules(model))[1:]
+    blocks = [path for path, layer in layers if path.endswith(".0") and layer._modules]
+    if not layers:
+        return ""
+    part = re.sub(r"\.(\d+)\b", r"[\1]", f"model.{(blocks or layers[0])[0]}")
+    return f" For one part of this {type(model).__name__}: md.record({part}, its_input)."
 
 
 class Recorder:
@@ -64,7 +75,7 @@ class Recorder:
         if self._is_walking and not state.grad_enabled:  # a rule's own ops are part of its handoff
             return
         self.op_count += 1
-        if self._is_full(engine.array_of(out).nbytes * (not op.view)):
+        if self.is_full(engine.array_of(out).nbytes * (not op.view)):
             return
         if out.requires_grad:
             self.settle()
@@ -72,7 +83,7 @@ class Recorder:
         self.run.steps.append(Step("forward", node))
         for x in inputs:
             if isinstance(x, Tensor) and x.requires_grad and x.is_leaf:
-                self._notice(x)
+                self.notice(x)
         if self._optimizer and not (out.requires_grad or node.layer):
             self.chores.add(node)
         if node.layer and node.layer not in self.run.modes:
@@ -81,21 +92,29 @@ class Recorder:
     def warned(self, message: str) -> None:
         self.run.warnings.append((here(), message))
 
-    def _is_full(self, coming: int = 0) -> bool:
+    def note(self, text: str) -> None:
+        if text not in self.run.notes:
+            self.run.notes.append(text)
+
+    def is_full(self, coming: int = 0, model: Any = None) -> bool:
+        """Stop if `coming` more bytes would pass a limit. They may be the weights of `model`."""
         if not self.stopped and (
             self.op_count > self.most_ops or self.mirror.bytes + coming > self.most_bytes
         ):
             self.settle()
             limit = f"{self.most_bytes / 2**20:,.4g} MiB"
             limit = f"{self.most_ops:,} ops" if self.op_count > self.most_ops else limit
+            calls = (call.module for layer in self.run.modes for call in layer.chain())
+            part = _a_part_of(next(calls, None) if model is None else model)
             self.stopped = (
                 f"Recording stopped at its limit of {limit}, at {locate(here())}. The code ran on. "
-                "Record one step, a smaller batch or one layer, or raise most_ops or most_bytes."
-            )
+                f"Record one step, a smaller batch or one layer, or raise most_ops or most_bytes."
+            ) + part
             self.run.notes.append(self.stopped)
         return bool(self.stopped)
 
-    def _notice(self, weight: Tensor) -> None:
+    def notice(self, weight: Tensor) -> None:
+        """From now on, an edit of this weight or of its gradient is known for one."""
         self._weights[engine.version_of(weight)] = weight
         if (grad := engine.grad_of(weight)) is not None:
             self.gradients[engine.version_of(grad)] = weight
@@ -106,7 +125,7 @@ class Recorder:
         self, seeds: Sequence[engine.Seed], walk: Callable[..., dict[Node, Tensor]], returns: bool
     ) -> dict[Node, Tensor]:
         self.has_walked, self._follower = self.has_walked or not returns, None
-        if self._is_full() or any(grad.is_symbolic for _, grad in seeds):
+        if self.is_full() or any(grad.is_symbolic for _, grad in seeds):
             return walk()
         self.settle()
         follower, was_walking = PassFollower(self.mirror, seeds), self._is_walking
@@ -123,7 +142,7 @@ class Recorder:
                 f"The backward pass at {locate(here())} goes on into ops that ran before the "
                 "recording began. To see those, move them inside the block."
             )
-        if follower.backward.seeds and not self._is_full():
+        if follower.backward.seeds and not self.is_full():
             self._follower = follower
             self.run.passes.append(follower.backward)
             self.run.steps += follower.steps
@@ -145,7 +164,7 @@ class Recorder:
         if self.stopped or grad is None:
             return
         if x.is_leaf:
-            self._notice(x)
+            self.notice(x)
             self._event("backward", x, follower and follower.backward)
         if follower and had_one and (twin := follower.close(node, grad)):
             follower.change(twin, "earlier passes", self.mirror.copy_of(grad))
@@ -168,7 +187,7 @@ class Recorder:
         self.mirror.will_edit(x)
         memory = engine.version_of(x)
         if x.requires_grad and x.is_leaf:
-            self._notice(x)
+            self.notice(x)
         if (owner := self.gradients.get(memory)) is not None and not self._is_walking:
             self._edited_grads[id(owner)] = owner, here()
         weight = self._weights.get(memory)
@@ -191,7 +210,7 @@ class Recorder:
 
     @contextmanager
     def stepping(self, optimizer: Any) -> Iterator[None]:
-        if self._optimizer or self._is_full():  # a subclass's step may call its base's
+        if self._optimizer or self.is_full():  # a subclass's step may call its base's
             yield
             return
         self.settle()
@@ -200,7 +219,7 @@ class Recorder:
             settings = copy.deepcopy({k: v for k, v in group.items() if k != "params"})
             for weight in group["params"]:
                 event.weights.append(weight)
-                self._notice(weight)
+                self.notice(weight)
                 self._states[id(weight)] = settings, self._state_of(optimizer, weight)
         self._optimizer = optimizer
         try:

@@ -1,0 +1,396 @@
+"""Listening to PyTorch: a TorchFunctionMode hears each call, and global hooks each layer and step.
+
+PyTorch always goes first, and the learner gets its result whatever happens here. A fault of ours
+becomes a note on the Run.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch.autograd.function import _SingleLevelFunction
+from torch.nn.modules import module as layers
+from torch.nn.modules._functions import BackwardHookFunction
+from torch.optim import optimizer as optimizers
+from torch.utils.checkpoint import CheckpointFunction
+
+from minidl import engine
+from minidl.core.errors import MistakeWarning
+from minidl.core.features import source
+from minidl.core.features.gradient_cuts import note_cut
+from minidl.engine import Scope, Tensor, state, using
+from minidl.graph.identity import same_numbers
+from minidl.graph.recording.guests import Guest
+from minidl.graph.recording.recorder import Recorder
+from minidl.ops.labelling import labelling_of, remember
+from minidl.pytorch.counterparts import name_of, without_edit
+from minidl.pytorch.numbers import RandomState, tensors_in
+from minidl.pytorch.passes import Asked, Passes, graph_below
+from minidl.pytorch.progress import Progress
+from minidl.pytorch.repeating import Call, Repeater
+from minidl.pytorch.stand_ins import StandIns, has_counterpart, size_of
+from minidl.pytorch.twins import Stopped, Twins
+from minidl.pytorch.undoing import Undoing
+
+Function = Callable[..., Any]
+
+# What these files compute is housekeeping. Its effects are noticed when a tensor is next read.
+_HOUSEKEEPING = tuple(
+    os.path.join(os.path.dirname(torch.__file__), *path.split("/"))
+    for path in ("nn/init.py", "nn/utils/clip_grad.py", "amp/grad_scaler.py", "serialization.py")
+)
+_NOT_ARITHMETIC = frozenset((
+    "requires_grad_", "detach_", "share_memory_", "__deepcopy__", "__reduce_ex__", "__setstate__",
+    "_base", "_grad", "resize_", "resize_as_", "set_",
+))  # fmt: skip
+_TO_PLAIN_NUMBERS = frozenset(("item", "tolist", "numpy", "__float__", "__array__"))
+_RESHAPES_IN_PLACE = frozenset(("squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_"))
+_WITH_STATISTICS = frozenset(("batch_norm", "instance_norm"))
+
+
+class Watcher(Guest, torch.overrides.TorchFunctionMode):
+    def __init__(self, recorder: Recorder) -> None:
+        torch.overrides.TorchFunctionMode.__init__(self)
+        self._recorder, self._process = recorder, os.getpid()
+        self._twins = Twins(recorder)
+        self._stand_ins = StandIns(self._twins)
+        self._repeater = Repeater(recorder, self._twins)
+        self._passes = Passes(recorder, self._twins)
+        self._undoing: Undoing | None = None
+        self._listeners, self._progress = ExitStack(), Progress()
+        self._layers: list[tuple[torch.nn.Module, Scope | None]] = []  # with the call around each
+        self._steps: list[tuple[torch.optim.Optimizer, ExitStack]] = []
+        self._is_checkpointing = False
+
+    # What md.record asks for.
+
+    def start(self, changes_nothing: bool) -> None:
+        listen = self._listeners.enter_context
+        if changes_nothing and state.undo is not None:
+            self._undoing = Undoing(state.undo)
+            listen(torch.enable_grad())
+        listen(layers.register_module_forward_pre_hook(self._layer_begins))
+        listen(layers.register_module_forward_hook(self._layer_ends, always_call=True))
+        listen(optimizers.register_optimizer_step_pre_hook(self._step_begins))
+        listen(optimizers.register_optimizer_step_post_hook(self._step_ends))
+        listen(_around_functions(self._function))
+        if "torch._dynamo" in sys.modules:  # compiled code would hide its ops
+            listen(torch.compiler.set_stance("force_eager"))
+        listen(self)
+
+    def stop(self) -> None:
+        self._listeners.close()
+        while self._steps:  # it raised
+            with self._following():
+                self._steps.pop()[1].close()
+        with self._following():
+            for weight in self._passes.weights():
+                self._twins.read_grad(weight)
+            self._recorder.settle()
+            for real, _ in self._stand_ins.table.items():
+                if isinstance(real, torch.nn.Module):  # a lazy layer has its weights by now
+                    self._stand_ins.fill(real)
+        self._progress.close()
+        run = self._recorder.run
+        for real, ours in (*self._twins.items(), *self._stand_ins.table.items()):
+            run.stand_ins[real] = ours
+            if isinstance(ours, Tensor) and (labelling := labelling_of(real)):
+                remember(ours, labelling)
+        if run.opaque:
+            self._recorder.note(
+                f"minidl has no op for {', '.join(run.opaque)} as called here. Each call is one "
+                "box, whose value and gradient are computed by PyTorch."
+            )
+
+    def argument(self, x: Any, fn: Any) -> Any:
+        if isinstance(x, np.ndarray) and isinstance(fn, torch.nn.Module):
+            with torch._C.DisableTorchFunction():
+                return torch.tensor(x, dtype=torch.float32 if x.dtype.kind == "f" else None)
+        return x
+
+    def own(self, x: Any) -> Any:
+        if isinstance(x, torch.Tensor) and not self._recorder.stopped:
+            with self._following():
+                return self._twins.read(x)
+        return x
+
+    def add_backward(self, loss: Any) -> bool:
+        if not isinstance(loss, torch.Tensor):
+            return False
+        results: Sequence[torch.Tensor | None] = ()
+        with ExitStack() as undo, self._following(), using(recorder=None):
+            # It ends at what was there before, which has a twin but no history here.
+            ends = [x for x, twin in self._twins.items() if twin.requires_grad and twin.is_leaf]
+            asked = Asked([loss], [None], ends, False)
+            self._passes.listen(asked, undo)
+            with suppress(RuntimeError):  # as for a checkpoint. The pass then goes unchecked.
+                results = torch.autograd.grad(loss, ends, retain_graph=True, allow_unused=True)
+            with using(recorder=self._recorder):
+                self._passes.walk(asked, results)
+        return True
+
+    # When to listen, and how.
+
+    def _is_listening(self) -> bool:
+        """Not in another thread or process, inside our own work, or under vmap."""
+        return (
+            state.recorder is self._recorder
+            and os.getpid() == self._process
+            and not torch._C._are_functorch_transforms_active()
+        )
+
+    @contextmanager
+    def _following(self) -> Iterator[None]:
+        """Around all work on the twins."""
+        wants_grad = torch.is_grad_enabled() or self._is_checkpointing
+        switches = using(
+            recorder=self._recorder, grad_enabled=wants_grad, undo=None, tape=None,
+            observers=(self._progress.tick,),
+        )  # fmt: skip
+        self._progress.resume()
+        token = source.stand_in.set(self._known)
+        try:
+            with torch._C.DisableTorchFunction(), switches:
+                yield
+        except Stopped:
+            pass
+        except MistakeWarning:  # the learner has asked for warnings to be errors
+            raise
+        except Exception as error:
+            self._recorder.note(
+                f"minidl could not follow {source.locate(source.here())}\n"
+                f"({type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}) "
+                "What it computed is taken as given."
+            )
+        finally:
+            source.stand_in.reset(token)
+
+    def _known(self, x: Any) -> Any:
+        twin = self._twins.known(x)
+        ours = self._stand_ins.table.get(x) if twin is None else twin
+        return x if ours is None else ours
+
+    # Calls.
+
+    def __torch_function__(
+        self, func: Function, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        keywords = kwargs or {}
+        real = partial(func, *args, **keywords)
+        if not self._is_listening():
+            return real()
+        name = name_of(func)
+        edited = _edited_by(name, args, keywords)
+        if self._undoing:
+            self._save(self._undoing, name, args, edited)
+        if self._recorder.stopped or name in _NOT_ARITHMETIC:
+            return real()
+        if func in (torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad):
+            return self._backward(func, args, keywords)
+        caller = sys._getframe(1).f_code
+        if caller.co_filename.endswith("overrides.py"):  # through handle_torch_function
+            caller = sys._getframe(3).f_code
+        is_in_step = self._steps and has_counterpart(self._steps[-1][0])
+        if caller.co_filename in _HOUSEKEEPING or (is_in_step and not torch.is_grad_enabled()):
+            return real()
+        if name in ("grad", "grad=", "data=", "register_hook") or name in _TO_PLAIN_NUMBERS:
+            if name == "data=":
+                self.own(args[0])
+            result = real()
+            with self._following():
+                self._attribute(
+                    name, args, caller.co_name == "zero_grad" and source.is_ours(caller)
+                )
+            return result
+        plain = {key: x for key, x in keywords.items() if key not in ("inplace", "out")}
+        is_edit = bool(edited) and name.rstrip("_") != name and keywords.get("out") is None
+        call = Call(func, args, plain, RandomState(tensors_in(args[:1])), is_edit)
+        inputs: list[Tensor] | None = None
+        if edited:  # afterwards, the old values are gone
+            with self._following():
+                inputs = list(map(self._twins.read, call.inputs))
+        result = real()
+        results = edited or _results_in(result)
+        if results and (inputs is not None or not edited):
+            with self._following():
+                self._repeat(call, inputs, results)
+        return result
+
+    def _repeat(self, call: Call, before: list[Tensor] | None, results: list[torch.Tensor]) -> None:
+        name, first = name_of(call.func), results[0]
+        is_given_back = any(first is x for x in call.inputs) and len(results) == 1
+        if before is None and (is_given_back or (first.requires_grad and not call.inputs)):
+            return  # as by `contiguous`, or a new leaf
+        if not call.inputs and name in ("tensor", "as_tensor"):
+            return
+        inputs = list(map(self._twins.read, call.inputs)) if before is None else before
+        twins = self._repeater.in_minidl(call, inputs, results)
+        if twins is None:
+            is_new = not inputs or name.endswith("_like") or name.startswith("new")
+            if not any(x.grad_fn for x in results) and (is_new or call.random.has_moved()):
+                return  # it is data, and gets its twin when it is read
+            twins = [twin for twin, _ in self._repeater.in_boxes(call, inputs, results)]
+        for real, twin in zip(results, twins, strict=True):
+            if before is None or name in _RESHAPES_IN_PLACE or self._twins.known(real) is None:
+                self._twins.bind(real, twin, call.inputs if before is None else ())
+            else:
+                self._twins.store(real, twin)
+            if before is None or real._base is None:  # an edited view's gradient is its base's
+                self._passes.note_result(real, twin)
+
+    def _attribute(self, name: str, args: Sequence[Any], is_zero_grad: bool) -> None:
+        x = args[0]
+        if name in _TO_PLAIN_NUMBERS:
+            note_cut("a conversion to plain numbers", [self._twins.known(x)])
+        elif name == "register_hook":
+            self._passes.note_hook(x)
+        elif name == "data=":
+            new = self._twins.read(args[1])
+            old = self._twins.known(x)
+            if old is not None and not same_numbers(old, new):  # else it ends `x.data -= step`
+                with using(grad_enabled=False):
+                    self._twins.store(x, engine.alias(new))
+        elif x.is_leaf and x.requires_grad:
+            twin = self._twins.read(x)
+            if name == "grad=" or is_zero_grad:  # which looks first, and skips what has none
+                twin.grad = None if is_zero_grad or args[1] is None else self._twins.read(args[1])
+            elif self._twins.read_grad(x) is not None:
+                twin.grad  # noqa: B018  (an update that has not looked at it is no update)
+
+    def _save(
+        self, undoing: Undoing, name: str, args: Sequence[Any], edited: list[torch.Tensor]
+    ) -> None:
+        with torch._C.DisableTorchFunction():
+            undoing.before_edit(tensors_in(args[1:3]) if name in _WITH_STATISTICS else edited)
+            if name in ("grad=", "data="):
+                (undoing.before_edit if name == "data=" else undoing.before_grads_change)(args[:1])
+            elif name == "backward":
+                below = (getattr(n, "variable", None) for n in graph_below(tensors_in(args[:1])))
+                reached = [x for x in below if x is not None]
+                undoing.before_grads_change([*reached, *self._passes.weights()])
+
+    def _backward(self, func: Function, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        outputs = tensors_in(args[0])
+        given = keywords.get("gradient", keywords.get("grad_tensors", keywords.get("grad_outputs")))
+        gradients = list(given) if isinstance(given, list | tuple) else [given] * len(outputs)
+        inputs = args[1] if func is torch.autograd.grad else keywords.get("inputs")
+        inputs = tensors_in(inputs) or None
+        asked = Asked(outputs, gradients, inputs, bool(keywords.get("create_graph")))
+        with ExitStack() as undo:
+            with self._following():
+                self._passes.listen(asked, undo)
+            with using(recorder=None):
+                result = func(*args, **keywords)
+            with self._following():
+                if func is torch.autograd.grad:
+                    self._passes.grad(asked, result)
+                else:
+                    self._passes.backward(asked)
+        return result
+
+    def _function(self, kind: type, apply: Function, *args: Any, **keywords: Any) -> Any:
+        """An autograd.Function has a gradient of its own, so what it does inside is not shown."""
+        if not self._is_listening() or self._recorder.stopped:
+            return apply(*args, **keywords)
+        if kind is CheckpointFunction:  # only a way to save memory, so its ops are the model's
+            was, self._is_checkpointing = self._is_checkpointing, torch.is_grad_enabled()
+            try:
+                return apply(*args, **keywords)
+            finally:
+                self._is_checkpointing = was
+        call, inputs = None, []
+        with self._following():
+            call = Call(apply, args, keywords, RandomState(tensors_in(args)))
+            inputs = list(map(self._twins.read, call.inputs))
+        with using(recorder=None):
+            result = apply(*args, **keywords)
+        with self._following():
+            results = tensors_in(result)
+            nodes = [x.grad_fn for x in results if x.grad_fn is not None]
+            if kind is BackwardHookFunction:
+                twins = [x.clone() for x in inputs]
+                self._passes.layer_hooks.update(nodes)
+            elif call and len(inputs) == len(call.inputs):
+                boxed = self._repeater.in_boxes(call, inputs, results, kind.__name__)
+                twins = [twin for twin, _ in boxed]
+                is_flat = len(inputs) == sum(isinstance(x, torch.Tensor) for x in args)
+                if len(nodes) == 1 and is_flat:
+                    self._passes.boxes[nodes[0]] = next(b for x, b in boxed if x.requires_grad)
+            else:
+                return result
+            for real, twin in zip(results, twins, strict=True):
+                self._twins.bind(real, twin)
+                self._passes.note_result(real, twin)
+        return result
+
+    # Layers and optimizers.
+
+    def _layer_begins(self, layer: torch.nn.Module, args: Any) -> None:
+        if self._is_listening() and not self._recorder.stopped:
+            outer = state.layer
+            with self._following():
+                is_new = self._stand_ins.table.get(layer) is None
+                if not (is_new and self._recorder.is_full(size_of(layer), layer)):
+                    state.layer = Scope(self._stand_ins.layer(layer), outer)
+                    self._layers.append((layer, outer))
+
+    def _layer_ends(self, layer: torch.nn.Module, args: Any, result: Any) -> None:
+        if self._is_listening() and self._layers and self._layers[-1][0] is layer:
+            state.layer = self._layers.pop()[1]
+
+    def _step_begins(self, optimizer: torch.optim.Optimizer, *given: Any) -> None:
+        if not self._is_listening() or self._recorder.stopped:
+            return
+        self._steps.append((optimizer, step := ExitStack()))
+        with self._following():
+            for weight in _weights_of(optimizer):
+                self._twins.read_grad(weight)
+            step.enter_context(self._recorder.stepping(self._stand_ins.optimizer(optimizer)))
+
+    def _step_ends(self, optimizer: torch.optim.Optimizer, *given: Any) -> None:
+        if self._is_listening() and self._steps:
+            with self._following(), self._steps.pop()[1]:
+                for weight in _weights_of(optimizer) if has_counterpart(optimizer) else ():
+                    self._twins.update(weight)
+                self._stand_ins.optimizer(optimizer)
+
+
+def _weights_of(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
+    return [x for group in optimizer.param_groups for x in group["params"] if x.requires_grad]
+
+
+def _edited_by(name: str, args: Sequence[Any], keywords: dict[str, Any]) -> list[torch.Tensor]:
+    if keywords.get("out") is not None:
+        return tensors_in(keywords["out"])
+    is_edit = name == "__setitem__" or without_edit(name) != name or keywords.get("inplace")
+    return tensors_in(args[:1]) if is_edit and name not in _NOT_ARITHMETIC else []
+
+
+def _results_in(result: Any) -> list[torch.Tensor]:
+    """Without a look at each number of a long list."""
+    is_several = isinstance(result, tuple | list) and result and isinstance(result[0], torch.Tensor)
+    return tensors_in(result) if is_several or isinstance(result, torch.Tensor) else []
+
+
+@contextmanager
+def _around_functions(around: Function) -> Iterator[None]:
+    """No mode hears of `Function.apply`. It calls `super().apply`, so put one there."""
+    base: Any = _SingleLevelFunction
+    outer = vars(base).get("apply")
+
+    def apply(kind: type, *args: Any, **keywords: Any) -> Any:
+        inner = outer.__get__(None, kind) if outer else super(base, kind).apply
+        return around(kind, inner, *args, **keywords)
+
+    base.apply = classmethod(apply)
+    try:
+        yield
+    finally:
+        setattr(base, "apply", outer) if outer else delattr(base, "apply")
