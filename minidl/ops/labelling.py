@@ -113,8 +113,10 @@ def carry_rows(source: Tensor, result: Tensor, axes: tuple[int, ...] = (0,)) -> 
     for x in engine.views_up_from(source):
         if found := labelling_of(x):
             if x.ndim == result.ndim > 0 and x.shape[1:] == result.shape[1:]:
-                rows = (found.axes[0]._replace(labels=None), *found.axes[1:])
-                remember(result, Labelling(rows, found.values))
+                if found.axes[0].labels:  # they were for other rows
+                    rows = found.axes[0]._replace(labels=None)
+                    found = Labelling((rows, *found.axes[1:]), found.values)
+                remember(result, found)
             break
         origin = engine.origin_of(x)
         if not origin or origin.op.picture != "part" or len(origin.attrs["key"]) > 1:

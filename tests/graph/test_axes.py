@@ -114,6 +114,11 @@ def test_a_batch_keeps_its_data_sets_names(batch):
     assert labels(run.axes("3.weight")) == [tuple(data.classes), None]
 
 
+def test_rows_picked_outside_a_run_do_not_keep_the_labels_of_others():
+    axes = last_axes(lambda x: x * 2, square()[[3, 2, 1, 0]])
+    assert (names(axes), labels(axes)) == (["time", "feature"], [None, None])
+
+
 def test_a_result_can_be_labelled_and_dropped_and_a_run_never_changes():
     def fn(x):
         return md.label(x * 2, "row", "column", column="ab").relu()
