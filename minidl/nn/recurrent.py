@@ -72,7 +72,7 @@ class _OverTime(Recurrent):
             start = tuple(part[:, None] for part in start)
         outputs, end = self._layers(self._stretches(x), start, x.shape[1])
         x = concat(outputs) if len(outputs) > 1 else outputs[0]
-        del outputs
+        del outputs  # or they would be held beside both copies
         x = x.transpose(0, 1) if is_turned else x[:, 0] if is_alone else x
         end = tuple(part[:, 0].clone() for part in end) if is_alone else end
         return copy_in_order(x), self._returned(end)  # backward needs the original unedited

@@ -79,6 +79,19 @@ def test_graphs_the_compiler_and_the_stepper():
     assert_works_everywhere(encode, md.randn(4, 3, 2))
 
 
+def test_compiled_code_follows_lengths_that_change():
+    layer, lengths = nn.GRU(2, 3), md.tensor([3, 1])
+
+    def encode(x):
+        return layer(rnn.pack_padded_sequence(x, lengths))[1]
+
+    compiled = md.compile(encode)
+    with pytest.warns(UserWarning, match="runs uncompiled"):
+        compiled(X)
+    lengths[1] = 2
+    md.testing.assert_close(compiled(X), encode(X))
+
+
 def test_a_packed_sequence_can_be_rebuilt_around_new_data():
     packed = rnn.pack_sequence([md.tensor([1]), md.tensor([2, 3])], enforce_sorted=False)
     doubled = rnn.PackedSequence(packed.data * 2, packed.batch_sizes, packed.sorted_indices)

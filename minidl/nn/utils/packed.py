@@ -18,7 +18,7 @@ import numpy as np
 
 from minidl import engine
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
-from minidl.engine import Array, Tensor, array_of, dt
+from minidl.engine import Array, Tensor, dt
 from minidl.ops.casts import with_lod
 from minidl.ops.creation import as_tensor, tensor
 from minidl.ops.join import concat
@@ -49,7 +49,7 @@ class PackedSequence(_Fields):
         unsorted_indices: Tensor | None = None,
     ) -> PackedSequence:
         if sorted_indices is not None and unsorted_indices is None:
-            unsorted_indices = tensor(np.argsort(array_of(sorted_indices)))
+            unsorted_indices = tensor(np.argsort(sorted_indices.numpy()))
         return super().__new__(cls, data, batch_sizes, sorted_indices, unsorted_indices)
 
     def to(self, *args: Any, **keywords: Any) -> PackedSequence:
@@ -71,7 +71,7 @@ class PackedSequence(_Fields):
 
 def checked_sizes(packed: PackedSequence) -> Array:
     """The batch sizes, if they describe the data."""
-    sizes, rows = array_of(as_tensor(packed.batch_sizes)), packed.data.shape[:1]
+    sizes, rows = as_tensor(packed.batch_sizes).numpy(), packed.data.shape[:1]
     is_counts = sizes.ndim == 1 and sizes.size and sizes.dtype in dt.INTEGERS and sizes.min() > 0
     if not is_counts or (np.diff(sizes) > 0).any() or rows != (sizes.sum(),):
         raise ShapeError(
@@ -99,7 +99,7 @@ def _packed(data: Tensor, times: Array, order: Array, is_sorted: bool) -> Packed
 
 
 def _checked_lengths(given: Any, enforce_sorted: bool) -> Array:
-    lengths = array_of(given) if isinstance(given, Tensor) else np.array(given)
+    lengths = given.numpy() if isinstance(given, Tensor) else np.array(given)
     if lengths.ndim != 1 or not lengths.size:
         raise ShapeError(f"It takes one length for each sequence, not {lengths.shape} of them.")
     if lengths.dtype.kind not in "iuf" or (lengths % 1).any():
@@ -149,7 +149,8 @@ def pack_rows(rows: Tensor, lengths: Array, is_sorted: bool = False) -> PackedSe
 
 
 def innermost_lengths(x: Tensor) -> Array:
-    array_of(x)  # a graph's Input has no offsets yet, and this says so
+    if x.is_symbolic or engine.is_tracing():
+        x.numpy()  # raises, unless x was made in the trace: a graph cannot follow other offsets
     return lengths_of(engine.lod_of(x)[-1])
 
 
@@ -176,7 +177,7 @@ def _unpacked(packed: PackedSequence) -> tuple[Array, Array, Array]:
     sizes = checked_sizes(packed)
     times, sequences = np.arange(len(sizes)).repeat(sizes), _counting_up(sizes)
     if packed.sorted_indices is not None:
-        sequences = array_of(packed.sorted_indices)[sequences]
+        sequences = packed.sorted_indices.numpy()[sequences]
     return np.bincount(sequences), times, sequences
 
 
