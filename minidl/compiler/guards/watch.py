@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from inspect import unwrap
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any, Literal, TypeVar
 
 from minidl import engine
@@ -24,8 +24,8 @@ from minidl.nn import members
 
 T = TypeVar("T")
 # The engine reads nothing but what it is given. A library reads attributes of that. The learner's
-# code reads its globals too.
-Role = Literal["engine", "library", "learner"]
+# code reads its globals too. What a foreign package does, such as drawing, is anybody's guess.
+Role = Literal["engine", "library", "learner", "foreign"]
 
 _ENGINE = ("minidl.core.", "minidl.ops.", "minidl.graph.", "minidl.compiler.", "namedtuple_")
 
@@ -125,14 +125,8 @@ class Watch:
             raise
 
     def _role(self, frame: FrameType) -> Role:
-        code, name = frame.f_code, str(frame.f_globals.get("__name__"))
-        self.reach.ran[id(code)] = code
-        role: Role = "learner"
-        if name.startswith(_ENGINE) or (is_ours(code) and not name.startswith("minidl")):
-            role = "engine"
-        elif is_library(name):
-            role = "library"
-        self._roles[id(code)] = role
+        self.reach.ran[id(frame.f_code)] = frame.f_code
+        role = self._roles[id(frame.f_code)] = _role_of(frame)
         return role
 
     def _is_called_by_engine(self, frame: FrameType) -> bool:
@@ -141,6 +135,8 @@ class Watch:
 
     def _on_call(self, frame: FrameType, role: Role) -> None:
         code, reach = frame.f_code, self.reach
+        if role == "foreign":
+            raise Unsure(f"it calls {frame.f_globals.get('__name__')}.{code.co_name}")
         is_chore = role == "library" and not is_ours(code) and id(code) not in reach.functions
         if is_chore and self._is_called_by_engine(frame):  # such as showing a warning
             self._unwatched = frame
@@ -181,6 +177,18 @@ class Watch:
         while frame is not None and self._roles.get(id(frame.f_code)) != "learner":
             frame = frame.f_back
         return frame and (frame.f_code, max(frame.f_lasti, 0))
+
+
+def _role_of(frame: FrameType) -> Role:
+    name, code = str(frame.f_globals.get("__name__")), frame.f_code
+    if name.startswith(_ENGINE):
+        return "engine"
+    if is_library(name):  # our decorators run through contextlib and NumPy
+        return "engine" if is_ours(code) and not name.startswith("minidl") else "library"
+    imported = (x.__name__ for x in frame.f_globals.values() if type(x) is ModuleType)
+    is_installed = "-packages" in code.co_filename
+    is_foreign = is_installed and not any(name.startswith("minidl") for name in imported)
+    return "foreign" if is_foreign else "learner"
 
 
 def _has_unrecorded_effect() -> bool:
