@@ -123,7 +123,8 @@ def attribute_key(value: Any) -> Any:
         is_plain = _OWN_KEYS.issuperset(map(type, value))
         return tuple(value if is_plain else map(attribute_key, value))
     if kind is slice:  # slices hash only from Python 3.12
-        return kind, attribute_key((value.start, value.stop, value.step))
+        bounds = value.start, value.stop, value.step
+        return kind, bounds if _OWN_KEYS.issuperset(map(type, bounds)) else attribute_key(bounds)
     if kind is complex or (kind is float and not abs(value) > 0):  # 0.0 == -0.0, and NaN != NaN
         return kind, repr(value)
     return kind, value

@@ -139,7 +139,7 @@ def as_view(
     copied = array is not None and array.size > 0 and not _is_view(array, base._array)
     if copied:
         array.flags.writeable = False  # a write would never reach the base
-    out._version = version_of(base)
+    out._version = base._version or version_of(base)
     out._origin = Origin(base, op, attrs, state.grad_enabled, copied)
     return out
 
