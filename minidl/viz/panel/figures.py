@@ -18,7 +18,7 @@ from minidl.engine import Array, Handoff, Leaf, Node, Tensor, array_of
 from minidl.graph.run import Run, Step
 from minidl.graph.text import infix
 from minidl.ops.labelling import Labelling
-from minidl.viz.grid import Grid, Style
+from minidl.viz.grid import Grid
 from minidl.viz.overlays import Band, sequence_bands
 from minidl.viz.panel.formula import Formula, backward_formula, forward_formula
 from minidl.viz.panel.wording import Wording
@@ -41,7 +41,6 @@ class Figure:
     marks: Array | None = None  # outlined until a cell is picked
     faded: Array | None = None
     bands: list[Band] = field(default_factory=list)
-    style: Style | None = None  # chosen when the scene is laid out
     labelling: Labelling | None = None  # its axes
     is_frozen: bool = False  # a parameter that does not learn
     is_data: bool = False  # not made by learned weights, so an image is a photo
