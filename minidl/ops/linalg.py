@@ -64,6 +64,9 @@ def mmul(a: Array, b: Array, /, transpose_a: bool = False, transpose_b: bool = F
     >>> md.tensor([[1, 2]]) @ md.tensor([[3], [4]])
     tensor([[11]])
     """
+    if a.ndim == b.ndim == 2 and a.size > 1 and b.size > 1:
+        # dot starts quicker than matmul. But it takes a lone 0 times inf to be 0.
+        return (a.T if transpose_a else a).dot(b.T if transpose_b else b)
     a = a.mT if transpose_a and a.ndim > 1 else a
     b = b.mT if transpose_b and b.ndim > 1 else b
     if a.ndim > 2 and b.ndim == 2 and a.size:  # one tall product is faster than many short ones

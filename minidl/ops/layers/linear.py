@@ -65,7 +65,10 @@ def linear(x: Array, weight: Array, bias: Array | None = None, /) -> Any:
     # For a small batch, BLAS is faster with the large matrix first, the more so for long rows.
     outputs, inputs = weight.shape
     is_small_batch = len(rows) * (2 if inputs >= 512 else 4) <= min(outputs, 2 * inputs)
-    out = np.ascontiguousarray((weight @ rows.T).T) if is_small_batch else rows @ weight.T
+    if is_small_batch:
+        out = np.ascontiguousarray(mmul.kernel(weight, rows, transpose_b=True).T)
+    else:
+        out = mmul.kernel(rows, weight, transpose_b=True)
     if bias is not None:
         out += bias
     return out if x.ndim == 2 else out.reshape(*x.shape[:-1], outputs)
