@@ -22,17 +22,18 @@ def load_pretrained(name: str) -> tuple[GPT, Any]:
     """A GPT-2 from the Hugging Face Hub, and its tokenizer. The files are downloaded once."""
     try:
         from huggingface_hub import hf_hub_download
-        from tokenizers import CompiledTokenizer, Tokenizer
+        from tokenizers import Tokenizer
     except ImportError as error:
         raise ImportError(
             'This needs minidl\'s extra "pretrained". Run %pip install huggingface_hub '
-            '"tokenizers>=1" in a cell, and restart the kernel.'
+            "tokenizers in a cell, and restart the kernel."
         ) from error
     config = json.loads(Path(hf_hub_download(name, "config.json")).read_bytes())
     _require_our_design(config)  # before the long download
     model = load_gpt2(config, hf_hub_download(name, "model.safetensors"))
-    tokenizer: CompiledTokenizer = Tokenizer.from_pretrained(name).compile()
-    return model, tokenizer
+    tokenizer: Any = Tokenizer.from_pretrained(name)
+    # From version 1 on, one must be compiled to encode. transformers needs an older version.
+    return model, tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
 def their_name(name: str) -> str:

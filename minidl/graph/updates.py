@@ -142,7 +142,10 @@ def term_of_array_code(
     # If it fails, as where `step` does all the work itself, the check that follows will say so.
     with suppress(Exception), np.errstate(all="ignore"), using(undo=None, recorder=None):
         rule(value, -grad if update.settings.get("maximize") else grad, memory, update.settings)
-    if not np.array_equal(bare(value), array_of(update.after)[part], equal_nan=True):
+    # PyTorch's optimizers are told by our own rules, which round a little differently.
+    old, new = array_of(update.before)[index], array_of(update.after)[index]
+    slack = 1e-3 * abs(new - old) + 2 * np.spacing(abs(old))
+    if not np.isclose(cell(bare(value)), new, rtol=0, atol=np.nan_to_num(slack), equal_nan=True):
         return None
     arrays = {key: array_of(x) for key, x in memory.items() if isinstance(x, Tensor)}
     state = {id(x.held[0]): key for key, x in arrays.items() if isinstance(x, Noting)}

@@ -8,7 +8,7 @@ import minidl as md
 from minidl import nn
 
 NAMES = [
-    "modules", "buffers", "named_modules", "named_parameters",
+    "modules", "children", "parameters", "buffers", "named_modules", "named_parameters",
     "named_children", "named_buffers", "state_dict", "apply", "name", "inputs", "nodes", "graph",
 ]  # fmt: skip
 

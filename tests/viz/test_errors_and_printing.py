@@ -64,8 +64,8 @@ def test_reports_print_in_any_encoding(encoding):
     why, checked = md.why(loss, of=w, at=0, grad=True), md.gradcheck(md.exp, w)
     broken = md.explain((w - 2).log().sum())
     reports = [why, why.check, checked, *checked.comparisons, md.explain(loss), broken]
-    reports += [*broken.findings, md.check_op(md.exp, w), md.viz.shapes(loss)]
+    reports += [*broken.findings, md.check_op(md.exp, w), md.viz.shapes(loss), md.draw(loss)]
     pipe = io.TextIOWrapper(io.BytesIO(), encoding)
     with contextlib.redirect_stdout(pipe):
-        print(*reports, flush=True)
+        print(*reports, md.step(loss), flush=True)
     assert ("✓" if encoding == "utf-8" else "[ok]") in pipe.buffer.getvalue().decode(encoding)
