@@ -80,6 +80,21 @@ class Panel:
         box = self._why_box(scene, chosen, why, bool(clicked))
         return markup.page(scene, markup.figures(scene, scene.marks(*chosen, why), chosen) + box)
 
+    def why(self, step: Step, pick: str) -> tuple[str, list[str]] | None:
+        """Only the why of a cell, unchecked, and the tokens of the cells to outline if they are
+        few. That is far quicker than a body, so a saved page can hold many."""
+        scene = self.scene(step)
+        if (chosen := _parse(scene, pick)) is None:
+            return None
+        why = chosen.figure.explain(chosen.cell, False)
+        tokens = [
+            f"{scene.figures.index(figure)}:{','.join(map(str, cell))}"
+            for figure, mask in scene.marks(*chosen, why).items()
+            if np.count_nonzero(mask) <= _MOST_SAVED_CELLS
+            for cell in np.argwhere(mask).tolist()
+        ]
+        return self._why_box(scene, chosen, why, True), tokens
+
     def picks(self, step: Step) -> list[str]:
         """The tokens of the cells that show as digits, the result's first."""
         scene, tokens = self.scene(step), list[str]()
