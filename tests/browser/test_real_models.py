@@ -205,7 +205,7 @@ def test_a_saved_page_marks_answers_as_python_does(offline_page, tmp_path):
     md.step(md.ones(1, requires_grad=True).sum()).save(tmp_path / "page.html")
     offline_page.goto((tmp_path / "page.html").as_uri())
     script = offline_page.locator("script[type=module]").text_content()
-    marking = script[script.index("const NUMBER") : script.index("const stepper = mount")]
+    marking = script[script.index("const NUMBER") : script.index("// For most cells")]
     for slopes, right, wrong in test_quiz.MARKING:
         arguments = [right + wrong, test_quiz.gradient_question(*slopes).accepted]
         mark = f"([replies, a]) => {{ {marking}; return replies.filter(r => isRight(r, a)); }}"

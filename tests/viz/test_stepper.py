@@ -11,7 +11,7 @@ import minidl as md
 from minidl import nn
 from minidl.graph.recording import record
 from minidl.viz.drawing.scene import STAGE_HEIGHT
-from minidl.viz.stepper import page
+from minidl.viz.stepper import page, table
 from minidl.viz.stepper.kernel import can_step_into
 from minidl.viz.stepper.tour import Tour, answer
 from tests.cases import all_cases
@@ -135,7 +135,7 @@ def test_the_first_nan_is_found_in_either_pass(fn, expected):
 
 
 def test_viewing_changes_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(page, "MOST_KERNEL_STEPS", 10)
+    monkeypatch.setattr(table, "MOST_KERNEL_STEPS", 10)
     model = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2), nn.Dropout(0.5))
     x, calls = md.randn(3, 2), []
     loss = model(x).square().sum()

@@ -7,7 +7,7 @@ const root = document.querySelector(".md-stepper"), isSlide = document.body.matc
 // Of each heat map, the page holds some spots: their keys are the map's, with "@x,y" put in.
 const SPOT = /@([^;]*)/, spotsOf = new Map();
 const mapOf = (key) => key.replace(SPOT, "@"), placeOf = (key) => key.match(SPOT)[1].split(",").map(Number);
-for (const key of Object.keys(answers).filter((key) => SPOT.test(key)))
+for (const key of Object.keys(answers).filter((key) => SPOT.test(key)).map((key) => key.replace(/^why/, "pick")))
   spotsOf.set(mapOf(key), [...spotsOf.get(mapOf(key)) ?? [], key]);
 
 // The same marking as Question.check in quiz.py.
@@ -25,10 +25,25 @@ function isRight(text, { numbers: wanted, range, tolerance, answer }) {
   return range[0] - slack <= value && value <= range[1] + slack;
 }
 
+// For most cells the page holds only the why. That goes under the figures that are already there.
+const whyOf = (key) => answers[key.replace(/^pick/, "why")];
+let shownStep; // how the keys of the body on screen begin
+function withWhy(key) {
+  const [[why, outlined], [, tour, index]] = [whyOf(key), key.split("|")];
+  const isShown = shownStep === `pick|${tour}|${index}|`;
+  const body = make("div", { innerHTML: isShown ? root.querySelector(".md-step-body").innerHTML : answers[`frame|${tour}|${index}|`].body });
+  body.querySelector(".md-why").outerHTML = why;
+  for (const old of body.querySelectorAll(".md-marks")) old.remove();
+  for (const digits of body.querySelectorAll("g[data-pick] text")) digits.removeAttribute("font-weight");
+  for (const cell of body.querySelectorAll("g[data-pick]")) cell.classList.toggle("md-outlined", outlined.includes(cell.dataset.pick));
+  return body.innerHTML;
+}
+
 const stepper = mount(root, {
   holds: (key) => key in answers,
   ask(key) {
     if (key in answers) return answers[key];
+    if (whyOf(key)) return withWhy(key);
     throw new Error("A saved page does not hold that. Run md.step in a notebook to see it.");
   },
   nearest(key) {
@@ -38,9 +53,10 @@ const stepper = mount(root, {
   // What the page cannot answer stops looking clickable.
   offer(body, pickKey, followKey) {
     let refused = 0;
+    shownStep = pickKey("");
     for (const part of body.querySelectorAll("[data-pick], [data-pick-at]")) {
       const { pick, pickAt } = part.dataset;
-      if (pick ? pickKey(pick) in answers : spotsOf.has(pickKey(`${pickAt}@`))) continue;
+      if (pick ? pickKey(pick) in answers || (part.matches("g") && whyOf(pickKey(pick))) : spotsOf.has(pickKey(`${pickAt}@`))) continue;
       part.removeAttribute(pick ? "data-pick" : "data-pick-at");
       part.classList.add("md-unheld");
       refused += 1;

@@ -131,6 +131,9 @@ class Tour:
         )
         return self._panel_of(step).body(step, token)
 
+    def why(self, index: int, token: str) -> tuple[str, list[str]] | None:
+        return self._panel_of(self.steps[index]).why(self.steps[index], token)
+
     def question(self, index: int) -> Question:
         return self._panel_of(self.steps[index]).question(self.steps[index])
 
@@ -204,6 +207,11 @@ class Tour:
         return trail
 
 
+def opening_keys(path: str, index: int) -> list[str]:
+    """What stepper.js needs before it can show anything."""
+    return [f"overview|{path}|0|", f"picture|{path}|0|", f"frame|{path}|{index}|"]
+
+
 def answer(top: Tour, key: str) -> Any:
     """What stepper.js asks for. A key is `kind|tour|number|text`.
 
@@ -228,6 +236,8 @@ def answer(top: Tour, key: str) -> Any:
             return tour.picture(index)
         case "pick":
             return tour.pick(index, text)
+        case "why":
+            return tour.why(index, text)
         case "follow":
             return tour.follow(index, text)
         case "curve":

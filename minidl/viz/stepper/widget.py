@@ -15,9 +15,9 @@ from minidl.serialization.writing import refuse_folder, write_whole
 from minidl.viz.drawing.drawing import Drawing, recorded
 from minidl.viz.drawing.scene import Look
 from minidl.viz.stepper import shell
-from minidl.viz.stepper.page import SECONDS, opening_keys, to_page
+from minidl.viz.stepper.page import SECONDS, to_page
 from minidl.viz.stepper.slides import to_slides
-from minidl.viz.stepper.tour import Tour, answer
+from minidl.viz.stepper.tour import Tour, answer, opening_keys
 from minidl.viz.widgets.live import LiveWidget, script, style
 from minidl.viz.widgets.still import WithStill
 
