@@ -17,7 +17,6 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from minidl import engine
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.core.features.attributes import at_least
 from minidl.core.features.sizes import Unknown
@@ -514,7 +513,7 @@ def _convolve(
         size = [n + b - a for n, a, b in zip(x.shape[2:], before, after, strict=True)]
         x = unslice(x, (*x.shape[:2], *size), tuple(slice(0, n) for n in x.shape))
     out = convolve(x, weight, bias, stride=stride, padding=before, dilation=dilation, groups=groups)
-    return engine.unlink(out.reshape(out.shape[1:])) if alone else out
+    return out.reshape(out.shape[1:]) if alone else out  # a view, as it is in PyTorch
 
 
 def conv1d(
@@ -563,4 +562,4 @@ def conv_transpose2d(
     alone = weight.ndim > 0 and _is_one_example(x, 2, weight.shape[0])
     x = unsqueeze(x, 0) if alone else x
     out = _conv_transpose2d(x, weight, bias, stride, padding, dilation, groups, extra)
-    return engine.unlink(out.reshape(out.shape[1:])) if alone else out
+    return out.reshape(out.shape[1:]) if alone else out  # a view, as it is in PyTorch
