@@ -226,6 +226,16 @@ class Registry(Mapping[str, Op]):
             )
         self._ops[op.name] = op
 
+    def reloaded_as(self, kernel: Callable[..., Any], name: str) -> Op | None:
+        """The op that this same definition, at the top of a learner's module, made last time."""
+        earlier = self._ops.get(name)
+        if earlier is None or earlier.builtin or not kernel.__globals__.get("__spec__"):
+            return None
+        is_same = (
+            earlier.kernel.__qualname__ == kernel.__qualname__ == kernel.__name__ != "<lambda>"
+        )
+        return earlier if is_same and earlier.kernel.__globals__ is kernel.__globals__ else None
+
     def __getitem__(self, name: str) -> Op:
         if name not in self._ops:
             raise UnknownOpError(f"There is no op {name!r}.{did_you_mean(str(name), self)}")
@@ -278,6 +288,10 @@ def op(kernel: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """
     if kernel is None:  # with options only: a decorator, which can be given more of them
         return functools.partial(op, **options)
+    if earlier := registry.reloaded_as(kernel, options.get("name") or kernel.__name__):
+        # %autoreload would give whoever imported the earlier op the new rule, with the old kernel.
+        Op.__init__(earlier, kernel, **options)
+        return earlier
     result = Op(kernel, **options)
     registry.add(result)
     return result

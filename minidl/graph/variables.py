@@ -198,8 +198,8 @@ class _Reader:
             if not path or len(results) > 1:
                 continue
             (result,) = results
-            if _is_copy(result) and result.inputs[0] in made[:-1]:  # as a backward hook watches
-                result = result.inputs[0]
+            if _is_copy(result) and not self.words[result] and result.inputs[0] in made:
+                result = result.inputs[0]  # the copy is what a backward hook watches
             self.add(result, path, Claim.LAYER)
             # In `qkv = self.qkv(x).reshape(...)`, the name stays with what the layer made.
             for view in (x for x in self.readers[result] if x.op.view):

@@ -78,7 +78,8 @@ def mmul(a: Array, b: Array, /, transpose_a: bool = False, transpose_b: bool = F
 
 @mmul.gradient("a")
 def _(grad: Tensor, b: Tensor, a_shape: Shape, transpose_a: bool, transpose_b: bool) -> Tensor:
-    """An element on the left had a part in a row of results, times its partners on the right."""
+    """An element on the left helped to make one row of the result. It collects that row's
+    gradients, each times the element on the right that it met."""
     b = conj(b)
     if b.ndim == 1:
         pairs = grad.unsqueeze(-1) * b
@@ -92,7 +93,8 @@ def _(grad: Tensor, b: Tensor, a_shape: Shape, transpose_a: bool, transpose_b: b
 
 @mmul.gradient("b")
 def _(grad: Tensor, a: Tensor, b_shape: Shape, transpose_a: bool, transpose_b: bool) -> Tensor:
-    """An element on the right had a part in a column of results, times its partners on the left."""
+    """An element on the right helped to make one column of the result. It collects that column's
+    gradients, each times the element on the left that it met."""
     a = conj(a)
     if a.ndim == 1:
         if len(b_shape) == 1:

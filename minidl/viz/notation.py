@@ -11,7 +11,7 @@ from minidl.graph.text import call_text, infix, key_text, number
 PRODUCT, NEGATION, POWER, GRADIENT, ATOM = 3, 4, 5, 6, 7  # how tightly they bind, as in `infix`
 
 _SIGNS = {"-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}
-_TEX_SIGNS = {"+": "+", "-": "-", "*": r"\cdot", "@": r"\,", "%": r"\bmod"}
+_TEX_SIGNS = {"+": "+", "-": "-", "*": r"\cdot", "@": r"\cdot", "%": r"\bmod"}
 _TEX_SIGNS |= {"<=": r"\le", ">=": r"\ge", "!=": r"\ne", "==": "="}
 _TEX_NAMES = {
     "μ": r"\mu",
@@ -172,7 +172,8 @@ def _by_custom(node: Node, given: list[Text]) -> Text | None:
             word = f" {node.op.name.removeprefix('bitwise_')} "
             return chained([x.bound(1) for x in given], word, tex_text(word))
         case "full":
-            return constant(attrs["value"])
+            name = {0: "zeros", 1: "ones"}.get(attrs["value"]) if node.shape else None
+            return Text(name) if name else constant(attrs["value"])
     return None
 
 

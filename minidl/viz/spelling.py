@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from functools import cached_property
 from typing import Any
 
 from minidl.engine import Leaf, Node, Scope, Shape
@@ -74,15 +75,25 @@ class Names:
     def inside(self, path: str, layer: Scope | None) -> str:
         """A path less the layers that hold this one, unless that leaves only `0.weight`."""
         modules = [call.module for call in layer.chain()] if layer else []
-        holders = {self._paths.get(module, "") for module in modules if module._modules}
-        # The parts of a Sequential's `block0` have the paths `0.conv` and so on.
-        parts = (next(iter(module._modules.values()), module) for module in modules)
-        holders |= {self._paths.get(part, "").rpartition(".")[0] for part in parts}
+        holders = {self._whole(self._paths.get(m, "")) for m in modules if m._modules}
+        holders |= {self._whole(self._paths.get(m, "")).rpartition(".")[0] for m in modules}
+        path = self._whole(path)
         for prefix in sorted(holders, key=len, reverse=True):
             rest = path.removeprefix(f"{prefix}.")
             if prefix and rest != path and not rest[:1].isdigit():
                 return rest
         return path
+
+    def _whole(self, path: str) -> str:
+        """In a Sequential, the parts of `block0` have paths like `0.conv`, for `block0.conv`."""
+        numbers = re.match(r"(\d+\.)+", path)
+        block = numbers and self._blocks.get(numbers[0])
+        return f"{block}.{path[numbers.end() :]}" if numbers and block else path
+
+    @cached_property
+    def _blocks(self) -> dict[str, str]:
+        parts = ((path, part) for m, path in self._paths.items() for part in m._modules.values())
+        return {self._paths.get(part, "").rpartition(".")[0] + ".": path for path, part in parts}
 
     def layer_of(self, node: Node) -> str:
         """The name of the layer that made it, if that has no weights, as a pool has none."""
@@ -128,7 +139,11 @@ class Names:
 
     def _described(self, x: Node, depth: int, views: int, attributes: bool) -> Text:
         if self.is_named(x):
-            return Text(self.loss if x is self.root else self._short.get(x, self.unique[x].text))
+            return Text(
+                self.loss
+                if x is self.root
+                else self._short.get(x) or self._whole(self.unique[x].text)
+            )
         is_view = views > 0 and only_rearranges(x)
         if not depth and not is_view:
             return Text("…")

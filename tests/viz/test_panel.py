@@ -42,6 +42,13 @@ def digits(page, figure, shape):
     return np.reshape([float(page.cells[token]) for token in tokens], shape).tolist()
 
 
+def picks(panel, step):
+    """The tokens of the cells that show as digits, the result's first."""
+    scene = panel.scene(step)
+    result = f"{scene.figures.index(scene.result)}:"
+    return sorted(Page(panel.body(step)).cells, key=lambda token: not token.startswith(result))
+
+
 def outlined(html):
     """The tokens of the cells in bold."""
     return set(re.findall(r'<g data-pick="([^"]+)"><rect[^>]*/><text[^>]*font-weight', html))
@@ -102,8 +109,7 @@ def test_every_offered_pick_is_answered_and_checked():
     panel, steps, _ = example()
     for step in steps:
         shown = Page(panel.body(step)).cells
-        assert set(panel.picks(step)) == set(shown)
-        for token in panel.picks(step)[::3]:
+        for token in picks(panel, step)[::3]:
             page = Page(panel.body(step, token))
             assert (
                 f" = {shown[token].replace('T', 'True').replace('F', 'False')}?".replace("-", "−")
@@ -121,7 +127,7 @@ def test_a_token_that_names_no_cell_is_no_pick(token):
 def test_a_heat_map_can_be_clicked():
     recording = record(lambda x, W: x @ W, md.ones(20, 30), md.arange(1200.0).reshape(30, 40))
     panel, (step,) = Panel(recording), recording.steps
-    assert 'data-pick-at="2:"' in panel.body(step) and panel.picks(step) == []
+    assert 'data-pick-at="2:"' in panel.body(step) and picks(panel, step) == []
     assert "[5, 39] = 18570?" in Page(panel.body(step, "2:@1,0.27"))["why"]
 
 
@@ -257,8 +263,8 @@ def test_viewing_changes_nothing():
     state = {name: x.tolist() for name, x in model.state_dict().items()}
     md.manual_seed(3)
     panel = Panel(recording)
-    first = [panel.body(step, panel.picks(step)[0]) for step in recording.steps]
-    assert first == [panel.body(step, panel.picks(step)[0]) for step in recording.steps]
+    first = [panel.body(step, picks(panel, step)[0]) for step in recording.steps]
+    assert first == [panel.body(step, picks(panel, step)[0]) for step in recording.steps]
     drawn = md.rand(2).tolist()
     md.manual_seed(3)
     assert drawn == md.rand(2).tolist()
@@ -282,7 +288,7 @@ def test_every_op_renders_forward_and_backward():
             ):
                 continue
             shown.add(key)
-            page = Page(panel.body(step, next(iter(panel.picks(step)), None)))
+            page = Page(panel.body(step, next(iter(picks(panel, step)), None)))
             assert page["formula"] and page["sentence"], key
             assert Page(panel.question(step).html)["why"]
             if is_smooth and "c" not in {node.dtype.kind for node in recording.nodes}:

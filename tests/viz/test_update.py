@@ -104,7 +104,7 @@ def test_every_optimizer_gets_its_formula_and_true_numbers(formula):
             if part.op and part.value is not None:
                 assert np.isclose(arithmetic(part, None).at(9), part.value, rtol=1e-4)
     for step in steps:
-        for token in panel.picks(step):
+        for token in Page(panel.body(step)).cells:
             assert "Why is" in Page(panel.body(step, token))["why"]
         assert panel.wording.of(step).latex and panel.question(step).html
     assert run.loss_after(outcome).item() == loss_after

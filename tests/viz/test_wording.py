@@ -21,7 +21,7 @@ from tests.viz.reading import Page
 # What a formula may say besides the words of the model's own source.
 MATHEMATICS = """
     loss where over axis axes at elsewhere copied the of each by to shared pixels
-    cell maxima causal mask
+    cell maxima causal mask with and
     carried back through time step s weighted sums line turn T mT μ σ Φ x dx δ
     sum mean var exp log tanh max softmax one_hot relu gelu lstm concat arange zeros
     conv2d conv_transpose2d correlate max_pool2d adaptive_avg_pool2d dropout_mask

@@ -113,6 +113,12 @@ def value_cell(
         else:
             masks = _traced(node, operands, names, index, answer)
     answer.sources = {k: Source(names[k], mask) for k, mask in masks.items() if mask.any()}
+    if answer.sources and not any(piece.place for piece in answer.pieces):  # leave a way onward
+        k, source = next(iter(answer.sources.items()))
+        place = Marked(node.inputs[k], array_of(operands[k]), source.mask).place(-1)
+        answer.write(
+            *answer.pieces, ". It depends on ", Piece(cell_name(names[k], place.cell), place)
+        )
     return answer
 
 
@@ -221,6 +227,7 @@ def _taking_part(f: Function, operands: Sequence[Any], wrt: list[int], index: In
 def _by_definition(node: Node, operands: Sequence[Any], index: Index, answer: Why) -> bool:
     """Write the cell as its op's definition has it. Where a textbook's overflows, as it ran."""
     places = {k: Place(x, ()) for k, x in enumerate(node.inputs) if isinstance(x, Node)}
+    places = {} if node.op.loops else places  # what a turn reads is the last turn's, and no input
     for textbook in (True, False) if node.op.as_written else (False,):
         found = derivation.of_definition(node, operands, textbook)
         if found and write_worked(found, operands, places, index, answer):

@@ -87,7 +87,8 @@ class Explainer:
 
     def caption(self, node: Node) -> str:
         """For all that a node is handed. Only if that is its `.grad` may it be called so."""
-        name = f"{self.name(node)}.grad"
+        whole = node.inputs[0] if self._only_regroups_rows(node, as_gradient=True) else node
+        name = f"{self.name(whole)}.grad"
         if node in self.recording.untrue:
             return f"{name} in this replay, not the real one"
         return f"{name}, so far" if self.changes[node] else name

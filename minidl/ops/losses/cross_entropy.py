@@ -83,7 +83,7 @@ def _(logits: Tensor, labels: Tensor, ignore_index: int, reduction: Reduction) -
 def _(
     grad: Tensor, logits: Tensor, labels: Tensor, ignore_index: int, reduction: Reduction
 ) -> Tensor:
-    """Each score's slope is the probability that it got, minus 1 if it is the right class."""
+    """In each example, a score's slope is its probability, less 1 for the right class."""
     return cross_entropy_grad(grad, logits, labels, ignore_index=ignore_index, reduction=reduction)
 
 

@@ -95,17 +95,6 @@ class Panel:
         ]
         return self._why_box(scene, chosen, why, True), tokens
 
-    def picks(self, step: Step) -> list[str]:
-        """The tokens of the cells that show as digits, the result's first."""
-        scene, tokens = self.scene(step), list[str]()
-        if scene.result.tensor.is_symbolic:
-            return tokens
-        for figure in [scene.result, *reversed(scene.running_sum), *scene.operands]:
-            grid = markup.grid_of(scene, figure)
-            if grid.shows_digits and grid.values.size <= _MOST_SAVED_CELLS:
-                tokens += map(grid.token, np.ndindex(grid.values.shape))
-        return tokens
-
     def question(self, step: Step) -> Question:
         """This step with its shape, or one cell of its gradient, hidden."""
         return quiz.question(self.scene(step))

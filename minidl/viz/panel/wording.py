@@ -108,7 +108,10 @@ class Wording:
         is_loss = bool(node.op.selectors) and node.op.as_written is not None
         if formula.along and not is_loss:  # a loss's softmax is over the classes, of course
             k = 0 if formula.sums_in_main else -1
-            parts[k] = chained([parts[k], Text(self._over(formula, node))], "", "")
+            ops = dict.fromkeys(x.op.name for x in formula.along)
+            is_clear = k or formula.result in formula.along or formula.result.op.takes_list
+            which = "" if is_clear else f", with {' and '.join(ops)}"
+            parts[k] = chained([parts[k], Text(which + self._over(formula, node))], "", "")
         return chained(parts, WHERE, r",\quad\text{where } ")
 
     def _over(self, formula: Formula, node: Node) -> str:
