@@ -12,11 +12,17 @@ REPOSITORY = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(REPOSITORY))
 
 from tests.browser.lab import chromium, serve  # noqa: E402
-from tests.viz.models import TWO_INPUTS  # noqa: E402
 
-SETUP = TWO_INPUTS + "from tests.viz import models\nmd.manual_seed(0);"
+SETUP = """
+import minidl as md
+from tests.viz import models, training_steps
+md.manual_seed(0)
+run = training_steps.gpt_step(after=3)
+backward = [step for step in run.steps if step.handoff]
+"""
 FOR_THE_DOCS = {
-    "stepper": "stepper = md.step(loss)\nstepper.index = 14\nstepper",
+    "stepper": "md.step(run, at='blocks.0.attention.weights')",
+    "stepper-gradient": "md.step(run, at=backward[0])",
     "draw-transformer": "md.draw(*models.transformer(blocks=12))",
     "draw-loop": "md.draw(*models.rnn(50))",
 }
@@ -33,15 +39,16 @@ def take(cells: dict[str, str], folder: Path, themes: dict[str, str]) -> None:
         tempfile.TemporaryDirectory() as home,
         chromium() as browser,
         serve(browser, Path(home)) as lab,
-        lab.open([SETUP, *cells.values()]) as notebook,
+        lab.open([SETUP, *cells.values()], width=1480) as notebook,
     ):
         notebook.run_all()
         for theme, suffix in themes.items():
             notebook.set_theme(theme)
             for cell, name in enumerate(cells, 1):
                 output = notebook.output(cell)
-                output.locator(".md-box, img").first.wait_for()
-                picture = output.locator(".md-stepper, .md-folding > svg, img").first
+                output.locator(".md-box, img:visible").first.wait_for()
+                notebook.page.wait_for_timeout(3000)  # for the outline's bars and the loss curve
+                picture = output.locator(".md-stepper, .md-folding svg, img:visible").first
                 picture.screenshot(path=folder / f"{name}{suffix}.png")
 
 

@@ -5,16 +5,28 @@ import minidl.nn.functional as F
 from minidl import nn
 from minidl.course.gpt import GPT
 
+WORDS = ["the", "cat", "sat", "on", "mat", "dog"]
 
-def gpt_step():
-    model = GPT(vocabulary=6, context=4, width=32, heads=4, depth=2)
+
+def gpt_step(after=0):
+    """The course's GPT learns "the cat sat on the", `after` some steps that are not recorded."""
+    model = GPT(vocabulary=len(WORDS), context=4, width=32, heads=4, depth=2)
     optimizer = md.optim.Adam(model.parameters(), lr=0.002)
-    ids, targets = md.tensor([[0, 1, 2, 3]]), md.tensor([[1, 2, 3, 0]])
-    with md.record() as run:
-        scores = model(ids)
-        loss = F.cross_entropy(scores.flatten(0, 1), targets.flatten())
+    ids = md.label(md.tensor([[0, 1, 2, 3]]), "batch", "time", time=WORDS[:4])
+    md.label(model.tokens.weight, "word", "feature", word=WORDS)
+    targets = md.tensor([1, 2, 3, 0])
+
+    def train():
+        optimizer.zero_grad()
+        scores = model(ids)[0]
+        loss = F.cross_entropy(scores, targets)
         loss.backward()
         optimizer.step()
+
+    for _ in range(after):
+        train()
+    with md.record() as run:
+        train()
     return run
 
 

@@ -12,11 +12,12 @@ from minidl.engine import Array, Leaf, Node, Tensor, array_of
 from minidl.graph.run import Run
 from minidl.viz.drawing.labels import printable
 from minidl.viz.drawing.timing import Timing
+from minidl.viz.spelling import Names
 
 
 class Contents:
-    def __init__(self, run: Run, timing: Timing) -> None:
-        self.run, self.timing = run, timing
+    def __init__(self, run: Run, timing: Timing, names: Names) -> None:
+        self.run, self.timing, self._names = run, timing, names
         self._ops: dict[str, list[Node]] = defaultdict(list)  # by layer, in the order of first use
         self._parent: dict[str, str] = {}
         self._layer: dict[Node, str] = {}  # the innermost
@@ -59,13 +60,19 @@ class Contents:
         """The rows of the outline. `parent` is a row, and `steps` has the first of each phase."""
         return [
             {
-                "name": printable(path.removeprefix(self._parent[path] + ".")),
+                "name": printable(self._short(path)),
                 "path": printable(path),
                 "parent": self._rows.get(self._parent[path]),
                 "steps": self.timing.firsts(self._ops[path]),
             }
             for path in self._rows
         ]
+
+    def _short(self, path: str) -> str:
+        """What a layer is called inside the one whose row it stands under."""
+        calls = layer.chain() if (layer := self._ops[path][0].layer) else []
+        outer = (call for call in calls if self.run.paths.get(call.module) == self._parent[path])
+        return self._names.inside(path, next(outer, None)) if self._parent[path] else path
 
     def row_of(self, op: Node) -> int | None:
         return self._rows.get(self._layer.get(op, ""))

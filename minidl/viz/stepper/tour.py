@@ -49,7 +49,7 @@ class Tour:
         self._starts = [0, *itertools.accumulate(count for _, count in self.stretches)]
         self._outline = Outline(self.recording, whole_calls=shown is None)
         self._timing = Timing(self.recording, self.steps)
-        self.contents = Contents(self.recording, self._timing)
+        self.contents = Contents(self.recording, self._timing, self._outline.names)
         cost = sum(x.spec.numel + _CELLS_AN_OP for x in recording.nodes if x.spec.is_known)
         self.curves = {"unasked": cost <= _CHEAP, "clicked": cost <= _BEARABLE}
         self._followers: dict[int, Follower] = {}
@@ -187,6 +187,8 @@ class Tour:
     def _diagram(self, root: Group) -> Diagram:
         if root not in self._diagrams:
             opened = opened_to_fit(self._outline, root, ROOM_FOR_RANKS, ROOM_FOR_ROWS)
+            if root is not self._outline.top:  # where weights beside each op would crowd the stage
+                opened = {g for g in opened if g is root or g.kind != "layer" or len(g.ops) > 1}
             self._diagrams[root] = Diagram(self._outline, root, opened)
         return self._diagrams[root]
 

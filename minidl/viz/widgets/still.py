@@ -39,8 +39,8 @@ class WithStill(Printable):
             return still, {}, {}
         widget, purpose = live
         still["text/html"] = (
-            f'<div class="md-still md-still-{widget.model_id}">{still["text/html"]}'
-            f"<p>Run this cell to {purpose}.</p></div>"
+            f'<div class="md-still md-still-{widget.model_id}">'
+            f"<p>Run this cell to {purpose}.</p>{still['text/html']}</div>"
         )
         data, metadata = widget._bundle()
         # A box of widgets is shown whole.
