@@ -107,14 +107,15 @@ def _weights_of(layer: Scope | None) -> set[int]:
     return set(map(id, [*kind.parameters(layer.module), *kind.buffers(layer.module)]))
 
 
+def is_learners(module: object) -> bool:
+    """Is this layer's `forward` the learner's code, or a model's, and not the library's?"""
+    forward = inspect.unwrap(getattr(type(module), "forward", type))
+    return hasattr(forward, "__code__") and not source.is_ours(forward.__code__)
+
+
 def find_calls(nodes: Sequence[Node]) -> list[Call]:
     """The calls that made these nodes, in running order. A backward program's belong to none."""
     ops = [node for node in nodes if not isinstance(node, Leaf) and not node.gradient_of]
-    files = {node.site[0].co_filename for node in ops if node.site}
-
-    def is_learners(module: object) -> bool:
-        forward = inspect.unwrap(getattr(type(module), "forward", type))
-        return hasattr(forward, "__code__") and forward.__code__.co_filename in files
 
     @cache
     def layers(scope: Scope | None) -> tuple[Scope | None, Scope | None]:

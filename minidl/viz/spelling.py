@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import Any
 
 from minidl.engine import Leaf, Node, Scope, Shape
+from minidl.graph.calls import is_learners
 from minidl.graph.run import Run
 from minidl.viz.notation import ATOM, Text, constant, derivative, spell
 
 __all__ = ["ATOM", "Names", "copies"]
 
-_LONGEST_DESCRIPTION = 32  # characters, not counting the views at its end
+_LONGEST_DESCRIPTION = 32  # characters
 _DEEPEST, _MOST_VIEWS, _MOST_LISTED = 3, 3, 4
 _LAID_OUT = re.compile(r"\.(reshape|view|flatten|contiguous)\([^()]*\)$")
 
@@ -31,6 +32,16 @@ def only_rearranges(node: Node) -> bool:
         return False
     is_copy = node.op.keeps_values and len(node.inputs) == 1 and node.spec == node.inputs[0].spec
     return node.op.view or is_copy
+
+
+def _length(text: Text) -> int:
+    """A long name, or a view of one, is no harder to take in than a short one."""
+    return len(re.sub(r"[\w.]{7,}(\([\d, -]*\))?|\[[\d:, -]*\]", "a name", text.words))
+
+
+def has_inside(module: Any) -> bool:
+    """Is there more to this layer than one call of the library's?"""
+    return bool(module._modules) or is_learners(module)
 
 
 class Names:
@@ -75,7 +86,7 @@ class Names:
     def inside(self, path: str, layer: Scope | None) -> str:
         """A path less the layers that hold this one, unless that leaves only `0.weight`."""
         modules = [call.module for call in layer.chain()] if layer else []
-        holders = {self._whole(self._paths.get(m, "")) for m in modules if m._modules}
+        holders = {self._whole(self._paths.get(m, "")) for m in modules if has_inside(m)}
         holders |= {self._whole(self._paths.get(m, "")).rpartition(".")[0] for m in modules}
         path = self._whole(path)
         for prefix in sorted(holders, key=len, reverse=True):
@@ -98,7 +109,7 @@ class Names:
     def layer_of(self, node: Node) -> str:
         """The name of the layer that made it, if that has no weights, as a pool has none."""
         module = node.layer.module if node.layer else None
-        is_simple = module is not None and not module._modules and not module._parameters
+        is_simple = module is not None and not has_inside(module) and not module._parameters
         return self.inside(self._paths.get(module, ""), node.layer) if is_simple else ""
 
     def is_named(self, node: Node) -> bool:
@@ -110,7 +121,7 @@ class Names:
             for attributes in (True, False):
                 text = self._described(node, depth, _MOST_VIEWS, attributes)
                 core = self._described(self._viewed(node), depth, _MOST_VIEWS, attributes)
-                if self.is_named(self._viewed(node)) or len(core.words) <= _LONGEST_DESCRIPTION:
+                if self.is_named(self._viewed(node)) or _length(core) <= _LONGEST_DESCRIPTION:
                     return text
         return text
 

@@ -114,6 +114,8 @@ class Formula:
 
     def _goes_unsaid(self, node: Node) -> bool:
         """What only lines things up for NumPy, as a textbook leaves to its reader."""
+        if node.op.name == "keep_where" and node.dtype.kind == "i":
+            return True  # an ignored label must still be the number of some class
         if not (node.op.view or node.op.keeps_values) or len(node.inputs) != 1:
             return False
         before, after = node.inputs[0].shape, node.shape

@@ -92,7 +92,9 @@ def _concat(scene: Scene, names: Names) -> None:
     if whole is None:
         return
     axis = node.attrs["axis"] % len(node.shape)
-    spans = list(pairwise(accumulate((x.shape[axis] for x in node.inputs), initial=0)))
+    # As in PyTorch, a piece may be the empty vector, whatever the shape of the others.
+    sizes = (0 if x.shape == (0,) else x.shape[axis] for x in node.inputs)
+    spans = list(pairwise(accumulate(sizes, initial=0)))
     shown = zip(spans[:MOST_BANDS], node.inputs, strict=False)
     pieces = [Band(axis, *span, names.of(x).words) for span, x in shown]
     whole.bands = pieces + [band for band in whole.bands if band.axis != axis]

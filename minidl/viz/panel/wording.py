@@ -16,7 +16,7 @@ from minidl.viz.panel.formula import (
     forward_formula,
 )
 from minidl.viz.panel.update_wording import equation_of, has_no_op, title_of
-from minidl.viz.spelling import Names, only_rearranges
+from minidl.viz.spelling import Names, has_inside, only_rearranges
 
 # In characters: an op's definition, a heading that shows the call as well, and an opened kernel.
 _LONGEST_DEFINITION, _LONGEST_HEADING, _LONGEST_RULE = 88, 60, 120
@@ -54,7 +54,7 @@ class Wording:
             what = f"start at {what}"
         phase = "Shapes" if self.run.is_symbolic else step.phase.capitalize()
         calls = node.layer.chain() if node.layer else []
-        holders = [self.run.paths.get(call.module, "") for call in calls if call.module._modules]
+        holders = [self.run.paths.get(call.module, "") for call in calls if has_inside(call.module)]
         path = re.split(r"\.(?!\d)", holders[-1]) if holders and holders[-1] else []
         what = what.replace(f"{holders[-1]}.", "", 1) if path and not step.handoff else what
         return f"{phase}: {' › '.join([*path, what])}"
