@@ -11,6 +11,7 @@ from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
 import torch
 
 from minidl import linalg, nn, ops
@@ -19,7 +20,7 @@ from minidl.core.features.nested import map_leaves
 from minidl.engine import Tensor, registry, using
 from minidl.nn import cells
 from minidl.nn import functional as F
-from minidl.nn.utils.packed import PackedSequence
+from minidl.nn.utils import rnn
 from minidl.ops.index import put, select
 from minidl.ops.layers.batch_norm import batch_statistics
 from minidl.pytorch.numbers import dtype_for
@@ -86,7 +87,7 @@ def our_arguments(
 
 @lru_cache(maxsize=512)
 def _defaults_of(func: Function) -> dict[str, Any]:
-    if not inspect.isfunction(func):
+    if not inspect.isfunction(inspect.unwrap(func)):
         return {}
     return {name: p.default for name, p in inspect.signature(func).parameters.items()}
 
@@ -96,7 +97,7 @@ def _defaults_of(func: Function) -> dict[str, Any]:
 
 def _setitem(x: Tensor, key: Any, value: Any) -> Tensor:
     view, indices, axes = select(x.shape, key)
-    value = ops.as_tensor(value).to(x.dtype)
+    value = value.to(x.dtype) if isinstance(value, Tensor) else ops.tensor(value, dtype=x.dtype)
     while value.shape[:1] == (1,):  # leading 1s may be more than the place has axes for
         value = value[0]
     return put(x, value, indices, view, axes)
@@ -149,7 +150,7 @@ def _multi_head_attention(*args: Any, **keywords: Any) -> Any:
 def _over_time(kind: Callable[..., nn.Module], x: Tensor, *rest: Any) -> tuple[Tensor, ...]:
     """PyTorch's `lstm` and its kin, which take a rectangle or else packed rows and their counts."""
     is_packed = isinstance(rest[2], list)
-    given = PackedSequence(x, rest[0]) if is_packed else x
+    given = rnn.PackedSequence(x, rest[0]) if is_packed else x
     start, weights, bias, layers, dropout, training, both, *batch_first = rest[is_packed:]
     hidden = weights[1].shape[1]
     with using(recorder=None):
@@ -159,6 +160,10 @@ def _over_time(kind: Callable[..., nn.Module], x: Tensor, *rest: Any) -> tuple[T
     vars(layer).update(input_size=x.shape[-1], hidden_size=hidden, batch_first=any(batch_first))
     out, end = layer.train(training).forward(given, start)
     return out.data if is_packed else out, *(end if isinstance(end, tuple) else [end])
+
+
+def _unpacked(rows: Tensor, sizes: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
+    return rnn.pad_packed_sequence(rnn.PackedSequence(rows, sizes), *options)
 
 
 def _cell(rule: cells.Rule, x: Tensor, old: Any, *weights: Any) -> tuple[Tensor, ...]:
@@ -195,12 +200,18 @@ _SPELLED_OUT: dict[str, Function] = {
     "gru": partial(_over_time, nn.GRU),
     "rnn_tanh": partial(_over_time, nn.RNN),
     "rnn_relu": partial(_over_time, partial(nn.RNN, nonlinearity="relu")),
+    "pad_sequence": rnn.pad_sequence,
+    "_pack_padded_sequence": rnn.pack_padded_sequence,
+    "_pad_packed_sequence": _unpacked,
     "lstm_cell": partial(_cell, cells.LSTM_RULE),
     "gru_cell": partial(_cell, cells.GRU_RULE),
     "rnn_tanh_cell": partial(_cell, cells.plain_rule("tanh")),
     "rnn_relu_cell": partial(_cell, cells.plain_rule("relu")),
     "hardtanh": _hardtanh,
     "relu6": partial(_hardtanh, min_val=0.0, max_val=6.0),
+    "adaptive_avg_pool1d": lambda x, size: F.adaptive_avg_pool2d(
+        x.unsqueeze(-2), (1, *np.atleast_1d(size).tolist())
+    ).squeeze(-2),
     "baddbmm": _baddbmm,
     "diff": _diff,
 }

@@ -22,10 +22,9 @@ from minidl.pytorch.numbers import RandomState, numbers_of, tensors_in, widened
 Compute = Callable[[list[torch.Tensor]], torch.Tensor]
 
 
-@dataclass(frozen=True)
 class _Gap:
-    device: torch.device
-    layout: torch.layout
+    def __init__(self, x: torch.Tensor) -> None:
+        self.device, self.layout = x.device, x.layout
 
     def filled(self, x: torch.Tensor) -> torch.Tensor:
         x = x.to(self.device, copy=True)  # the function may edit it
@@ -39,7 +38,7 @@ def again(
 
     def emptied(x: Any) -> Any:
         if isinstance(x, torch.Tensor):
-            return _Gap(x.device, x.layout)
+            return _Gap(x)
         if isinstance(x, torch.Generator):  # the learner's own stream must not move
             return x.clone_state()
         return widened(x) if isinstance(x, torch.dtype) else x

@@ -154,7 +154,7 @@ class Repeater:
                     return None
             elif torch.is_grad_enabled() and ours.requires_grad and not real.requires_grad:
                 ours = ours.detach()
-            is_view = not call.is_edit and any(share_memory(real, x) for x in call.inputs[:1])
+            is_view = not call.is_edit and any(share_memory(real, x) for x in call.inputs)
             if any(ours is x for x in inputs) and not (is_view or call.is_edit):
                 ours = ours.clone()
             theirs = numbers_of(real)

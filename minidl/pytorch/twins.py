@@ -71,7 +71,6 @@ class Twins:
     def copy(self, x: torch.Tensor) -> Array:
         if self._recorder.is_full(bytes_for(x)):
             raise Stopped
-        self._note_kind(x)
         return self._recorder.mirror.share(numbers_of(x))
 
     def bind(
@@ -80,7 +79,7 @@ class Twins:
         """`twin` stands for x, which a call has made from these inputs."""
         self._note_kind(x)
         entry = _Entry(twin, _mark_of(x), keep)
-        for base in (self._entries.get(y) for y in inputs[:1] if share_memory(x, y)):
+        for base in (self._entries.get(y) for y in inputs if share_memory(x, y)):
             if base and (path := _path_up(twin, base.twin)) is not None:
                 entry.base, entry.base_changes, entry.path = base, base.changes, path
         self._entries[x] = entry
@@ -172,7 +171,10 @@ def _mark_of(x: torch.Tensor) -> tuple[Any, ...]:
 def _path_up(view: Tensor, base: Tensor) -> list[Origin] | None:
     path = []
     while view is not base:
-        if (origin := engine.origin_of(view)) is None:
+        origin = engine.origin_of(view)
+        if origin is None and array_of(view) is array_of(base):  # `detach` keeps no way back
+            origin = Origin(base, detach_op, {}, grad_enabled=False, copied=False)
+        if origin is None:
             return None
         path.append(origin)
         view = origin.base
@@ -191,7 +193,8 @@ def _catch_up(entry: _Entry) -> bool:
             twin = base.twin
             for origin in reversed(view.path):
                 with using(grad_enabled=origin.grad_enabled):
-                    twin = origin.op(twin, **origin.attrs)
+                    is_detached = origin.op is detach_op
+                    twin = engine.alias(twin) if is_detached else origin.op(twin, **origin.attrs)
             view.twin, view.path = twin, _path_up(twin, base.twin) or ()
             view.changes, view.base_changes = view.changes + 1, base.changes
     return has_changed

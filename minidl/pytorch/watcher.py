@@ -44,11 +44,17 @@ Function = Callable[..., Any]
 # What these files compute is housekeeping. Its effects are noticed when a tensor is next read.
 _HOUSEKEEPING = tuple(
     os.path.join(os.path.dirname(torch.__file__), *path.split("/"))
-    for path in ("nn/init.py", "nn/utils/clip_grad.py", "amp/grad_scaler.py", "serialization.py")
+    for path in (
+        "nn/init.py",
+        "nn/utils/clip_grad.py",
+        "amp/grad_scaler.py",
+        "serialization.py",
+        "distributions/constraints.py",
+    )
 )
 _NOT_ARITHMETIC = frozenset((
     "requires_grad_", "detach_", "share_memory_", "__deepcopy__", "__reduce_ex__", "__setstate__",
-    "_base", "_grad", "resize_", "resize_as_", "set_",
+    "_base", "_grad", "resize_", "resize_as_", "set_", "_is_all_true",
 ))  # fmt: skip
 _TO_PLAIN_NUMBERS = frozenset(("item", "tolist", "numpy", "__float__", "__array__"))
 _RESHAPES_IN_PLACE = frozenset(("squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_"))
@@ -224,11 +230,10 @@ class Watcher(Guest, torch.overrides.TorchFunctionMode):
         return result
 
     def _repeat(self, call: Call, before: list[Tensor] | None, results: list[torch.Tensor]) -> None:
-        name, first = name_of(call.func), results[0]
-        is_given_back = any(first is x for x in call.inputs) and len(results) == 1
-        if before is None and (is_given_back or (first.requires_grad and not call.inputs)):
-            return  # as by `contiguous`, or a new leaf
-        if not call.inputs and name in ("tensor", "as_tensor"):
+        name = name_of(call.func)
+        given_back = set(map(id, call.inputs)) if before is None else set()  # as by `contiguous`
+        is_leaf = not call.inputs and (results[0].requires_grad or name in ("tensor", "as_tensor"))
+        if is_leaf or given_back.issuperset(map(id, results)):
             return
         inputs = list(map(self._twins.read, call.inputs)) if before is None else before
         twins = self._repeater.in_minidl(call, inputs, results)
@@ -238,6 +243,8 @@ class Watcher(Guest, torch.overrides.TorchFunctionMode):
                 return  # it is data, and gets its twin when it is read
             twins = [twin for twin, _ in self._repeater.in_boxes(call, inputs, results)]
         for real, twin in zip(results, twins, strict=True):
+            if id(real) in given_back:
+                continue
             if before is None or name in _RESHAPES_IN_PLACE or self._twins.known(real) is None:
                 self._twins.bind(real, twin, call.inputs if before is None else ())
             else:

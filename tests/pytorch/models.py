@@ -23,8 +23,16 @@ def with_batch(model, batch):
     return model, lambda: model(**batch).loss
 
 
-def gpt2():
-    config = hf.GPT2Config(vocab_size=50, n_embd=16, n_layer=2, n_head=4, n_positions=8)
+def gpt2(layers=2):
+    config = hf.GPT2Config(
+        vocab_size=50,
+        n_embd=16,
+        n_layer=layers,
+        n_head=4,
+        n_positions=8,
+        bos_token_id=1,
+        eos_token_id=2,
+    )
     return with_batch(hf.GPT2LMHeadModel(config), words())
 
 

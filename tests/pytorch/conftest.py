@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def seeded_pytorch(torch):
+    torch.manual_seed(0)
