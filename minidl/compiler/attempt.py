@@ -3,13 +3,14 @@
 Either way it leaves everything as it was, and gives the guards under which that outcome stands.
 """
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from minidl import engine
-from minidl.compiler.capture import Capture, capture
+from minidl.compiler.capture import Capture, FromArray, capture
 from minidl.compiler.gradient import gradient_program, has_learners_rules
 from minidl.compiler.graphs import arguments, tensors_of
 from minidl.compiler.guards.guard import Guards, Stream, Unsure
@@ -20,6 +21,7 @@ from minidl.core.features.nested import map_leaves
 from minidl.core.features.source import is_ours
 from minidl.engine import Tensor, state
 from minidl.graph.graph import Graph
+from minidl.graph.input import Input
 from minidl.graph.trace import argument_names
 
 
@@ -34,8 +36,9 @@ def attempt(
             outcome = capture(fn, call.args, call.keywords, run)
             _guard_graph(watch, outcome)
             watch.check()
+            _check_kinds(watch, call.tensors)
         except Unsure as unsure:
-            outcome = Unsure(unsure.reason, unsure.site)  # with no traceback to hold frames alive
+            outcome = unsure.with_traceback(None)  # which would keep all its frames alive
         except Exception as error:  # if the mistake is the learner's, eager code will raise it too
             outcome = _because_of(error)
     if isinstance(outcome, Unsure) and not outcome.site and watch.learners:
@@ -68,6 +71,15 @@ def _call_watched(
     return watch.run(partial(fn, *args, **keywords))
 
 
+def _check_kinds(watch: Watch, xs: Sequence[Tensor]) -> None:
+    """An Input stands in for an array or a Parameter, so the code must not ask which it has."""
+    for kind in {*map(type, xs)} - {Tensor, Input}:
+        telling = ("ndarray", "Tensor", "is_tensor") if kind is FromArray else (kind.__name__,)
+        for name, site in watch.reach.sites.items():
+            if name.kind in ("global", "cell", "attribute") and name.word in telling:
+                raise Unsure("it may ask what type an argument has", site, needs_originals=True)
+
+
 def _guard_graph(watch: Watch, trace: Capture) -> None:
     """Guard what the engine will read: the ops, the modes and the learner's gradient rules."""
     graph, reach = trace.graph, watch.reach
@@ -95,5 +107,5 @@ def _because_of(error: Exception) -> Unsure:
     while place:
         code = place.tb_frame.f_code
         site, place = site if is_ours(code) else (code, place.tb_lasti), place.tb_next
-    sentence = str(error).split("\n")[0].split(". ")[0].rstrip(".")
-    return Unsure(f"tracing it failed. {sentence}", site, is_error=True)
+    sentence = re.split(r"\n|\. |\.$|: a graph| \(line ", str(error))[0]
+    return Unsure(f"tracing it failed. {sentence}", site, needs_originals=True)

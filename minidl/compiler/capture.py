@@ -29,6 +29,10 @@ class Place:
         self.index = index
 
 
+class FromArray(Tensor):
+    """An argument that was given as a NumPy array."""
+
+
 class Capture(NamedTuple):
     graph: Graph
     tensors: list[Tensor]  # the arguments, one for each input of the graph
@@ -48,7 +52,7 @@ def arrays_as_tensors(fn: Any, arguments: Any) -> Any:
     def convert(x: Any) -> Any:
         if not isinstance(x, np.ndarray):
             return x
-        return wrap(to_array(x, dtype if x.dtype.kind == "f" else None))
+        return wrap(to_array(x, dtype if x.dtype.kind == "f" else None), kind=FromArray)
 
     return map_leaves(convert, arguments)
 
@@ -83,6 +87,7 @@ def capture(
             "tensor's .data. Only ops are compiled, so that would happen once and never again."
         )
     outputs, result = _outputs(returned)
+    _check_outputs(outputs, tape)
     # A Graph leaves its modes open. Fix them, or backward could run in another than forward.
     pins |= tape.fix_modes()
     ends = _seal(tape, outputs, inputs, tensors)
@@ -115,6 +120,16 @@ def _outputs(returned: Any) -> tuple[list[Tensor], Any]:
     if not outputs:
         raise ArgumentError("The function returns no tensor, so there is nothing to compile.")
     return outputs, result
+
+
+def _check_outputs(outputs: list[Tensor], tape: Tape) -> None:
+    """A call's results are new tensors, with nothing but their numbers and their history."""
+    for x in outputs:
+        if engine.made_at(x) > tape.started:
+            if x.requires_grad and x.is_leaf:
+                raise ArgumentError("The function returns a weight that it has made.")
+            if any(name[0] != "_" and name not in ("spec", "name") for name in vars(x)):
+                raise ArgumentError("The function sets an attribute of a tensor that it returns.")
 
 
 def _seal(

@@ -55,7 +55,9 @@ class Compiled:
                 return _run(outcome, call.tensors)
             except Unsure as unsure:
                 outcome = unsure
-        if not outcome.is_error:  # code that fails on tensors may be meant for the arrays it got
+        if (
+            not outcome.needs_originals
+        ):  # code that fails on tensors may be meant for the arrays it got
             args, keywords = call.args, call.keywords
         result = self._fn(*args, **keywords)
         self._latest = self._cache.settle(entry, call) if entry.is_new else outcome

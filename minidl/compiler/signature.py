@@ -29,7 +29,7 @@ class Arguments:
     def _key(self, value: Any) -> Any:
         if isinstance(value, Tensor):
             self.tensors.append(value)
-            return value.spec, value.requires_grad
+            return value.spec, value.requires_grad, type(value)
         if isinstance(value, tuple | list):  # the commonest container, which has no keys to compare
             return type(value), [*map(self._key, value)]
         if isinstance(value, np.ndarray):

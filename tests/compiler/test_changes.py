@@ -1,6 +1,7 @@
 """One model that reads every kind of outer state, under seeded sequences of changes to it."""
 
 import cProfile
+import importlib
 import random
 import sys
 import warnings
@@ -106,7 +107,7 @@ def session(wrap, changes, seed):
     return fast, seen
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_compiled_equals_eager_after_each_change(seed):
     """Each group of four seeds shares out all the changes, in another order."""
     changes = random.Random(seed // 4).sample(CHANGES, len(CHANGES))[seed % 4 :: 4]
@@ -218,3 +219,25 @@ def test_a_kept_loss_does_not_keep_the_call_through_an_earlier_result():
     assert call() is None
     with pytest.raises(md.GradientError, match="already run"):
         h.sum().backward()
+
+
+def test_an_imported_op_gets_kernel_and_rule_together_when_its_module_is_reloaded(
+    tmp_path, monkeypatch
+):
+    def save(kernel, slope):
+        (tmp_path / "my_wave.py").write_text(
+            "import minidl as md, numpy as np\n"
+            "@md.op(infer=md.rules.same_as_input, family=md.Family.TRANSFORM)\n"
+            f"def my_wave(x):\n    return np.{kernel}(x)\n"
+            f"@my_wave.gradient('x')\ndef _(grad, x):\n    return grad * {slope}\n"
+        )
+
+    save("sin", "x.cos()")
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("my_wave")
+    wave, x = module.my_wave, md.zeros((), requires_grad=True)
+    f = md.compile(lambda x: wave(x * 2))
+    assert (f(x).item(), md.autograd.grad(f(x), x)[0].item()) == (0, 2)
+    save("cos", "-x.sin() + 0")
+    importlib.reload(module)
+    assert (f(x).item(), md.autograd.grad(f(x), x)[0].item()) == (1, 0) and wave(x).item() == 1

@@ -16,8 +16,10 @@ Sites: TypeAlias = dict[Name, Site]  # for each name, a line of the learner's th
 class Unsure(BaseException):
     """Why a call cannot be compiled. It is no Exception, which the traced code might catch."""
 
-    def __init__(self, reason: str, site: Site | None = None, is_error: bool = False) -> None:
-        self.reason, self.site, self.is_error = reason, site, is_error
+    def __init__(
+        self, reason: str, site: Site | None = None, needs_originals: bool = False
+    ) -> None:
+        self.reason, self.site, self.needs_originals = reason, site, needs_originals
 
     def __str__(self) -> str:
         return f"{self.reason} ({locate(self.site)})" if self.site else self.reason

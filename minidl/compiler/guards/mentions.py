@@ -6,6 +6,7 @@ not recognised here counts as a use of the whole value, which is always safe.
 """
 
 import dis
+import re
 from functools import lru_cache
 from itertools import pairwise
 from types import CodeType
@@ -34,6 +35,7 @@ _EDITS = {
 }
 _BY_NAME = {Name("global", word) for word in ("getattr", "hasattr", "setattr", "delattr", "vars")}
 _ANY_ATTRIBUTE = {"__dict__", "__getattribute__", "__setattr__", "attrgetter", "methodcaller"}
+_FORMATS_ATTRIBUTE = re.compile(r"\{\w*\.\w")  # "{0.lr}".format(config)
 
 
 class Mention(NamedTuple):
@@ -60,7 +62,12 @@ def mentions(code: CodeType) -> Mentions:
             for name, then in pairwise([*chain, WHOLE])
             if name.kind not in ("constant", "call", "other")
         ]
-    return Mentions(found, any(m.name in _BY_NAME or m.name.word in _ANY_ATTRIBUTE for m in found))
+    computes_names = (
+        any(each.name in _BY_NAME or each.name.word in _ANY_ATTRIBUTE for each in found)
+        or any(step.opname == "MATCH_CLASS" for step in steps)
+        or any(_FORMATS_ATTRIBUTE.search(text) for text in code.co_consts if type(text) is str)
+    )
+    return Mentions(found, computes_names)
 
 
 def _line(step: dis.Instruction) -> int:
@@ -106,7 +113,7 @@ def _name(step: dis.Instruction) -> Name:
     op = step.opname
     if op == "IMPORT_NAME":
         return Name("import", step.argval)
-    if "ATTR" in op or op in ("LOAD_METHOD", "IMPORT_FROM"):
+    if op.endswith("_ATTR") or op in ("LOAD_METHOD", "IMPORT_FROM"):
         return Name("attribute", step.argval)
     if "GLOBAL" in op or op.endswith("_NAME"):
         return Name("global", step.argval)

@@ -64,6 +64,7 @@ class Reach:
         self._uses: dict[Name, set[Name]] = defaultdict(set)  # what is done with a name's value
         self._written: set[Name] = set()
         self._is_open: dict[int, bool] = {}  # for each object: may any attribute of it be read?
+        self._all_are_open = False
         numpys_own: Any = np.random.random  # a library may draw from its stream, by no name
         self._keep(Stream, numpys_own.__self__, None, Path("np").then("attribute", "random"))
 
@@ -105,14 +106,19 @@ class Reach:
             self._attributes |= new
             self.walk()
 
-    def open_up(self, objects: Iterable[Any], names: Iterable[Name]) -> None:
-        """Any attribute may now be read of these objects, and of what these names lead to."""
-        if names := set(names):
-            named = [g.value for g in self.guards.values() if g.path.names[-1] in names]
-            objects = [*objects, *named]
+    def open_up(self, objects: Iterable[Any]) -> None:
+        """Any attribute may now be read of these objects."""
         if closed := [id(x) for x in objects if self._is_open.get(id(x)) is False]:
             self._is_open |= dict.fromkeys(closed, True)
             self.walk()
+
+    def open_all(self) -> None:
+        if not self._all_are_open:
+            self._all_are_open = True
+            self.walk()
+
+    def _may_read_all_of(self, obj: Any) -> bool:
+        return self._is_open.setdefault(id(obj), False) or self._all_are_open
 
     # The walk. Each `_in_` method guards what one kind of value holds, and yields that.
 
@@ -158,7 +164,7 @@ class Reach:
             return [(self._keep(Guard, value, values.kept_by, path).value, path.whole())]
         if values.is_python_object(value):
             return self._in_object(value, path)
-        raise self._unsure(path, f"is a {type(value).__name__}, whose state cannot be checked")
+        raise self._unsure(path, f"({type(value).__name__}) has a state that cannot be checked")
 
     def _in_tensor(self, x: Tensor, path: Path) -> Found:
         """Its numbers are read afresh on each call, and need no guard."""
@@ -167,6 +173,8 @@ class Reach:
             self._keep(Attribute, x, "spec", path)
             for word in ("requires_grad", *self._attributes.intersection(vars(x))):
                 yield self._attribute(x, word, path)
+            if written := {name.word for name in self._written if name.kind == "attribute"}:
+                self._keep(Absent, vars(x), "attribute", path).value |= written - vars(x).keys()
             if "grad" in self._attributes:
                 at = path.then("attribute", "grad")
                 yield self._keep(Guard, x, engine.grad_of, at).value, at
@@ -205,7 +213,7 @@ class Reach:
         for base in filter(lambda base: not values.is_built_in(base), cls.__mro__):
             words = self._attributes
             if not values.is_library(base.__module__):
-                is_open = self._is_open.setdefault(id(cls), False)
+                is_open = self._may_read_all_of(cls)
                 words = words | {w for w, x in vars(base).items() if _may_be_read(w, x, is_open)}
             yield from self._in_table(base, words, Path(base.__name__, path.names))
         yield type(cls), path
@@ -213,20 +221,23 @@ class Reach:
     def _in_module(self, module: ModuleType, path: Path, uses: set[Name]) -> Found:
         words = self._attributes if WHOLE in uses else {use.word for use in uses}
         yield from self._in_table(vars(module), {*words, "__getattr__"}, path)
-        if self._is_open.setdefault(id(module), False):
+        if self._may_read_all_of(module) and WHOLE in uses:
             everything = self._keep(Contents, vars(module), None, path).items()
             if not values.is_library(module.__name__):
                 yield from ((x, path.whole()) for w, x in everything if _may_be_read(w, x, True))
 
     def _in_object(self, obj: Any, path: Path) -> Found:
-        cls, is_open = type(obj), self._is_open.setdefault(id(obj), False)
+        cls, is_open = type(obj), self._may_read_all_of(obj)
         if isinstance(obj, Module):
             path = Path(cls.__name__, path.names)  # Dropout.p, and not model._modules['1'].p
         if isinstance(obj, Graph):  # the engine runs it, and the engine's names are not followed
             self._keep(Attribute, obj, "nodes", path)
             yield from ((leaf.tensor, path) for leaf in obj.leaves)
             yield from ((home.table, path.whole()) for home in obj._homes)
-            is_open = False
+        if isinstance(obj, Graph) or cls.__module__.startswith(
+            ("minidl.core.", "minidl.compiler.")
+        ):
+            is_open = False  # these keep caches and counts of their own
         self._is_open[id(cls)] = is_open or self._is_open.get(id(cls), False)
         yield self._attribute(obj, "__class__", path)
         if hasattr(obj, "__dict__"):

@@ -30,18 +30,20 @@ Role = Literal["engine", "library", "learner", "foreign"]
 _ENGINE = ("minidl.core.", "minidl.ops.", "minidl.graph.", "minidl.compiler.", "namedtuple_")
 
 
-def _codes(cls: type, names: str, part: str = "fget") -> dict[int, str]:
-    members = {name: getattr(cls, name) for name in names.split()}
+def _codes(owner: object, names: str, part: str = "fget") -> dict[int, str]:
+    members = {name: getattr(owner, name) for name in names.split()}
     return {id(unwrap(getattr(x, part, x)).__code__): name for name, x in members.items()}
 
 
 # What a tensor without data cannot answer as the real one would, and what a graph would not repeat.
-_VALUES = "item numpy tolist __bool__ __int__ __float__ __index__ __array__ __repr__ __format__"
-_NEEDS_DATA = _codes(Tensor, _VALUES)
+_NEEDS_DATA = {
+    **_codes(Tensor, "item numpy tolist __bool__ __int__ __float__ __index__ __array__ __repr__"),
+    **_codes(Tensor, "__format__ __copy__ __deepcopy__ __getstate__"),
+    **_codes(engine, "alias array_of snapshot start_on_memory_of"),
+}
 _NEEDS_HISTORY = _codes(Tensor, "grad grad_fn is_leaf")
-_CHANGES_TENSOR = _codes(Tensor, "register_hook retain_grad") | _codes(
-    Tensor, "requires_grad", "fset"
-)
+_CHANGES_TENSOR = _codes(Tensor, "register_hook retain_grad")
+_CHANGES_TENSOR |= _codes(Tensor, "requires_grad", "fset")
 _READS_STREAM = _codes(Generator, "get_state set_state initial_seed")
 _ASKED = _NEEDS_DATA | _NEEDS_HISTORY | _CHANGES_TENSOR | _READS_STREAM
 
@@ -109,7 +111,7 @@ class Watch:
                 if event == "call" and id(frame.f_code) in _ASKED:
                     self._on_question(frame)
                 elif event == "return" and state.undo and _has_unrecorded_effect():
-                    raise Unsure("it seeds a generator, or sets a tensor's .grad or .data")
+                    raise Unsure("it seeds a generator, or sets a tensor's .grad, .data or values")
                 return
             if state.undo is None:  # as a lazy layer does, to make its weights for good
                 raise Unsure("it does something that is no part of the trace")
@@ -118,7 +120,7 @@ class Watch:
             elif event == "c_call" and is_outward(argument):
                 raise Unsure(f"it calls {argument.__name__}")
             if not self._unwatched and mentions(frame.f_code).computes_names:
-                self._on_computed_name(frame, is_first=event == "call")
+                self._on_computed_name(frame, role)
         except Unsure as unsure:
             unsure.site = unsure.site or self._learners_site(frame)
             self._stopped = unsure
@@ -148,14 +150,15 @@ class Watch:
         if id(code) in reach.cached:  # it would keep tensors that have no data
             raise Unsure(f"it fills the cache of {code.co_name}")
 
-    def _on_computed_name(self, frame: FrameType, is_first: bool) -> None:
-        """As in `getattr(self, f"layer{i}")`. It may be any attribute of anything at hand."""
-        at_hand = _variables(frame)
-        if frame.f_globals is vars(members):  # it is always handed the name, so there is no doubt
+    def _on_computed_name(self, frame: FrameType, role: Role) -> None:
+        """As in `getattr(self, f"layer{i}")`, which may mean any attribute."""
+        if role == "learner":
+            self.reach.open_all()
+        elif frame.f_globals is vars(members):  # it is always handed the name, in a variable
+            at_hand = _variables(frame)
             self.reach.add_attributes(at_hand, (word for word in at_hand if type(word) is str))
-        else:
-            names = [mention.name for mention in mentions(frame.f_code).all if is_first]
-            self.reach.open_up(at_hand, names)
+        else:  # a library asks that of an object which it was given
+            self.reach.open_up(_variables(frame))
 
     def _on_question(self, frame: FrameType) -> None:
         """One of the `_ASKED` methods is starting."""
@@ -164,13 +167,14 @@ class Watch:
             return
         if key in _READS_STREAM:
             raise Unsure("it uses the state of a generator")
-        x = frame.f_locals[frame.f_code.co_varnames[0]]
+        given = frame.f_locals
+        x = given.get("x", given[frame.f_code.co_varnames[0]])
         is_outer = not x.is_symbolic and engine.made_at(x) < self._started
         if key in _NEEDS_DATA and (x.is_symbolic or is_outer):
-            raise Unsure("it reads the value of a tensor")
+            raise Unsure("it reads or copies the values of a tensor")
         if key in _NEEDS_HISTORY and x.is_symbolic:
             raise Unsure(f"it reads the {_ASKED[key]} of a tensor that has no data yet")
-        if key in _CHANGES_TENSOR and is_outer and frame.f_locals.get("wanted") != x.requires_grad:
+        if key in _CHANGES_TENSOR and is_outer and given.get("wanted") != x.requires_grad:
             raise Unsure(f"it uses {_ASKED[key]} on a tensor from outside")
 
     def _learners_site(self, frame: FrameType | None) -> Site | None:

@@ -13,6 +13,9 @@ assert [node.op.name for node in cancel_minus_signs(graph).nodes] == ["exp"]
 forward_block = fast_score.source.split("def forward")[0]
 assert forward_block.count("v1 = np.") == 5 and forward_block.count("out=v1") == 4
 assert "np.multiply(x1, 1.5)" in code[code.index("def block_2") :]
+assert scale(md.ones(3)).tolist() == [5, 5, 5] and len(scale.report.traces) == 3
+assert scale.report.traces[-1].reason == "slope changed from 2.0 to 5.0"
+assert len(history) == 3 and len(caught) == 1 and "history.append" in str(caught[0].message)
 assert peaks["compiled"][-1] < 4 and peaks["eager"][-1] > 9 * peaks["eager"][-2]
 """
 WRONG = {
