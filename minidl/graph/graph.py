@@ -52,7 +52,9 @@ class Graph(Module):
             raise ArgumentError("A Graph needs at least one output. Is a `return` missing?")
         arguments, ends = [x.node for x in declared], [x.node for x in results]
         originals, updates = building.gather(arguments, ends, traced)
-        self._paths = layer_paths(originals) if traced.paths is None else traced.paths
+        self._paths = (
+            layer_paths(originals, numbered=True) if traced.paths is None else traced.paths
+        )
         names = building.name_all(originals, self._paths, _traced)
         leaves = [node for node in originals[len(arguments) :] if isinstance(node, Leaf)]
         building.check_leaves(leaves, names)

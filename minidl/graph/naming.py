@@ -19,6 +19,7 @@ from minidl.graph.variables import Word, kind_of, words_for
 from minidl.nn.module import Module
 
 _READS_AS_A_NAME = re.compile(r"\w+(\.\w+)*")  # x, or keys.T
+_LONGEST_LIST = 1000  # that is searched for layers
 
 
 class Name(NamedTuple):
@@ -83,17 +84,26 @@ def _parts(module: Module, prefix: str = "") -> Iterable[tuple[str, Module]]:
     return type(module).named_modules(module, prefix=prefix)
 
 
-def layer_paths(nodes: Iterable[Node]) -> dict[Module, str]:
-    return paths_of(_called(nodes))
+def layer_paths(nodes: Iterable[Node], numbered: bool = False) -> dict[Module, str]:
+    return paths_of(_called(nodes), numbered)
 
 
-def paths_of(modules: Iterable[Module]) -> dict[Module, str]:
-    """The path of every layer, such as `blocks.0.qkv`. A lone model's own name is left out."""
+def paths_of(modules: Iterable[Module], numbered: bool = True) -> dict[Module, str]:
+    """The path of every layer, such as `blocks.0.qkv`. A lone model's own name is left out.
+
+    Layers that belong to no model and no variable are `numbered` for a Graph: relu, relu_2.
+    """
     roots, variables, unique = _outermost(modules), variable_names(), Unique()
     models = [root for root in roots if root._modules]
+    listed, kinds = {} if numbered else _listed_layers(), Counter[str]()
     paths: dict[Module, str] = {}
     for root in roots:
-        own = unique(variables.get(id(root)) or type(root).__name__.lower())
+        own = variables.get(id(root)) or listed.get(id(root)) or type(root).__name__.lower()
+        if numbered:
+            own = unique(own)
+        elif root._modules or root._parameters:  # one without weights is as good as another
+            kinds[own] += 1
+            own += f" (no. {kinds[own]})" if kinds[own] > 1 else ""
         for path, module in _parts(root, "" if models == [root] else own):
             # In a Sequential, the class says more than a bare number: linear2, not 2 or 1.2.
             outer, dot, number = path.rpartition(".")
@@ -101,6 +111,17 @@ def paths_of(modules: Iterable[Module]) -> dict[Module, str]:
                 path = f"{outer}{dot}{type(module).__name__.lower()}{number}"
             paths.setdefault(module, path)
     return paths
+
+
+def _listed_layers() -> dict[int, str]:
+    """Such as `layers[1]`, by id."""
+    lists = ((name, x) for name, x in source.variables() if isinstance(x, list | tuple))
+    return {
+        id(layer): f"{name}[{place}]"
+        for name, layers in lists
+        for place, layer in enumerate(layers[:_LONGEST_LIST])
+        if isinstance(layer, Module)
+    }
 
 
 def name_nodes(
@@ -114,7 +135,7 @@ def name_nodes(
     `node_of` finds the one that stands for a tensor in the learner's variables.
     """
     paths = layer_paths(nodes) if paths is None else paths
-    in_program = identifiers(nodes, paths, labels)
+    in_program = identifiers(nodes, layer_paths(nodes, numbered=True), labels)
     given = _leaf_names(nodes, paths) | {node: node.label for node in nodes if node.label}
     given |= (labels or {}) | {node: node.name for node in nodes if node.name}
     words = words_for(nodes, paths, given, node_of)

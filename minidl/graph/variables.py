@@ -55,7 +55,10 @@ def words_for(
     reader = _Reader(nodes, paths)
     for node, text in given.items():
         # A Graph names every node, if only after its op.
-        is_own = text.rstrip("_0123456789") != kind_of(node)
+        is_own = text.rstrip("_0123456789") not in (
+            kind_of(node),
+            isinstance(node, Leaf) and "constant",
+        )
         if node in reader.words:
             reader.add(node, text, Claim.GIVEN, node.layer, is_own)
     for name, x in source.variables():

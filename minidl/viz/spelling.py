@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from minidl.engine import Leaf, Node, Scope, Shape
@@ -13,8 +14,8 @@ from minidl.viz.notation import ATOM, Text, constant, derivative, spell
 
 __all__ = ["ATOM", "Names", "copies"]
 
-_LONGEST_DESCRIPTION = 32  # characters
-_DEEPEST, _MOST_VIEWS, _MOST_LISTED = 3, 3, 4
+_LONGEST_DESCRIPTION = 40  # characters
+_DEEPEST, _MOST_VIEWS, _MOST_LISTED = 4, 3, 4
 _LAID_OUT = re.compile(r"\.(reshape|view|flatten|contiguous)\([^()]*\)$")
 
 
@@ -65,7 +66,15 @@ class Names:
         """
         near = self._named_near(node)
         forms = {x: self._forms(x, node.layer) for x in near}
+        # Two that are alike in every short form need only the part of their paths that differs.
+        paths = [self._whole(self.unique[x].text) for x in near]
         self._short = {}
+        for x, path in zip(near, paths, strict=True):
+            alike = [p.split(".") for y, p in zip(near, paths, strict=True) if forms[y] == forms[x]]
+            layers = zip(*(parts[:-1] for parts in alike), strict=False)
+            shared = list(takewhile(lambda level: len(set(level)) == 1, layers))
+            rest = ".".join(path.split(".")[len(shared) :])
+            self._short[x] = path if rest[:1].isdigit() else rest
         for level in (1, 0):
             counts = Counter(options[level] for options in forms.values())
             self._short |= {x: f[level] for x, f in forms.items() if counts[f[level]] == 1}

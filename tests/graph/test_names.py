@@ -123,6 +123,14 @@ def test_the_variable_of_a_sequential_is_its_last_result():
         assert "conv2d0" in named(run)
 
 
+def test_layers_outside_any_model_are_not_numbered():
+    layers = [nn.Linear(2, 2), nn.Linear(2, 2)]
+    run = record(nn.ReLU()(layers[1](nn.ReLU()(layers[0](md.ones(2))))).sum())
+    found = by_name(run.names)
+    assert {"layers[1].weight", "relu (turn 1)", "relu (turn 2)"} <= found.keys()
+    assert found["linear_2.weight"] is found["layers[1].weight"]
+
+
 def test_a_numbered_name_still_finds_its_node():
     def f(x):
         h = x + 1

@@ -149,6 +149,12 @@ def test_one_call_is_one_box(how):
     assert len(titles) == 5 and edges == list(pairwise(titles))
 
 
+def test_a_graphs_batch_norm_is_one_box_too():
+    graph = md.trace(nn.Sequential(nn.BatchNorm1d(2), nn.Tanh()), md.randn(3, 2))
+    titles, edges = boxes(record(graph))
+    assert len(titles) == 3 and edges == list(pairwise(titles))
+
+
 def test_calls_that_a_loop_makes_one_after_another_stay_apart():
     def twice(x):
         for _ in range(2):

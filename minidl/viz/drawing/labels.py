@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from minidl.compiler.fusion.meta_op import fused
 from minidl.engine import Node
+from minidl.graph.run import Run
 from minidl.graph.text import infix
 from minidl.viz.drawing.diagram import Box, Edge
 from minidl.viz.drawing.outline import Group
@@ -65,13 +66,35 @@ def box_label(box: Box, names: Names) -> Label:
         return Label(printable(name), "", shape, detail)
     if node.op is fused:
         detail = printable(f"{node.attrs['form']}: {_chain(node.attrs['parts'])}")
+    names.look_from(node)
     call = names.call(node) if _shows_its_call(node) else ""
+    axes = _new_axes(node, names.recording)
     if not is_own:  # a Graph has numbered it, as in relu_2, and prints it so
-        return Label("", printable(call or node.label or node.op.name), shape, detail)
+        return Label("", printable(call or node.label or node.op.name), shape, detail or axes)
     name = names.inside(name.removesuffix(full.when), node.layer)
     layer = names.layer_of(node)
-    detail = detail or printable(layer if layer != name else "") or _line(full.when)
-    return Label(printable(name), printable(f" = {call or node.op.name}"), shape, detail)
+    detail = (
+        detail
+        or printable("" if layer in (name, node.op.name) else layer)
+        or _line(full.when)
+        or axes
+    )
+    rest = "" if name == (call or node.op.name) else f" = {call or node.op.name}"
+    return Label(printable(name), printable(rest), shape, detail)
+
+
+def _new_axes(node: Node, run: Run) -> str:
+    """Such as "head × query × key", on the box whose op brings those axes about."""
+
+    def named(x: Node) -> list[str | None]:
+        return [
+            axis.name for axis, n in zip(run.axis_table[x].axes, x.shape, strict=True) if n != 1
+        ]
+
+    own = named(node)
+    if len(own) < 3 or None in own or any(named(x) == own for x in node.parents[:2]):
+        return ""
+    return printable(" × ".join(map(str, own)))
 
 
 def _line(when: str) -> str:

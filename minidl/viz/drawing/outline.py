@@ -80,8 +80,10 @@ class Outline:
     def _constants(self, call: Group) -> set[Node]:
         """What a call made for itself, such as the places that upsampling reads."""
         wanted = {op.inputs[position] for op in call.ops for position in op.wanted}
-        leaves = {x for op in call.ops for x in op.parents if isinstance(x, Leaf)}
-        return {x for x in leaves - wanted if not self.recording.names[x].is_own and not x.name}
+        own = set(call.ops)
+        read = [x for op in call.ops for x in op.parents if x not in own and x not in self.state]
+        leaves = {x for x in read if isinstance(x, Leaf) and x is not read[0]}  # first, its data
+        return {x for x in leaves - wanted if not self.recording.names[x].is_own}
 
     def is_passed_through(self, node: Node) -> bool:
         """Inside a model, a reshape that nobody has named is only a bend in an edge."""
@@ -139,6 +141,8 @@ class Outline:
         own, outputs = set(ops), self.recording.outputs
         used = [x for x in ops if self._last_reader.get(x, x) not in own or x in outputs]
         named = [x for x in ops if x.label and self.recording.names[x].is_own and x not in used]
+        if all(x.label for x in ops):  # a Graph names every node, and shows each of a function's
+            named = [] if self._call_of[ops[0]].entered else ops
         return None if len(used) > 1 or named else (used or ops)[-1]
 
     def _layer(self, call: Scope, ops: list[Node], level: int) -> Item:
