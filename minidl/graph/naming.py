@@ -188,7 +188,7 @@ def _told_apart(words: dict[Node, Word]) -> dict[Node, Name]:
 def identifiers(
     nodes: Sequence[Node], paths: dict[Any, str], labels: dict[Node, str] | None = None
 ) -> dict[Node, Name]:
-    """What a Graph calls nodes. Programs and files hold these names, so they must not change."""
+    """What a Graph calls nodes. Programs look nodes up by these, so the rules must stay."""
     wishes = _layer_names(nodes, paths) | _source_names(nodes) | _leaf_names(nodes, paths)
     wishes |= {node: node.label for node in nodes if node.label} | (labels or {})
     chosen = Counter(node.name for node in nodes if node.name)

@@ -55,10 +55,8 @@ def words_for(
     reader = _Reader(nodes, paths)
     for node, text in given.items():
         # A Graph names every node, if only after its op.
-        is_own = text.rstrip("_0123456789") not in (
-            kind_of(node),
-            isinstance(node, Leaf) and "constant",
-        )
+        plain = (kind_of(node), "constant") if isinstance(node, Leaf) else (kind_of(node),)
+        is_own = text.rstrip("_0123456789") not in plain
         if node in reader.words:
             reader.add(node, text, Claim.GIVEN, node.layer, is_own)
     for name, x in source.variables():

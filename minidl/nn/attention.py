@@ -8,6 +8,7 @@ from minidl.nn import init
 from minidl.nn.linear import Linear
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
+from minidl.ops.called import called
 from minidl.ops.creation import zeros
 from minidl.ops.join import concat
 from minidl.ops.layers.attention import additive_mask, attend
@@ -97,9 +98,10 @@ class MultiheadAttention(Module):
 
         heads = [x.reshape(*x.shape[:2], self.num_heads, self.head_dim) for x in (q, k, v)]
         q, k, v = (x.transpose(1, 2) for x in heads)  # (batch, heads, time, head_dim)
+        q, k, v = called("queries", q), called("keys", k), called("values", v)
         seen, weights = attend(q, k, v, mask, is_causal, self.dropout, self._mode_for(q))
         order = (0, 2, 1, 3) if self.batch_first and is_batched else (2, 0, 1, 3)
-        out = self.out_proj(seen.permute(order).reshape(query.shape))
+        out = self.out_proj(called("seen", seen).permute(order).reshape(query.shape))
         if not need_weights:
             return out, None
         weights = weights.mean(1) if average_attn_weights else weights

@@ -63,6 +63,8 @@ def test_a_cancelling_sum_carries_enough_digits():
     assert md.why(leaf([1.23456, -1.23333]).sum()).arithmetic == "1.23456 + (−1.23333) ≈ 0.00123"
     assert md.why(leaf([1.23456, 1.23333]).sum()).arithmetic.endswith("≈ 2.47")
     assert md.why(leaf([0.1, 0.25]).sum()).arithmetic == "0.1 + 0.25 = 0.35"
+    lost = md.why(leaf([1e8, 1, -1e8]).sum()).arithmetic
+    assert lost == "1e8 + 1 + (−1e8) ≈ 0, after rounding errors"
 
 
 def test_cells_go_by_their_labels():

@@ -1,7 +1,10 @@
 """Titles, formulas and LaTeX, on real models."""
 
 import inspect
+import os
 import re
+import subprocess
+import sys
 from itertools import pairwise
 
 import pytest
@@ -115,6 +118,14 @@ def test_next_passes_over_rearranging_and_bookkeeping():
     assert not worded(record(lambda x: x.T, md.ones(2, 3)))[0].is_minor  # it is all there is
 
 
+def test_a_gradient_that_backward_was_given_is_not_called_1():
+    x = md.ones(2, requires_grad=True)
+    with md.record() as run:
+        y = x * 2
+        y.backward(md.tensor([3.0, 4.0]))
+    assert worded(run)[1].formula == "∂y/∂y = what was given"
+
+
 def test_a_name_is_text_in_latex():
     x = md.ones(2, requires_grad=True).named(r"a}\input{x}$%_^~#&")
 
@@ -125,6 +136,19 @@ def test_a_name_is_text_in_latex():
 def test_a_source_line_names_its_file():
     run = record(*models.gpt(1))
     assert re.match(r"gpt\.py:\d+x", Page(Panel(run).source(run.steps[0]))["source"])
+
+
+def test_a_source_line_names_its_cell(tmp_path):
+    code = """if True:
+        from IPython.core.interactiveshell import InteractiveShell
+        shell = InteractiveShell.instance()
+        shell.run_cell("import minidl as md", store_history=True)
+        shell.run_cell("x = md.ones(2, requires_grad=True)\\ny = x * 2", store_history=True)
+        print(shell.user_ns["y"].node.location.place)"""
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], text=True, env=os.environ | {"IPYTHONDIR": str(tmp_path)}
+    )
+    assert printed.strip() == "Cell 2, line 2"
 
 
 def boxes(run):

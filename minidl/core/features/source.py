@@ -109,8 +109,10 @@ class Location(NamedTuple):
     def place(self) -> str:
         """Such as "gpt.py:31", or "Cell 3, line 2" in a notebook."""
         shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
-        if shell and (cell := shell.compile.format_code_name(self.file)):
-            return f"Cell {cell[1].strip('In[]')}, line {self.line}"
+        # Colab's IPython is too old to be asked, but has the number in the file's name.
+        cell = shell and getattr(shell.compile, "format_code_name", lambda file: None)(self.file)
+        if found := re.match(r"(?:In ?\[|<ipython-input-)(\d+)", cell[1] if cell else self.file):
+            return f"Cell {found[1]}, line {self.line}"
         return f"{os.path.basename(self.file)}:{self.line}"
 
     def __str__(self) -> str:

@@ -15,7 +15,7 @@ from minidl.engine import Handoff, Node
 from minidl.graph.text import number
 
 SUM, PRODUCT, POWER, ATOM = 2, 3, 5, 7  # how tightly they bind, on the scale of `infix`
-_USUAL_DIGITS, _EXACT_DIGITS, _MOST_DIGITS = 3, 4, 9
+_USUAL_DIGITS, _EXACT_DIGITS, _MOST_DIGITS = 3, 4, 12
 
 
 class Place(NamedTuple):
@@ -112,7 +112,7 @@ def product_of(factors: Sequence[Expression], sign: str = "×") -> Expression:
 
 
 def divided(x: Expression, count: int) -> Expression:
-    return joined([x, Number(count)], " ÷ ", np.divide, PRODUCT)
+    return x if count == 1 else joined([x, Number(count)], " ÷ ", np.divide, PRODUCT)
 
 
 def call_of(name: str, operands: Sequence[Expression], compute: Callable[..., Any]) -> Calculation:
@@ -122,14 +122,26 @@ def call_of(name: str, operands: Sequence[Expression], compute: Callable[..., An
 
 def equation(x: Expression, value: Any) -> list[Piece]:
     """`x = value`, or `x ≈ value` if anything had to be rounded."""
-    if all(map(_is_exact, [*x.numbers(), Number(value)])):
+    numbers = list(x.numbers())
+    is_exact = all(map(_is_exact, [*numbers, Number(value)]))
+    digits = _digits_for(x, value, _EXACT_DIGITS if is_exact else _USUAL_DIGITS)
+    if digits is None and _is_lost_in_rounding(x, value, numbers):
+        return [*x.pieces(_EXACT_DIGITS), Piece(f" ≈ {signed(value)}, after rounding errors")]
+    if is_exact:
         return [*x.pieces(_EXACT_DIGITS), Piece(f" = {signed(value, _EXACT_DIGITS)}")]
-    result = Piece(f" ≈ {signed(value)}")
-    if not np.isfinite(value) or isinstance(value, int) or value == 0 == _quietly(x, _USUAL_DIGITS):
-        return [*x.pieces(_digits_for(x, value) or _USUAL_DIGITS), Piece(f" = {signed(value)}")]
-    if digits := _digits_for(x, value):
-        return [*x.pieces(digits), result]
-    return [*x.pieces(_USUAL_DIGITS), result, Piece(", which is mostly rounding error")]
+    is_sure = (
+        not np.isfinite(value) or isinstance(value, int) or value == 0 == _quietly(x, _USUAL_DIGITS)
+    )
+    return [
+        *x.pieces(digits or _USUAL_DIGITS),
+        Piece(f" {'=' if is_sure else '≈'} {signed(value)}"),
+    ]
+
+
+def _is_lost_in_rounding(x: Expression, value: Any, numbers: list[Number]) -> bool:
+    """As the 1 of 1e8 + 1 - 1e8 is. A larger difference has some other cause, such as chance."""
+    largest = max((abs(complex(number.value)) for number in numbers), default=0)
+    return bool(np.isfinite(value) and abs(_quietly(x, _MOST_DIGITS) - value) <= 1e-4 * largest)
 
 
 def _is_exact(x: Number) -> bool:
@@ -137,16 +149,14 @@ def _is_exact(x: Number) -> bool:
     return bool(np.isclose(x.at(_EXACT_DIGITS), x.value, rtol=2e-7, atol=0, equal_nan=True))
 
 
-def _digits_for(x: Expression, value: Any) -> int | None:
+def _digits_for(x: Expression, value: Any, fewest: int) -> int | None:
     """The fewest with which x comes to the value, give or take half of its last digit."""
     if not np.isfinite(value):
         return None
-    last_digit = (
-        10.0 ** (math.floor(math.log10(abs(value))) + 1 - _USUAL_DIGITS) if value else 1e-30
-    )
-    last_digit = min(last_digit, 1) if abs(value) < 100_000 else last_digit  # 1235, not 1.24e3
-    tried = range(_USUAL_DIGITS, _MOST_DIGITS + 1)
-    return next((n for n in tried if abs(_quietly(x, n) - value) <= last_digit / 2), None)
+    place = math.floor(math.log10(abs(value))) + 1 - _USUAL_DIGITS if value else -15
+    place = min(place, 0) if abs(value) < 100_000 else place  # 1235, not 1.24e3
+    tried = range(fewest, _MOST_DIGITS + 1)
+    return next((n for n in tried if abs(_quietly(x, n) - value) <= 10.0**place / 2), None)
 
 
 def _quietly(x: Expression, digits: int) -> Any:

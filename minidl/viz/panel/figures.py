@@ -21,7 +21,7 @@ from minidl.ops.labelling import Labelling
 from minidl.viz.grid import Grid
 from minidl.viz.overlays import Band, sequence_bands
 from minidl.viz.panel.formula import Formula, backward_formula, forward_formula
-from minidl.viz.panel.wording import Wording
+from minidl.viz.panel.wording import Wording, starts_at_one
 from minidl.viz.spelling import ATOM, Names
 
 MOST_OPERANDS = 5
@@ -148,6 +148,8 @@ class Stage:
         explain = partial(self.explainer.gradient, node)
         result = Figure(self.recording.grads[node], f"{loss}.grad", "backward", explain, "→")
         sentence = f"The backward pass starts here: raise {loss} by 1, and it rises by 1."
+        if not starts_at_one(self.recording, step):
+            sentence = "The backward pass starts here, with the gradient that it was given."
         return Scene(step, heading, sentence, [self._value(node, loss)], result, picks_itself=False)
 
     def _backward(self, step: Step, heading: str, use: Handoff) -> Scene:

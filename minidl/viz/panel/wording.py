@@ -66,7 +66,8 @@ class Wording:
         if step.handoff:
             return self._backward(step.handoff)
         if step.phase == "backward":
-            return _equal(self._names.gradient(step.node), Text("1", tex="1"))
+            start = Text("1", tex="1") if starts_at_one(self.run, step) else Text("what was given")
+            return _equal(self._names.gradient(step.node), start)
         return (
             self._names.of(step.node) if isinstance(step.node, Leaf) else self._forward(step.node)
         )
@@ -83,7 +84,7 @@ class Wording:
         is_short = len(_equal(*sides, brief, definition.text).words) <= _LONGEST_HEADING
         # A textbook writes relu(x) and softmax(x), but no linear(x, W, b) or layer_norm(x, w, b).
         is_function = len(node.parents) == 1 and not node.op.result and name.words != node.op.name
-        if not sides or (is_short and is_function):
+        if (is_short or not sides) if is_function else (is_short and not sides):
             sides.append(brief)
         return self._with_rest(_equal(*sides, definition.text), definition, node)
 
@@ -141,6 +142,12 @@ class Wording:
             call for call in find_calls(self.run.nodes) if any(x.wanted for x in call.nodes)
         )
         return {node for call in learning for node in call.nodes if node not in useful}
+
+
+def starts_at_one(run: Run, start: Step) -> bool:
+    """Or else backward was handed a gradient, as in `y.backward(weights)`."""
+    seed = start.within.seeds[start.node] if start.within else run.grads[start.node]
+    return seed.spec.numel == 1 and seed.item() == 1
 
 
 def _equal(*sides: Text) -> Text:
