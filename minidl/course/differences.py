@@ -2,6 +2,7 @@
 
 import inspect
 import reprlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,20 @@ from minidl.engine import Spec, Tensor
 _Numbers = Tensor | np.ndarray | np.number | np.bool_ | float | complex | int
 _SHOWN_WHOLE = 36  # larger arrays are told by their shape
 _brief = reprlib.Repr()
-_brief.maxstring = _brief.maxother = 300
+_brief.maxstring = _brief.maxother = 600
+
+
+class Words(str):
+    """An outcome that is told in words, and so shown without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def labelled(text: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, which as an input of an exercise will be shown as `text`."""
+    function.__doc__ = text
+    return function
 
 
 def shown(value: Any) -> str:
@@ -35,8 +49,8 @@ def shown(value: Any) -> str:
     return _brief.repr(value)
 
 
-def difference(got: Any, wanted: Any, tolerance: float, place: str = "") -> str | None:
-    """The first way in which `got` is not as `wanted`, as a sentence. None if there is none.
+def difference(got: Any, wanted: Any, tolerance: float, place: str = "") -> str:
+    """The first way in which `got` is not as `wanted`, or "" if there is none.
 
     Lists, tuples and arrays are alike if what they hold is, and only floats need not be exact.
     """
@@ -60,10 +74,10 @@ def difference(got: Any, wanted: Any, tolerance: float, place: str = "") -> str 
         return _in_numbers(got, wanted, tolerance, place)
     else:
         is_alike = not isinstance(got, Tensor | np.ndarray) and got == wanted
-    return None if is_alike else _side_by_side(shown(wanted), shown(got), place)
+    return "" if is_alike else _side_by_side(shown(wanted), shown(got), place)
 
 
-def _in_numbers(got: Any, wanted: Any, tolerance: float, place: str) -> str | None:
+def _in_numbers(got: Any, wanted: Any, tolerance: float, place: str) -> str:
     if not _has_numbers(got):
         return _side_by_side(shown(wanted), shown(got), place, "Expected numbers")
     got, wanted = np.asarray(got), np.asarray(wanted)
@@ -74,7 +88,7 @@ def _in_numbers(got: Any, wanted: Any, tolerance: float, place: str) -> str | No
     relative = tolerance if wanted.dtype.kind in "fc" else 0
     wrong = np.argwhere(~np.isclose(got, wanted, relative, tolerance, equal_nan=True))
     if not len(wrong):
-        return None
+        return ""
     if wanted.size > _SHOWN_WHOLE or shown(got) == shown(wanted):
         cell = tuple(wrong[0].tolist())
         heading = f"They first differ at {list(cell)}" if cell else ""

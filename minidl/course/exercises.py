@@ -15,10 +15,11 @@ To write one, give `expect_like` a right answer, some small inputs, and typical 
 A learner whose results match a wrong answer's on every input gets its hint. Any other failure shows
 the smallest input that fails, with what was expected and what came out, and guesses nothing.
 
-- To compare more than the result, such as a gradient, pass `by=lambda answer, x: {...}`. That also
-  serves for an answer that is no function. The dict's keys name the parts in the message.
-- Where many results are right, use `require(condition, message)` or `expect(got, wanted, message)`,
-  with a message that says only what was seen. Pass a result through `written` before you use it.
+- To compare more than the result, pass `by=lambda answer, x: {...}`, whose keys name the parts in
+  the message. `with_gradient` is such a `by`. One also serves for an answer that is no function.
+- Where many results are right, let `by` call `require(condition, message)` or `expect`, and
+  say only what was seen. Pass a result through `written` before you use it.
+- Call `expect_like` again for each further matter, so that a learner meets one mistake at a time.
 - A check is stopped after `seconds`. Give one that trains a model ten times what it needs.
 - Put code in `backticks`. Lines with two spaces in a row are shown as a table.
 

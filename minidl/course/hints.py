@@ -16,8 +16,8 @@ import numpy as np
 from minidl.core.features.nested import leaves_of, map_leaves
 from minidl.core.features.source import is_ours
 from minidl.course.budget import OutOfTime
-from minidl.course.differences import difference, shown
-from minidl.engine import Tensor
+from minidl.course.differences import Words, difference, shown
+from minidl.engine import Array, Tensor, gradients_for
 
 Answer = Callable[..., Any]
 
@@ -25,7 +25,8 @@ _NO_RETURN = "Your code gave None. Is a `return` missing?"
 # Slips of Python that can happen in any exercise, by words that only their errors have.
 _SLIPS = {
     ("bitwise_xor", "for ^"): "In Python, `^` is not a power. Write `x ** 2`.",
-    ("name 'np' is not", "name 'math' is not"): "That module needs an `import` first.",
+    ("name 'math' is not",): "It needs `import math` first.",
+    ("name 'np' is not",): "It needs `import numpy as np` first.",
 }
 
 
@@ -61,6 +62,7 @@ def expect_like(
     mistakes: Iterable[tuple[Any, str]] = (),
     *,
     by: Answer | None = None,
+    returns: Sequence[str] = (),
     tolerance: float = 1e-5,
     slow: str = "",
 ) -> None:
@@ -69,35 +71,56 @@ def expect_like(
     inputs    for each try, a tuple of arguments, or the only argument
     mistakes  typical wrong answers, each with its hint
     by        `by(answer, *arguments)` gives what to compare, if not just the answer's result
+    returns   if the result has several parts, their names
     slow      the hint for an answer that uses up the exercise's time on these inputs
     """
     cases = sorted((case if type(case) is tuple else (case,) for case in inputs), key=_size)
     names = list(inspect.signature(by or right).parameters)[bool(by) :]
-    run = by or (lambda function, *arguments: function(*arguments))
-    wanted = [_outcome(run, right, case) for case in cases]
-    got: list[Any] = []
-    try:
-        for case in cases:
-            got.append(_outcome(run, answer, case))
-    except OutOfTime as error:
-        given = _given(names, cases[min(len(got), len(cases) - 1)])
-        raise Failed(f"{slow}\n{given}\n{explained(error)}".strip()) from None
 
-    faults = {
-        i: fault for i in range(len(cases)) if (fault := _fault(got[i], wanted[i], tolerance))
-    }
-    if not faults:
+    def run(function: Any, *arguments: Any) -> Any:
+        result = written(by(function, *arguments) if by else function(*arguments))
+        return _by_name(result, returns) if returns and result is not None else result
+
+    wanted, got = [_outcome(run, right, case) for case in cases], []
+    for case in cases:
+        try:
+            got.append(_outcome(run, answer, case))
+        except OutOfTime as error:
+            raise Failed(_report(slow, names, case, explained(error))) from None
+
+    wrong = [i for i in range(len(cases)) if _fault(got[i], wanted[i], tolerance)]
+    if not wrong:
         return
-    first = min(faults)
-    facts = f"{_given(names, cases[first])}\n\n{faults[first]}"
-    for mistake, hint in mistakes:
+    hint = ""
+    for mistake, its_hint in mistakes:
         theirs = [_outcome(run, mistake, case) for case in cases]
         # Unrelated slips raise errors of one type, so a match needs a value or a message too.
         if not any(_fault(a, b, tolerance) for a, b in zip(got, theirs, strict=True)) and any(
-            not isinstance(got[i], Exception) or _gist(got[i]) == _gist(theirs[i]) for i in faults
+            not isinstance(got[i], Exception) or _gist(got[i]) == _gist(theirs[i]) for i in wrong
         ):
-            raise Failed(f"{hint}\n{facts}")
-    raise Failed(facts)
+            hint = its_hint
+            break
+    first = wrong[0]  # Under a hint, an error's own advice is left out: it knows less.
+    facts = _fault(got[first], wanted[first], tolerance, briefly=bool(hint))
+    raise Failed(_report(hint, names, cases[first], facts))
+
+
+def expect_untouched(answer: Answer, x: Tensor | Array, hint: str) -> None:
+    """In a check: stop if `answer(x)` edits x. What it returns or raises is not looked at."""
+    given = _copied(x)
+    _outcome(lambda function: function(given), answer, ())
+    expect(given, x, hint, tolerance=1e-9)
+
+
+def with_gradient(answer: Answer, x: Tensor) -> dict[str, Any]:
+    """A `by` for a function of one tensor. Each cell counts differently, so no slip cancels."""
+    result = written(answer(x.requires_grad_()))
+    require(result is not None, _NO_RETURN)
+    gradient: Any = Words("no gradient at all")
+    if isinstance(result, Tensor) and result.requires_grad:
+        weights = np.arange(1.0, result.numel() + 1).reshape(result.shape)
+        (gradient,) = gradients_for((result * weights).sum(), [x])
+    return {"the result": result, "x's gradient, if the result's is 1, 2, 3, …": gradient}
 
 
 def written(result: Any) -> Any:
@@ -114,24 +137,32 @@ def is_blank(error: BaseException) -> bool:
     return is_stub or isinstance(error, Blank)
 
 
-def explained(error: BaseException) -> str:
+def explained(error: BaseException, briefly: bool = False) -> str:
     """What went wrong, and on which of the learner's lines."""
     frames = traceback.walk_tb(error.__traceback__)
     theirs = traceback.StackSummary.extract(f for f in frames if not is_ours(f[0].f_code))
     place = f" at line {theirs[-1].lineno}, `{theirs[-1].line}`" if theirs else ""
     if isinstance(error, OutOfTime):
         return f"The check ran out of time, and stopped your code{place}."
+    raised = f"Your code raised {type(error).__name__}{place}"
     for signs, hint in _SLIPS.items():
         if any(sign in str(error) for sign in signs):
-            return f"Your code raised {type(error).__name__}{place}.\n{hint}"
-    return f"Your code raised {type(error).__name__}{place}:\n{textwrap.indent(str(error), '  ')}"
+            return f"{raised}.\n{hint}"
+    return f"{raised}." if briefly else f"{raised}:\n{textwrap.indent(str(error), '  ')}"
+
+
+def _by_name(result: Any, names: Sequence[str]) -> dict[str, Any]:
+    is_sequence = isinstance(result, tuple | list) or np.ndim(result) > 0
+    message = f"Expected {len(names)} results ({', '.join(names)}), but got {shown(result)}."
+    require(is_sequence and len(result) == len(names), message)
+    return dict(zip(names, result, strict=True))
 
 
 def _outcome(run: Answer, answer: Any, case: Sequence[Any]) -> Any:
     """What an answer gives for its own copy of the arguments, or the error that it raises."""
     try:
         with warnings.catch_warnings(action="ignore"):  # wrong answers are run on purpose
-            return written(run(answer, *map_leaves(_copied, case)))
+            return run(answer, *map_leaves(_copied, case))
     except Exception as error:
         if is_blank(error):
             raise
@@ -144,11 +175,13 @@ def _copied(value: Any) -> Any:
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
-def _fault(got: Any, wanted: Any, tolerance: float) -> str | None:
-    if isinstance(wanted, Exception) and isinstance(got, type(wanted)):
-        return None
+def _fault(got: Any, wanted: Any, tolerance: float, briefly: bool = False) -> str:
+    """How one outcome differs from another, or "" if it does not."""
+    if isinstance(got, Failed):  # what a `by` saw, which counts as a result
+        return "" if isinstance(wanted, Failed) and str(got) == str(wanted) else str(got)
     if isinstance(got, Exception):
-        return str(got) if isinstance(got, Failed) else explained(got)
+        is_wanted = isinstance(wanted, Exception) and isinstance(got, type(wanted))
+        return "" if is_wanted else explained(got, briefly)
     if isinstance(wanted, Exception):
         return f"Expected it to raise {type(wanted).__name__}, but got {shown(got)}."
     return _NO_RETURN if got is None and wanted is not None else difference(got, wanted, tolerance)
@@ -164,10 +197,10 @@ def _size(case: Sequence[Any]) -> int:
     )
 
 
-def _given(names: Sequence[str], case: Sequence[Any]) -> str:
+def _report(hint: str, names: Sequence[str], case: Sequence[Any], facts: str) -> str:
     width = max(map(len, names[: len(case)]), default=0)
-    lines = [
-        f"  {name:{width}} = " + shown(value).replace("\n", "\n" + " " * (width + 5))
+    given = "".join(
+        f"  {name:{width}} = " + shown(value).replace("\n", "\n" + " " * (width + 5)) + "\n"
         for name, value in zip(names, case, strict=False)
-    ]
-    return "\n".join(["For this input:", *lines]) if lines else "On trying it:"
+    )
+    return "\n".join(filter(None, [hint, given and f"For this input:\n{given}", facts]))

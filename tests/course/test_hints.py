@@ -1,181 +1,145 @@
-"""Checks pass right answers that are unlike the solution, and meet each likely mistake with the
-hint that is meant for it."""
+"""How a check judges an answer: what counts as equal, when a hint is shown, and when time is up."""
 
-import graphlib
-import itertools
-import math
+import threading
+import time
 
 import numpy as np
 import pytest
+from IPython.core.formatters import DisplayFormatter
 
 import minidl as md
-from minidl.course import check
+from minidl.course import Verdict, check, exercise, expect, expect_like
+from minidl.course.hints import Failed
+from minidl.course.verdict import MIME_TYPE
 
 
-class Value:
-    """As much of lesson 4's class as its checks use."""
-
-    clock = itertools.count()
-
-    def __init__(self, number, parents=()):
-        self.number, self.parents, self.grad, self.order = number, parents, 0.0, next(self.clock)
-
-    def __add__(self, other):
-        other = other if isinstance(other, Value) else Value(other)
-        return Value(self.number + other.number, [(self, 1), (other, 1)])
-
-    def __mul__(self, other):
-        other = other if isinstance(other, Value) else Value(other)
-        return Value(self.number * other.number, [(self, other.number), (other, self.number)])
+@exercise("example-halve", seconds=0.3)
+def _(halve):
+    expect_like(
+        halve,
+        lambda x: x / 2,
+        inputs=[md.tensor([2.0, 3, 8]), md.tensor([5.0, 6]), md.tensor([4.0])],
+        mistakes=[(lambda x: x // 2, "Do not round."), (lambda x: x.halve(), "No such method.")],
+    )
 
 
-def hand_back(result, values):
-    result.grad = 1
-    for value in values:
-        for parent, slope in value.parents:
-            parent.grad += slope * value.grad
+@exercise("example-pair")
+def _(first, second):
+    expect(first(), second())
 
 
-def level_by_level(result):
-    found = [result]
-    for value in found:
-        found += [p for p in dict(value.parents) if p not in found]
-    return found
+@pytest.mark.parametrize(
+    ("got", "wanted"),
+    [
+        ((md.ones(2), md.zeros(3)), (md.ones(2), md.zeros(3))),
+        ({"a": md.ones(2), "b": [np.ones(1)]}, {"b": (md.ones(1),), "a": md.ones(2)}),
+        ([0.1 + 0.2, 1], [0.3, 1.0]),
+        (np.array([1.0, 2.0]), (1.0, 2.0)),
+        (md.tensor(True), True),
+        (["a", None], ["a", None]),
+    ],
+)
+def test_nests_are_compared_part_by_part_with_tolerance(got, wanted):
+    assert expect(got, wanted, "") is None
 
 
-def with_graphlib(result):
-    parents = {value: [p for p, _ in value.parents] for value in level_by_level(result)}
-    hand_back(result, [*graphlib.TopologicalSorter(parents).static_order()][::-1])
+@pytest.mark.parametrize(
+    ("got", "wanted", "words"),
+    [
+        ((md.ones(2), md.ones(2)), (md.ones(2), md.zeros(2)), "In item 1"),
+        ({"a": md.ones(2)}, {"a": md.zeros(2)}, "In a:"),
+        ({"a": 1}, {"b": 1}, "{'b': 1}"),
+        ([1, 2], [1, 2, 3], "[1, 2, 3]"),
+        (1_000_001, 1_000_000, "1000001"),
+        ([[1], [2, 3]], np.ones((2, 2)), "Expected numbers"),
+        (md.ones(2), "text", "'text'"),
+        (np.eye(9), np.zeros((9, 9)), "first differ at [0, 0]"),
+    ],
+)
+def test_a_difference_is_told_with_its_place(got, wanted, words):
+    with pytest.raises(Failed) as failure:
+        expect(got, wanted, "")
+    assert words in str(failure.value)
 
 
-def with_recursion(result):
-    finished = {}
-
-    def visit(value):
-        if value not in finished:
-            for parent, _ in value.parents:
-                visit(parent)
-            finished[value] = None
-
-    visit(result)
-    hand_back(result, reversed(finished))
+def test_a_hint_needs_a_match_on_every_input_and_the_smallest_failure_is_shown():
+    facts = "For this input:\n  x = [5, 6]\n\n  Expected  [2.5, 3]\n  but got   [2, 3]"
+    assert check("example-halve", lambda x: x // 2).message == f"Do not round.\n{facts}"
+    assert check("example-halve", lambda x: (x / 2).round()).message == facts
 
 
-def every_road(value, share=1):
-    value.grad += share
-    for parent, slope in value.parents:
-        every_road(parent, share * slope)
+def test_an_error_earns_a_hint_only_if_it_is_the_same_error():
+    assert check("example-halve", lambda x: x.halve()).message.startswith("No such method.")
+    assert check("example-halve", lambda x: x.other()).message.startswith("For this input")
 
 
-def times_reciprocal(p, q):
-    return p * Value(1 / q.number, [(q, -(q.number**-2))])
+def test_an_answer_that_edits_its_input_spoils_no_other_try():
+    assert check("example-halve", lambda x: x.div_(2))
 
 
-def exp(p):
-    return Value(math.exp(p.number), ((p, math.exp(p.number)),))
+def endless(x):
+    while True:
+        try:
+            with md.no_grad():
+                x = x + 1
+        except Exception:
+            pass
 
 
-def error_graph(size, reduce):
-    a, b = md.Input([size]), md.Input([size])
-    return md.Graph([a, b], [reduce((b - a) ** 2)])
+def test_an_endless_loop_is_stopped_in_any_thread_and_leaves_nothing_behind():
+    verdicts = [check("example-halve", endless)]
+    thread = threading.Thread(target=lambda: verdicts.append(check("example-halve", endless)))
+    thread.start()
+    thread.join()
+    assert len(verdicts) == 2
+    assert all("x = [4]" in v.message and "out of time" in v.message for v in verdicts)
+    time.sleep(0.3)  # no late blow
+    assert md.is_grad_enabled() and check("example-halve", lambda x: x / 2)
 
 
-def error_with(difference):
-    return lambda x, y, w, b: (difference((x - x.mean(0)) @ w + b, y) ** 2).mean()
+def blank():
+    """A docstring does not count as an answer."""
+    return ...
 
 
-def returning_the_matrix(X, b):
-    if (X.ndim, b.ndim) != (2, 1):
-        raise md.ShapeError("ranks")
-    md.rules.same_size(b.shape[0], X.shape[1], "widths")
-    return X
+def unwritten():
+    raise NotImplementedError()
 
 
-def losing_the_dtype(X, b):
-    return md.Spec(returning_the_matrix(X, b).shape)
+class Misspelt(md.nn.Module):
+    def foward(self):
+        return 1
 
 
-def axis_by_axis(pieces, axis):
-    if len({piece.ndim for piece in pieces}) > 1:
-        raise md.ShapeError("ranks")
-    shape = []
-    for i, sizes in enumerate(zip(*(piece.shape for piece in pieces), strict=True)):
-        joined = axis in (i, i - pieces[0].ndim)
-        for size in () if joined else sizes:
-            md.rules.same_size(size, sizes[-1], "sizes")
-        shape.append(sum(sizes) if joined else sizes[-1])
-    return md.Spec(shape, pieces[0].dtype)
+def test_only_an_untouched_exercise_counts_as_not_attempted():
+    assert check("example-pair", blank, unwritten).status == "not yet"
+    assert "`unwritten` is still blank" in check("example-pair", lambda: 1, unwritten).message
+    assert check("example-pair", Misspelt(), lambda: 1).status == "try again"
 
 
-def reverse_twice(f, x, v):
-    x = x.clone().requires_grad_()
-    (gradient,) = md.autograd.grad(f(x), x, create_graph=True)
-    return md.autograd.grad((gradient * v).sum(), x, create_graph=True)[0]
+def test_a_notebook_keeps_a_verdicts_name_and_outcome_as_data():
+    verdict = check("example-halve", ...)
+    shown, _ = DisplayFormatter().format(verdict)
+    assert not verdict and verdict.name == "example-halve"
+    assert shown[MIME_TYPE] == {"name": "example-halve", "status": "not yet"}
 
 
-def without_new(node, new):
-    if md.compiler.runs(node, "log"):
-        return md.log_softmax(node.inputs[0].inputs[0], 1)
+def test_code_and_tables_are_set_in_a_fixed_font():
+    page = Verdict("try again", "Use `a < b`.\n  x   1\n  yy  2\nThen stop.")._repr_html_()
+    assert "<code>a &lt; b</code>" in page and "`" not in page
+    assert ">  x   1\n  yy  2</pre>Then stop." in page
 
 
-RIGHT = [
-    ("place-in-memory", np.dot),
-    ("place-in-memory", lambda index, strides: (md.tensor(index) * md.tensor(strides)).sum()),
-    ("row-shares", lambda counts: (counts.T / counts.sum(1)).T),
-    ("column-minus-row", error_with(lambda p, y: p - y[:, None])),
-    ("column-minus-row", error_with(lambda p, y: p.squeeze() - y)),
-    ("error-graph", error_graph(None, md.mean)),
-    ("topological-order", lambda parents: (*graphlib.TopologicalSorter(parents).static_order(),)),
-    ("rowwise-add-shape", returning_the_matrix),
-    ("concat-shape", axis_by_axis),
-    ("make-it-fit", lambda a, b, h, s: [[a + b, h], [h], [a + h, s]]),
-    ("diamond-by-hand", lambda x: [x**2, 2 * x**2 + 5, 4 * x**3 + 10 * x]),
-    ("local-slopes", Value, times_reciprocal, exp),
-    ("scalar-backward", Value, with_graphlib),
-    ("rowwise-add-backward", lambda grad: [grad.numpy(), sum(grad)]),
-    ("mmul-backward", lambda grad, X, W: ((W @ grad.T).T, md.einsum("nk,nm->km", X, grad))),
-    ("concat-backward", md.split),
-    ("gradient-change", reverse_twice),
-]
-MISTAKES = [
-    ("three axes", "place-in-memory", lambda i, s: i[0] * s[0] + i[1] * s[1]),
-    ("each column's total", "row-shares", lambda counts: counts / counts.sum(0)),
-    ("whole table", "row-shares", lambda counts: counts / counts.sum()),
-    ("`return` missing", "row-shares", lambda counts: None),
-    ("still there", "column-minus-row", error_with(lambda p, y: p - y)),
-    ("Give that size a name", "error-graph", error_graph(3, md.mean)),
-    ("sum of the squares", "error-graph", error_graph("n", md.sum)),
-    ("to md.Graph", "error-graph", md.Input(("n",)).mean()),
-    ("before its parent", "topological-order", list),
-    ("dtype", "rowwise-add-shape", losing_the_dtype),
-    ("should raise md.ShapeError", "rowwise-add-shape", lambda X, b: X),
-    ("Return an md.Spec", "rowwise-add-shape", lambda X, b: X.shape),
-    ("Axis -1", "concat-shape", lambda xs, axis: axis_by_axis(xs, axis if axis >= 0 else 9)),
-    ("needs a comma", "make-it-fit", lambda a, b, h, s: [(a + b, h), (h), (a + h, s)]),
-    ("Look at W1", "make-it-fit", lambda a, b, h, s: [(h, a + b), (h,), (a + h, s)]),
-    ("both inputs", "diamond-by-hand", lambda x: (x * x, 2 * x * x + 5, (2 * x * x + 5) * x)),
-    ("list of pairs", "local-slopes", Value, lambda p, q: Value(p.number / q.number, [p, q]), exp),
-    ("newest to oldest", "scalar-backward", Value, lambda y: hand_back(y, level_by_level(y))),
-    ("every road", "scalar-backward", Value, every_road),
-    ("too deep", "scalar-backward", Value, with_recursion),
-    ("gradient of b", "rowwise-add-backward", lambda grad: (grad, grad.sum(1))),
-    ("one gradient for each", "rowwise-add-backward", lambda grad: grad.sum(0)),
-    ("X comes first", "mmul-backward", lambda grad, X, W: (X.T @ grad, grad @ W.T)),
-    ("transpose one", "mmul-backward", lambda grad, X, W: (grad @ W, X @ grad)),
-    ("a pair", "gradient-change", lambda f, x, v: md.func.jvp(md.func.grad(f), (x,), (v,))),
-    ("gradient itself", "gradient-change", lambda f, x, v: md.func.grad(f)(x)),
-    ("not nodes", "log-softmax-pass", lambda graph: md.compiler.rewrite(graph, without_new)),
-]
-
-
-@pytest.mark.parametrize("call", RIGHT, ids=lambda call: call[0])
-def test_another_right_answer_passes(call):
-    verdict = check(*call)
-    assert verdict.status == "passed", verdict
-
-
-@pytest.mark.parametrize("mistake", MISTAKES, ids=lambda mistake: mistake[0])
-def test_a_likely_mistake_gets_its_own_hint(mistake):
-    hint, *call = mistake
-    verdict = check(*call)
-    assert verdict.status == "try again" and hint in verdict.message, verdict
+@pytest.mark.parametrize(
+    ("slip", "advice", "not_advice"),
+    [
+        (lambda x: x.sum() / len(x), "x.shape[0]", "md.where"),
+        (lambda x: np.mean(x), "x.mean()", "md.where"),
+        (lambda x: np.square(x), "minidl's own ops", "md.where"),
+        (lambda x: md.ones(2, 2) - md.ones(2, 2).max(1, keepdims=True), ".values", "md.stack"),
+    ],
+)
+def test_slips_outside_a_check_get_fitting_advice_from_the_engine(slip, advice, not_advice):
+    with pytest.raises((md.NoValueError, md.DTypeError)) as error:
+        slip(md.Input(("n",)))
+    assert advice in str(error.value) and not_advice not in str(error.value)

@@ -36,6 +36,11 @@ def as_operands(inputs: Sequence[Any]) -> list[Any]:
         if isinstance(x, np.number | np.bool_):
             return x.item()
         items = x if isinstance(x, list | tuple) else ()
+        if hasattr(x, "_fields") and any(isinstance(item, Tensor) for item in items):
+            raise DTypeError(
+                f"This is not one tensor, but ({', '.join(x._fields)}). Pick the one that you "
+                f"mean, as in `.{x._fields[0]}`."
+            )
         if any(isinstance(item, Tensor) and item.requires_grad for item in items):
             raise DTypeError("A list of tensors is not a tensor. Join them with md.stack first.")
         array = to_array(x)

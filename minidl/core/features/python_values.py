@@ -53,7 +53,7 @@ class PythonValues(TensorFields):
         return array
 
     def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> dt.Array:
-        return np.array(self.numpy(), dtype, copy=copy)
+        return np.array(_as_array(self), dtype, copy=copy)
 
     def __array_function__(
         self, called: Callable[..., Any], types: Any, args: Any, keywords: dict[str, Any]
@@ -159,7 +159,14 @@ class PythonValues(TensorFields):
 
 
 def _as_array(value: Any) -> Any:
-    return value.numpy() if isinstance(value, PythonValues) else value
+    if not isinstance(value, PythonValues):
+        return value
+    if value._array is None:
+        raise NoValueError(
+            f"NumPy needs numbers, and this tensor has no values yet: a graph is being built "
+            f"({locate(here())}). Use minidl's own ops, such as x.mean() for np.mean(x)."
+        )
+    return value.numpy()
 
 
 def start_on_memory_of(new: Tensor, x: Tensor) -> None:

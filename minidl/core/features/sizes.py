@@ -94,7 +94,7 @@ class Unknown:
         # Between traces and layers, one may look whether two graphs name the same size.
         is_looking = isinstance(other, Unknown) and state.tape is None and state.layer is None
         if _is_model_code(sys._getframe(1)) and not (is_looking or _never_equal(self, other)):
-            self._no_value()
+            self._no_answer()
         return False
 
     def __hash__(self) -> int:
@@ -104,7 +104,7 @@ class Unknown:
             _is_model_code(caller)
             and dis.opname[caller.f_code.co_code[caller.f_lasti]] == "CONTAINS_OP"
         ):
-            self._no_value()
+            self._no_answer()
         return hash(self.terms)
 
     def __add__(self, other: Size) -> Size:
@@ -139,19 +139,27 @@ class Unknown:
     def __mod__(self, other: Size) -> Size:
         return derive("mod", self, other) if _exact_quotient(self, other) is None else 0
 
-    def _no_value(self, *_: object) -> NoReturn:
+    def _no_number(self, *_: object) -> NoReturn:
         raise NoValueError(
-            f"The size {self} is unknown until data arrives, so Python cannot count to it, compare "
-            "it or turn it into a number. Give the Input a fixed size on that axis, or choose "
-            "with md.where."
+            f"The size {self} is unknown until data arrives, so Python cannot count to it or turn "
+            "it into a number. Ops take it as it is: write total / x.shape[0], not total / len(x). "
+            "Only a loop over that axis needs it to have a fixed size."
+        )
+
+    def _no_answer(self, *_: object) -> NoReturn:
+        advice = "Give the Input a fixed size on that axis, or choose with md.where."
+        if assumed.get() is not None:
+            advice = "In a shape rule, call md.rules.same_size, which raises the error itself."
+        raise NoValueError(
+            f"The size {self} is unknown until data arrives, so Python cannot compare it. {advice}"
         )
 
     def _with_non_size(self, other: object) -> Any:
         # A tensor knows what to do with a size. A float does not.
-        return self._no_value() if isinstance(other, float | complex) else NotImplemented
+        return self._no_number() if isinstance(other, float | complex) else NotImplemented
 
-    __int__ = __index__ = __float__ = __bool__ = __pow__ = __rtruediv__ = _no_value
-    __lt__ = __le__ = __gt__ = __ge__ = _no_value
+    __int__ = __index__ = __float__ = __pow__ = __rtruediv__ = _no_number
+    __bool__ = __lt__ = __le__ = __gt__ = __ge__ = _no_answer
     __truediv__ = _with_non_size
 
     def __repr__(self) -> str:

@@ -1,109 +1,146 @@
-"""The checks of lesson 5: backward through tensors. Autodiff says what is right."""
+"""The checks of lesson 5: backward through tensors."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from minidl.core.errors import ShapeError
-from minidl.course.exercises import exercise, expect, require
+from minidl.course.differences import labelled
+from minidl.course.exercises import exercise
+from minidl.course.hints import Answer, expect_like
 from minidl.engine import Tensor
 from minidl.func import grad as gradient_of
-from minidl.func import hessian, vjp
-from minidl.ops.arithmetic import rowwise_add
+from minidl.func import jvp
 from minidl.ops.creation import tensor
-from minidl.ops.join import concat
-from minidl.ops.linalg import mmul
 
 
-def _examples(*shapes: tuple[int, ...]) -> list[Tensor]:
-    """Small whole numbers, so that a hint can be followed by hand."""
-    generator = np.random.default_rng(0)
-    return [tensor(generator.integers(-4, 6, shape).astype(np.float32)) for shape in shapes]
-
-
-def _expect_each(got: Any, wanted: Sequence[Tensor], case: str, hints: Sequence[str]) -> None:
-    if got is ... or got is None:
-        expect(got, wanted[0], case)
-    require(
-        isinstance(got, tuple | list) and len(got) == len(wanted),
-        f"{case}\nReturn one gradient for each input, in a tuple or a list: {len(wanted)} in all.",
-    )
-    for theirs, ours, hint in zip(got, wanted, hints, strict=True):
-        expect(theirs, ours, f"{case}\n{hint}")
+def _examples(*shapes: tuple[int, ...]) -> tuple[Tensor, ...]:
+    """Small whole numbers, so that a result can be followed by hand."""
+    rng = np.random.default_rng(0)
+    return tuple(tensor(rng.integers(-4, 6, shape).astype(np.float32)) for shape in shapes)
 
 
 @exercise("rowwise-add-backward")
-def _(backward: Callable[..., Any]) -> None:
+def _(backward: Answer) -> None:
     """What is repeated going forward is added up going backward."""
-    hints = [
-        "The gradient of P: each of its cells reaches one cell of the result, with slope 1.",
-        "The gradient of b: b[j] reaches column j in every row, and the shares of roads add up.",
-    ]
-    for rows, columns in [(2, 3), (3, 3), (1, 4), (5, 1)]:
-        grad, P, b = _examples((rows, columns), (rows, columns), (columns,))
-        wanted = vjp(rowwise_add, P, b)[1](grad)
-        _expect_each(backward(grad.clone()), wanted, f"For grad = {grad.tolist()}:", hints)
+    expect_like(
+        backward,
+        lambda grad: (grad, grad.sum(0)),
+        inputs=[_examples(shape) for shape in [(2, 2), (2, 3), (1, 4), (5, 1)]],
+        returns=("the gradient of P", "the gradient of b"),
+        mistakes=[
+            (lambda g: (g, g.sum(1)), "`b[j]` reaches a column. You add up along the rows."),
+            (lambda g: (g, g.sum()), "`b[j]` reaches column j alone, so each needs its own sum."),
+            (
+                lambda g: (g, g.mean(0)),
+                "The shares of several roads add up. They are not averaged.",
+            ),
+            (lambda g: (g, g), "`b` was used in every row, so it collects a share from each."),
+            (
+                lambda g: (g, g.sum(0, keepdims=True)),
+                "The numbers are right, but a gradient has its tensor's shape: `b` is a vector.",
+            ),
+            (lambda g: (g.sum(0), g), "The gradient of `P` comes first."),
+        ],
+    )
+
+
+def _both(for_X: Answer, for_W: Answer, grad: Tensor, X: Tensor, W: Tensor) -> Any:
+    return for_X(grad, W), for_W(grad, X)
 
 
 @exercise("mmul-backward")
-def _(backward: Callable[..., Any]) -> None:
+def _(backward: Answer) -> None:
     """Two matrix products give every gradient, however many weights there are."""
-    hints = [
-        "The gradient of X comes first. X[i, k] meets row k of W, and reaches row i of the result.",
-        "The gradient of W: W[k, j] meets column k of X, and reaches column j of the result.",
+    # For each input: the right rule, and then wrong ones.
+    for_X: list[tuple[Answer, str]] = [
+        (lambda grad, W: grad @ W.T, "is right"),
+        (lambda grad, W: grad @ W, "lacks a transpose: it must come out as (n, k)"),
+        (lambda grad, W: W.T @ grad, "has its factors in the wrong order"),
+        (lambda grad, W: W @ grad.T, "comes out transposed"),
+        (lambda grad, W: W.T, "is not multiplied by `grad`"),
     ]
-    for n, k, m in [(2, 3, 4), (3, 3, 3), (1, 4, 2), (5, 2, 1)]:
-        grad, X, W = _examples((n, m), (n, k), (k, m))
-        wanted = vjp(mmul, X, W)[1](grad)
-        case = f"For grad {grad.shape}, X {X.shape} and W {W.shape}:"
-        try:
-            got = backward(grad, X, W)
-        except ShapeError as error:
-            advice = f"Which two make {X.shape}, and which {W.shape}, if you may transpose one?"
-            require(False, f"{case}\n{error}\n{advice}")
-        _expect_each(got, wanted, case, hints)
+    for_W: list[tuple[Answer, str]] = [
+        (lambda grad, X: X.T @ grad, "is right"),
+        (lambda grad, X: X @ grad, "lacks a transpose: it must come out as (k, m)"),
+        (lambda grad, X: grad @ X.T, "has its factors in the wrong order"),
+        (lambda grad, X: grad.T @ X, "comes out transposed"),
+        (lambda grad, X: X.T, "is not multiplied by `grad`"),
+    ]
+    mistakes: list[tuple[Answer, str]] = [
+        (partial(_both, x, w), f"The gradient of `X` {of_X}. That of `W` {of_W}.")
+        for (x, of_X), (w, of_W) in itertools.product(for_X, for_W)
+    ]
+    right, _ = mistakes.pop(0)
+    mistakes.append((lambda *args: right(*args)[::-1], "Both are right, in the other order."))
+    # On squares a wrong rule gives numbers, which say more about it than an error would.
+    for sizes in [(2, 2, 2), (3, 3, 3)], [(2, 3, 4), (1, 4, 2), (5, 2, 1)]:
+        inputs = [_examples((n, m), (n, k), (k, m)) for n, k, m in sizes]
+        returns = "the gradient of X", "the gradient of W"
+        expect_like(backward, right, inputs, mistakes, returns=returns)
+
+
+def _cut(grad: Tensor, sizes: list[int], axis: int, start: Answer = sum) -> list[Tensor]:
+    """`start` says where a piece begins, from the sizes of those before it."""
+    parts = [slice(start(sizes[:i]), start(sizes[:i]) + size) for i, size in enumerate(sizes)]
+    return [grad[:, part] if axis else grad[part] for part in parts]
 
 
 @exercise("concat-backward")
-def _(backward: Callable[..., Any]) -> None:
+def _(backward: Answer) -> None:
     """What is joined going forward is cut apart going backward."""
-    cases = [
-        ([1, 2], 1, "It gets the columns that it gave, and stays a matrix."),
-        ([2, 1, 3], 1, "Each piece starts where all the pieces before it end."),
-        ([3, 2], 0, "Along axis 0, the pieces are rows."),
-        ([1, 2, 1, 2], 0, "Each piece starts where all the pieces before it end."),
-        ([4], 1, "A piece on its own gets everything."),
+    cases: Sequence[tuple[list[int], int]] = [
+        ([1, 2], 1),
+        ([2, 1, 3], 1),
+        ([3, 2], 0),
+        ([1, 2, 1, 2], 0),
+        ([4], 1),
     ]
-    for sizes, axis, hint in cases:
-        *pieces, grad = _examples(*((2, n) if axis else (n, 2) for n in [*sizes, sum(sizes)]))
-        (wanted,) = vjp(lambda xs, axis=axis: concat(xs, axis), pieces)[1](grad)
-        case = f"For grad {grad.shape}, sizes {sizes} and axis {axis}:"
-        hints = [f"Piece {place} is wrong. {hint}" for place in range(len(sizes))]
-        _expect_each(backward(grad.clone(), list(sizes), axis), wanted, case, hints)
+    either = "The pieces are columns if `axis` is 1, and rows if it is 0."
+    expect_like(
+        backward,
+        _cut,
+        inputs=[
+            (*_examples((2, sum(sizes)) if axis else (sum(sizes), 2)), sizes, axis)
+            for sizes, axis in cases
+        ],
+        mistakes=[
+            (partial(_cut, start=lambda _: 0), "Each piece starts where the one before it ends."),
+            (
+                partial(_cut, start=lambda before: sum(before[-1:])),
+                "A piece starts after all the pieces before it, not only the last of them.",
+            ),
+            (lambda grad, sizes, axis: _cut(grad, sizes, 0), either),
+            (lambda grad, sizes, axis: _cut(grad, sizes, 1), either),
+            (lambda grad, sizes, axis: _cut(grad, sizes, 1 - axis), either),
+        ],
+    )
 
 
 @exercise("gradient-change")
-def _(gradient_change: Callable[..., Any]) -> None:
+def _(gradient_change: Answer) -> None:
     """That is a Hessian-vector product: second derivatives without the table."""
-    cases: list[tuple[str, Callable[[Tensor], Tensor], tuple[int, ...]]] = [
-        ("(x * x * x).sum()", lambda x: (x * x * x).sum(), (3,)),
-        ("x[0] * x[1] * x[1]", lambda x: x[0] * x[1] * x[1], (2,)),
-        ("(x @ x).sum()", lambda x: (x @ x).sum(), (2, 2)),
-    ]
-    for text, f, shape in cases:
-        x, v = _examples(shape, shape)
-        table = np.asarray(hessian(f)(x))
-        got = gradient_change(f, x, v)
-        require(not isinstance(got, tuple), "jvp returns a pair. Return only the tangent.")
-        hint = "Which function's tangent do you want? Hand that function to jvp, with x and v."
-        if isinstance(got, Tensor):
-            got = got.detach()
-            if got.shape == ():
-                hint = (
-                    "That is one number, like the change in f. We want the change in its gradient."
-                )
-            elif got.shape == shape and np.allclose(got, gradient_of(f)(x)):
-                hint = "That is the gradient itself. We want its tangent."
-        case = f"For f(x) = {text}, x = {x.tolist()} and v = {v.tolist()}:"
-        expect(got, np.tensordot(table, np.asarray(v), len(shape)), f"{case}\n{hint}")
+    of_f = "That is how fast `f` changes. Which function's change do you want?"
+    expect_like(
+        gradient_change,
+        lambda f, x, v: jvp(gradient_of(f), (x,), (v,))[1],
+        inputs=[
+            (labelled("(x * x * x).sum()", lambda x: (x * x * x).sum()), *_examples((3,), (3,))),
+            (labelled("x[0] * x[1] ** 2", lambda x: x[0] * x[1] ** 2), *_examples((2,), (2,))),
+            (labelled("(x @ x).sum()", lambda x: (x @ x).sum()), *_examples((2, 2), (2, 2))),
+        ],
+        mistakes=[
+            (
+                lambda f, x, v: jvp(gradient_of(f), (x,), (v,)),
+                "`jvp` returns a pair. Return only the tangent.",
+            ),
+            (
+                lambda f, x, v: gradient_of(f)(x),
+                "That is the gradient itself. Its tangent is the second of `jvp`'s two results.",
+            ),
+            (lambda f, x, v: jvp(f, (x,), (v,))[1], of_f),
+            (lambda f, x, v: jvp(f, (x,), (v,)), of_f),
+        ],
+    )

@@ -1,78 +1,97 @@
 """The checks of lesson 4: the chain rule. `Value` is the lesson's class of scalars."""
 
 import math
-import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
-from minidl.autograd.differences import measure_slopes
-from minidl.course.exercises import exercise, expect, require
-from minidl.course.hints import Blank
-
-
-def _nudged(function: Callable[..., float], numbers: tuple[float, ...], which: int) -> float:
-    """The slope for one argument, by central differences."""
-    start = function(*numbers)
-    slopes = measure_slopes(
-        lambda x: function(*x.tolist()) - start, np.array(numbers, float), (which,)
-    )
-    return float(slopes.central)
+from minidl.course.differences import Words, labelled, shown
+from minidl.course.exercises import exercise
+from minidl.course.hints import Answer, Failed, expect, expect_like, require, written
 
 
 @exercise("diamond-by-hand")
-def _(by_hand: Callable[..., Any]) -> None:
+def _(by_hand: Answer) -> None:
     """You multiplied along each road, and added where the roads met."""
-    hints = [
-        "The gradient of a: in y = a * h, the slope for one factor is the other factor.",
-        "The gradient of h: it reaches y directly, and also through a. Add the two shares.",
-        "The gradient of x: it is both inputs of x * x, so h hands it two shares.",
-    ]
-    for x, wanted in [
-        (3.0, (9.0, 23.0, 138.0)),
-        (-2.0, (4.0, 13.0, -52.0)),
-        (0.5, (0.25, 5.5, 5.5)),
-    ]:
-        got = by_hand(x)
-        if not isinstance(got, tuple | list) or len(got) != 3:
-            expect(got, "three numbers", "Return the gradients of a, h and x.")
-        for theirs, ours, hint in zip(got, wanted, hints, strict=True):
-            expect(theirs, ours, f"At x = {x:g}. {hint}")
+
+    def gradients(x: float, roads: tuple[int, int] = (1, 1), inputs: int = 2) -> Any:
+        of_h = roads[0] * (x * x + 5) + roads[1] * x * x
+        return x * x, of_h, of_h * x * inputs
+
+    two_roads = "`h` has two roads to `y`: a direct one, and one through `a`. Add their shares."
+    expect_like(
+        by_hand,
+        gradients,
+        inputs=[3.0, -2.0, 0.5],
+        returns=("the gradient of a", "the gradient of h", "the gradient of x"),
+        mistakes=[
+            *(
+                (partial(gradients, roads=r, inputs=n), two_roads)
+                for r in [(1, 0), (0, 1)]
+                for n in (1, 2)
+            ),
+            (partial(gradients, inputs=1), "`x * x` has two inputs, and both are `x`."),
+            (lambda x: gradients(x)[::-1], "The numbers are right. Their order is `a`, `h`, `x`."),
+        ],
+    )
 
 
 @exercise("local-slopes")
-def _(Value: Any, divide: Callable[..., Any], exp: Callable[..., Any]) -> None:
+def _(Value: Any, divide: Answer, exp: Answer) -> None:
     """Your local slopes agree with nudging."""
-    quotient = ["p / q is p times 1/q.", "As q grows, 1/q falls: its slope is -1/q²."]
-    for pair in [(6.0, 3.0), (-1.0, 4.0), (0.0, -0.5)]:
-        _check_op(Value, "divide", divide, operator.truediv, pair, quotient)
-    for number in [2.0, 0.0, -1.5]:
-        _check_op(Value, "exp", exp, math.exp, (number,), ["The slope of eˣ is eˣ itself."])
+
+    def quotient(for_p: Answer, for_q: Answer) -> Answer:
+        def op(p: Any, q: Any) -> Any:
+            a, b = p.number, q.number
+            return Value(a / b, [(p, for_p(a, b)), (q, for_q(a, b))])
+
+        return op
+
+    def power(slope: Answer) -> Answer:
+        return lambda p: Value(math.exp(p.number), [(p, slope(p.number))])
+
+    expect_like(
+        divide,
+        quotient(lambda p, q: 1 / q, lambda p, q: -p / q**2),
+        by=lambda op, p, q: _slopes(Value, "divide(p, q)", op, p, q),
+        inputs=[(6.0, 3.0), (-1.0, 4.0), (0.0, -0.5)],
+        mistakes=[
+            (
+                quotient(lambda p, q: 1 / q, lambda p, q: -1 / q**2),
+                "-1/q² is the slope of 1/q. But p / q is 1/q times `p`, and so is its slope.",
+            ),
+            (
+                quotient(lambda p, q: 1 / q, lambda p, q: p / q**2),
+                "The slope for `q` has the wrong sign: as q grows, 1/q falls.",
+            ),
+            (
+                quotient(lambda p, q: q, lambda p, q: p),
+                "Those are the slopes of p * q. Think of p / q as p times 1/q.",
+            ),
+            (
+                quotient(lambda p, q: 1 / q, lambda p, q: p),
+                "`p` is the slope for 1/q. Multiply it by the slope of 1/q for `q`.",
+            ),
+        ],
+    )
+    expect_like(
+        exp,
+        power(math.exp),
+        by=lambda op, p: _slopes(Value, "exp(p)", op, p),
+        inputs=[2.0, 0.0, -1.5],
+        mistakes=[
+            (power(slope), "The slope of eˣ is its own result, eˣ.")
+            for slope in (lambda x: x, lambda x: 1.0, lambda x: x * math.exp(x - 1))
+        ],
+    )
 
 
-def _check_op(
-    Value: Any,
-    name: str,
-    theirs: Callable[..., Any],
-    plain: Callable[..., float],
-    numbers: tuple[float, ...],
-    hints: list[str],
-) -> None:
+def _slopes(Value: Any, call: str, op: Answer, *numbers: float) -> dict[str, Any]:
+    """The slope along all roads to each input, since an op may be built from smaller ones."""
     inputs = [Value(number) for number in numbers]
-    result, call = theirs(*inputs), f"{name}({', '.join(map(repr, inputs))})"
-    if not isinstance(result, Value):
-        expect(result, "a Value", f"{call} should return Value(number, parents).")
-    expect(result.number, plain(*numbers), f"{call} has the wrong .number.")
-    slopes = _slopes(Value, result, call)
-    for which, (x, letter, hint) in enumerate(zip(inputs, "pq", hints, strict=False)):
-        require(x in slopes, f"{call} does not list {letter} among its parents.")
-        expect(slopes[x], _nudged(plain, numbers, which), f"{call}, the slope for {letter}: {hint}")
-
-
-def _slopes(Value: Any, result: Any, call: str) -> dict[Any, float]:
-    """The slope along all roads to each ancestor, since an op may be built from smaller ones."""
+    result = written(op(*inputs))
+    require(isinstance(result, Value), f"`{call}` gave {shown(result)}, which is not a Value.")
     slopes: dict[Any, float] = {}
     roads = [(result, 1.0)]
     while roads:
@@ -82,49 +101,103 @@ def _slopes(Value: Any, result: Any, call: str) -> dict[Any, float]:
             is_pair = isinstance(pair, tuple | list) and len(pair) == 2
             require(
                 is_pair and isinstance(pair[0], Value) and isinstance(pair[1], Real),
-                f"{call}: parents is a list of pairs, each (a Value, a plain number), "
-                f"but yours is {value.parents}.",
+                f"`{call}` has the parents {shown(value.parents)}. They should be a list of pairs: "
+                "the parent itself (not its number), and then its slope as a plain number.",
             )
             roads.append((pair[0], product * pair[1]))
-    return slopes
+    missing = Words("none: it is not among the parents")
+    return {f"the number of `{call}`": result.number} | {
+        f"the slope of `{call}` for {letter}": slopes.get(x, missing)
+        for letter, x in zip("pq", inputs, strict=False)
+    }
 
 
-@exercise("scalar-backward")
-def _(Value: Any, backward: Callable[..., Any]) -> None:
+def _level_by_level(result: Any) -> list[Any]:
+    found, seen = [result], {result}
+    for value in found:
+        new = [parent for parent in dict(value.parents) if parent not in seen]
+        seen.update(new)
+        found += new
+    return found
+
+
+def _newest_first(result: Any) -> list[Any]:
+    return sorted(_level_by_level(result), key=lambda value: -value.order)
+
+
+def _backward(result: Any, order: Answer = _newest_first, seed: int = 1, kept: int = 1) -> None:
+    result.grad = seed
+    for value in order(result):
+        for parent, slope in value.parents:
+            parent.grad = kept * parent.grad + value.grad * slope
+
+
+def _hasty_backward(value: Any, is_result: bool = True) -> None:
+    value.grad += is_result
+    for parent, slope in value.parents:
+        parent.grad += value.grad * slope
+        _hasty_backward(parent, False)
+
+
+@exercise("scalar-backward", seconds=3)
+def _(Value: Any, backward: Answer) -> None:
     """You have written an autodiff. Every deep-learning framework has this walk at its heart."""
-    too_soon = "A Value must have all its shares before it passes any on. Go from newest to oldest."
-    cases: list[tuple[str, Callable[..., Any], str]] = [
-        ("x * w", lambda x, w: x * w, "Each parent gets the Value's gradient times a slope."),
-        ("(x * w + 1) * 5", lambda x, w: (x * w + 1) * 5, "Carry on, all the way to the inputs."),
-        ("x * x + w", lambda x, w: x * x + w, "A Value that is read twice adds up its shares."),
-        ("h = x * w; (h + 1) * (h * 2)", lambda x, w: ((h := x * w) + 1) * (h * 2), too_soon),
+
+    def gradients(walk: Answer, result: Answer, x: float, w: float) -> dict[str, float]:
+        inputs = Value(x), Value(w)
+        end = result(*inputs)
+        written(walk(end))
+        return {"result.grad": end.grad, "x.grad": inputs[0].grad, "w.grad": inputs[1].grad}
+
+    programs: dict[str, Answer] = {
+        "x * w": lambda x, w: x * w,
+        "(x * w + 1) * 5": lambda x, w: (x * w + 1) * 5,
+        "x * x + w": lambda x, w: x * x + w,
+        "(h + 1) * (h * 2), where h = x * w": lambda x, w: ((h := x * w) + 1) * (h * 2),
         # Roads of unequal length, either way round, catch a walk that goes level by level.
-        ("h = x * w; h * ((h + 1) * 2)", lambda x, w: (h := x * w) * ((h + 1) * 2), too_soon),
-        ("h = x * w; (h + 1) * 2 * h", lambda x, w: ((h := x * w) + 1) * 2 * h, too_soon),
-    ]
-    numbers = (2.0, -3.0)
-    for text, function, hint in cases:
-        inputs = [Value(number) for number in numbers]
-        result = function(*inputs)
-        if backward(result) is ...:
-            raise Blank
-        expect(result.grad, 1.0, "Begin by giving the result its own gradient.")
-        for which, name in enumerate("xw"):
-            said = f"For `{text}` at x = 2 and w = -3, {name}.grad is wrong. {hint}"
-            expect(inputs[which].grad, _nudged(function, numbers, which), said)
+        "h * ((h + 1) * 2), where h = x * w": lambda x, w: (h := x * w) * ((h + 1) * 2),
+        "(h + 1) * 2 * h, where h = x * w": lambda x, w: ((h := x * w) + 1) * 2 * h,
+    }
+    too_soon = "A Value must have all its shares before it passes any on. Go from newest to oldest."
+    expect_like(
+        backward,
+        _backward,
+        by=gradients,
+        inputs=[(labelled(text, program), 2.0, -3.0) for text, program in programs.items()],
+        mistakes=[
+            (partial(_backward, seed=0), "Begin by giving the result its own gradient, 1."),
+            (
+                partial(_backward, kept=0),
+                "A Value that is read twice adds up its shares: use `+=`.",
+            ),
+            (
+                partial(_backward, order=lambda result: [result]),
+                "Only the result's own parents get a share. Visit every Value, newest first.",
+            ),
+            (partial(_backward, order=_level_by_level), too_soon),
+            (_hasty_backward, too_soon),
+        ],
+    )
     _check_many_diamonds(Value, backward)
 
-    start = end = Value(1.0)
-    for _ in range(3000):
-        end = Value(end.number, [(end, 1.0)])
-    try:
-        backward(end)
-    except RecursionError:
-        require(False, "Right so far, but 3,000 ops are too deep to recurse. Keep a list to visit.")
-    expect(start.grad, 1.0, "The gradient did not reach the start of a chain of 3,000 ops.")
+    def chain(walk: Answer, ops_in_a_chain: int) -> dict[str, float]:
+        start = end = Value(1.0)
+        for _ in range(ops_in_a_chain):
+            end = Value(end.number, [(end, 1.0)])
+        try:
+            walk(end)
+        except RecursionError:
+            raise Failed("That is too deep for recursion. Keep a list of what is left.") from None
+        return {"the first Value's gradient": start.grad}
+
+    slow = (
+        "It is right on small graphs, and too slow on a long one. Searching a list again and "
+        "again is slow, as lesson 2's sort does. Here `sorted` can go by each Value's `.order`."
+    )
+    expect_like(backward, _backward, [3000], by=chain, slow=slow)
 
 
-def _check_many_diamonds(Value: Any, backward: Callable[..., Any]) -> None:
+def _check_many_diamonds(Value: Any, backward: Answer) -> None:
     """Count looks at `.parents` rather than seconds, and stop a walk that takes every road."""
     looks = 0
 
@@ -134,8 +207,8 @@ def _check_many_diamonds(Value: Any, backward: Callable[..., Any]) -> None:
             looks += 1
             require(
                 looks < 20_000,
-                "Your gradients are right, but 18 diamonds in a row took over 20,000 visits. "
-                "Are you following every road? Remember which Values you have seen.",
+                "Your gradients are right, but 18 diamonds in a row took over 20,000 visits, as a "
+                "walk of every road does. Remember which Values you have seen.",
             )
             return super().__iter__()
 

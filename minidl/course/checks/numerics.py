@@ -1,78 +1,162 @@
 """The checks of lesson 8: code that stays right where float32 does not."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from minidl.autograd.differences import measure_slopes
 from minidl.core.errors import GradientError
-from minidl.course.exercises import exercise, expect, require
-from minidl.diagnose import gradcheck
+from minidl.course.exercises import exercise
+from minidl.course.hints import Answer, Failed, expect_like, expect_untouched, with_gradient
 from minidl.engine import Tensor
-from minidl.engine import gradients_for as grad
 from minidl.ops.creation import tensor
 from minidl.ops.layers.softmax import log_softmax
+from minidl.ops.logic import where
+
+_CUT = "The values are right, but `.detach()`, `.item()` or NumPy has cut them off from the graph."
 
 
-def _gradient(result: Any, x: Tensor) -> Tensor:
-    """The gradient of a sum in which each cell counts differently, so that no slip cancels."""
-    is_connected = isinstance(result, Tensor) and result.requires_grad
-    require(is_connected, "No gradient reaches the input. Use tensor operations, not NumPy's.")
-    weights = np.linspace(1, 2, result.numel(), dtype=np.float32).reshape(result.shape)
-    gradient: Tensor = grad((result * tensor(weights)).sum(), [x])[0]
-    return gradient
+def _shifted(scores: Tensor, shift: Answer, axis: int = 1) -> Any:
+    shifted = scores - shift(scores)
+    return shifted - shifted.exp().sum(axis, keepdims=True).log()
 
 
 @exercise("log-softmax")
-def _(my_log_softmax: Callable[..., Any]) -> None:
+def _(my_log_softmax: Answer) -> None:
     """Its values and gradients are right, however large the scores."""
-    cases = [
-        ([[2, 1, 0], [0.5, -1, 3]], "Each row is one example, so sum along axis 1."),
-        ([[1000, 999, 998]], "exp overflowed. What could you subtract from the scores first?"),
-        ([[-1000, -1001, -1002]], "Every exp became 0. Shift so that the largest score is 0."),
-        ([[0, -500, 500]], "A probability became 0 before its log was taken. Use the second fact."),
-        ([[3000, 3001], [-3000, -2999], [0, 1]], "Each row needs a shift of its own."),
+
+    def right(scores: Tensor) -> Any:
+        return log_softmax(scores, 1)
+
+    def top(scores: Tensor) -> Any:
+        return scores.amax(1, keepdims=True)
+
+    small = [tensor([[2.0, 1], [0.5, 3]]), tensor([[2.0, 1, 0], [0.5, -1, 3]])]
+    columns = "What you work out for each row must stand in a column. Use `keepdims=True`."
+    expect_like(
+        my_log_softmax,
+        right,
+        inputs=small,
+        mistakes=[
+            (
+                lambda s: s - s.max(1, keepdims=True),
+                "`max` along an axis gives two tensors, the values and their indices. `amax` "
+                "gives just the values.",
+            ),
+            (lambda s: s - top(s) - (s - top(s)).exp().sum(1).log(), columns),
+            (lambda s: s - s.exp().sum(1).log(), columns),
+            (partial(_shifted, shift=lambda s: s.amax(1)), columns),
+            (lambda s: log_softmax(s, 0), "Each row is one example, so work along axis 1."),
+            (lambda s: s.softmax(1), "Those are the probabilities. We want their logs."),
+            (
+                lambda s: s - (s - top(s)).exp().sum(1, keepdims=True).log(),
+                "The shift must come off both terms: the score, and the scores in the total.",
+            ),
+        ],
+        tolerance=1e-3,
+    )
+    rows = [
+        [[1000, 999]],
+        [[-1000, -1001]],
+        [[0, -500, 500]],
+        [[3000, 3001], [-3000, -2999], [0, 1]],
     ]
-    for rows, hint in cases:
-        scores = tensor(np.array(rows, np.float32), requires_grad=True)
-        got, wanted = my_log_softmax(scores), log_softmax(scores, 1)
-        expect(got, wanted, f"For {rows}: {hint}", tolerance=1e-3)
-        hint = f"For {rows}, the values are right but the gradient is not."
-        expect(_gradient(got, scores), _gradient(wanted, scores), hint, tolerance=1e-3)
+    large = [tensor(scores).float() for scores in rows]
+    overflow = "`exp` overflows. What could you subtract from the scores first?"
+    expect_like(
+        my_log_softmax,
+        right,
+        inputs=large,
+        mistakes=[
+            (partial(_shifted, shift=lambda s: 0), overflow),
+            (lambda s: (s.exp() / s.exp().sum(1, keepdims=True)).log(), overflow),
+            (lambda s: s.softmax(1).log(), "A probability underflows to 0. Use the second fact."),
+            (partial(_shifted, shift=lambda s: s.amax()), "Give each row a shift of its own."),
+            (
+                partial(_shifted, shift=lambda s: s.mean(1, keepdims=True)),
+                "A score can lie far above the mean. Shift by the largest.",
+            ),
+        ],
+        tolerance=1e-3,
+    )
+    cut = [(lambda s: right(s).detach(), _CUT)]
+    expect_like(my_log_softmax, right, small + large, cut, by=with_gradient, tolerance=1e-3)
+
+
+def _sinc(x: Tensor, is_hole: Answer = lambda x: x == 0) -> Any:
+    safe = where(is_hole(x), 1.0, x)
+    return where(is_hole(x), 1.0, safe.sin() / safe)
 
 
 @exercise("safe-sinc")
-def _(sinc: Callable[..., Any]) -> None:
+def _(sinc: Answer) -> None:
     """The hole is filled, going forward and going backward."""
-    for numbers in ([1.0, -2.0, 0.05], [0.0, 3.0, -0.5, 0.0]):
-        points = np.array(numbers)
-        x = tensor(numbers, requires_grad=True)
-        got = sinc(x)
-        expect(got, np.sinc(points / np.pi), f"For {numbers}: it is sin(x) / x, and 1 at x = 0.")
-        slopes = _gradient(got, x)
-        hint = "The values are right, but a gradient is NaN. The unused branch still divides by 0."
-        require(slopes.isfinite().all(), hint)
-        measured = measure_slopes(lambda moved: np.sinc(moved / np.pi), points, ()).central
-        wanted = measured * _gradient(x * 1, x).numpy()
-        expect(slopes, wanted, f"For {numbers}, the gradient is wrong.", tolerance=1e-3)
+    inputs = [tensor([0.0, 2.0]), tensor([1.0, -2.0, 0.05]), tensor([0.0, 3.0, -0.5, 0.0])]
+    expect_like(
+        sinc,
+        _sinc,
+        inputs,
+        mistakes=[
+            (lambda x: x.sin() / x, "The hole is still there: 0 / 0 is NaN."),
+            (
+                lambda x: x.sin() / (x + 1e-8),
+                "The hole now holds 0, as it does if a tiny number is added below the line. It "
+                "should hold 1, so choose with `md.where`.",
+            ),
+            (partial(_sinc, is_hole=lambda x: x <= 0), "Only 0 is a hole. A negative x is fine."),
+            (
+                lambda x: (safe := where(x == 0, 1.0, x)).sin() / safe,
+                "The input is guarded. A second `where` must put the right value in the hole.",
+            ),
+        ],
+    )
+    expect_like(
+        sinc,
+        _sinc,
+        inputs,
+        by=with_gradient,
+        mistakes=[
+            (
+                lambda x: where(x == 0, 1.0, x.sin() / x),
+                "The values are right, but the unused branch still divides by 0. Guard its input.",
+            ),
+            (lambda x: _sinc(x).detach(), _CUT),
+        ],
+        tolerance=1e-3,
+    )
+
+
+def _features(x: Tensor, copy: Answer = Tensor.clone) -> Any:
+    y = copy((x - x.mean()).tanh())
+    y[0] = 0
+    return y
+
+
+def _with_gradient_unless_edited(features: Answer, x: Tensor) -> Any:
+    try:
+        return with_gradient(features, x)
+    except GradientError as error:
+        if "backward needs its old value" not in str(error):
+            raise
+        raise Failed("Backward needs a value that was edited in place.") from None
 
 
 @exercise("no-harmful-edits")
-def _(features: Callable[..., Any]) -> None:
+def _(features: Answer) -> None:
     """The caller's tensor is untouched, and backward has all that it needs."""
-    cases = [
-        ([1.0, 2.0, 6.0], [0, -0.761594, 0.995055]),
-        ([0.5, -1.0, 0.0, 1.5], [0, -0.848284, -0.244919, 0.848284]),
-    ]
-    for numbers, wanted in cases:
-        x = tensor(numbers)
-        expect(features(x), np.array(wanted), "It should return the same numbers as before.")
-        expect(x, np.array(numbers), "The silent fault is still there: the caller's x has changed.")
-        x.requires_grad_()
-        try:
-            _gradient(features(x), x)
-        except GradientError as error:
-            require(False, f"The loud fault is still there:\n{error}")
-        report = gradcheck(features, x)
-        require(report, f"The gradient is not right:\n{report}")
+    inputs = [tensor([1.0, 2.0, 6.0]), tensor([0.5, -1.0, 0.0, 1.5])]
+    hint = "The silent fault is still there. The caller's `x` has changed:"
+    expect_untouched(features, inputs[0], hint)
+    blank = [(lambda x: (x - x.mean()).tanh(), "The first cell should still be set to 0.")]
+    expect_like(features, _features, inputs, blank)
+    expect_like(
+        features,
+        _features,
+        inputs,
+        by=_with_gradient_unless_edited,
+        mistakes=[
+            (
+                partial(_features, copy=lambda y: y),
+                "The loud fault is still there: you edit the result that `tanh`'s rule needs.",
+            ),
+            (partial(_features, copy=lambda y: y.detach().clone()), _CUT),
+        ],
+    )

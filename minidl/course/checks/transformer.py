@@ -1,89 +1,156 @@
 """The checks of lesson 13, on the transformer."""
 
-from collections.abc import Callable
+import itertools
+import math
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from minidl.course.exercises import exercise, expect, require
-from minidl.course.hints import Blank
-from minidl.engine import Tensor
-from minidl.ops.creation import tensor
-from minidl.ops.layers.attention import scaled_dot_product_attention
+from minidl.course.differences import labelled
+from minidl.course.exercises import exercise
+from minidl.course.hints import Answer, expect_like
+from minidl.engine import Array, Tensor
+from minidl.ops.creation import arange, tensor
+from minidl.ops.logic import allclose, where
+
+
+def _attend(weigh: Answer, scale: Answer, queries: Tensor, keys: Tensor, values: Tensor) -> Any:
+    places = arange(len(queries))
+    ahead = places - places[:, None]  # by how much the column is later than the row
+    return weigh(queries @ keys.T / scale(*queries.shape), ahead) @ values
+
+
+def _hiding(is_hidden: Answer, score: float = -math.inf, axis: int = 1) -> Answer:
+    return lambda scores, ahead: where(is_hidden(ahead), score, scores).softmax(axis)
 
 
 @exercise("causal-attention")
-def _(causal_attention: Callable[..., Any]) -> None:
+def _(causal_attention: Answer) -> None:
     """It agrees with the engine. You have written the heart of a transformer."""
+    backwards = "The mask is the wrong way round. Row i may see columns 0 to i."
+    # For each of the two parts: the right way, and then wrong ones.
+    masks: list[tuple[Answer, str]] = [
+        (_hiding(lambda ahead: ahead > 0), ""),
+        (lambda scores, ahead: scores.softmax(1), "Places can still see later ones."),
+        (_hiding(lambda ahead: ahead > 0, 0.0), "A score of 0 hides nothing, as exp(0) is 1."),
+        (_hiding(lambda ahead: ahead > 0, axis=0), "Softmax should make each row add up to 1."),
+        (
+            lambda scores, ahead: scores.softmax(1) * (ahead <= 0),
+            "Hide the scores before the softmax, so that what is left adds up to 1.",
+        ),
+        *(
+            (_hiding(is_hidden, score), hint)
+            for score in (-math.inf, -1e9)
+            for is_hidden, hint in [
+                (lambda ahead: ahead >= 0, "A place may see itself."),
+                (lambda ahead: ahead < 0, backwards),
+                (lambda ahead: ahead <= 0, backwards),
+            ]
+        ),
+    ]
+    scales: list[tuple[Answer, str]] = [
+        (lambda time, width: width**0.5, ""),
+        (lambda time, width: 1, "Divide the scores by the square root of the width."),
+        (lambda time, width: width, "Divide by the square root of the width, not by the width."),
+        (lambda time, width: time**0.5, "The width is the size of a query: axis 1, not axis 0."),
+    ]
+    (right, _), *mistakes = (
+        (partial(_attend, weigh, scale), f"{of_mask} {of_scale}".strip())
+        for (weigh, of_mask), (scale, of_scale) in itertools.product(masks, scales)
+    )
     rng = np.random.default_rng(0)
-    for time, width, value_width in [(3, 4, 4), (5, 2, 3), (1, 3, 2), (6, 9, 9)]:
-        q, k, v = (
-            tensor(rng.standard_normal((time, n), np.float32)) for n in (width, width, value_width)
-        )
-        got = causal_attention(q, k, v)
-        attention = partial(scaled_dot_product_attention, q, k, v)
-        wanted = attention(is_causal=True)
-        if _is_like(got, wanted):
-            continue
-        if _is_like(got, attention()):
-            hint = "Places can still see later ones. Hide those scores before the softmax."
-        elif _is_like(got, attention(is_causal=True, scale=1.0)):
-            hint = "Divide the scores by the square root of the queries' width."
-        elif _is_like(got, attention(tensor(np.tri(time, dtype=bool).T))):
-            hint = "You hide the past. Row i may see columns 0 to i."
-        else:
-            hint = (
-                "Scale the scores by the queries' width, set the later ones to -inf (not 0), take "
-                "softmax along each row, and multiply by the values. A place may see itself."
-            )
-        expect(got, wanted, hint)
+    inputs = [
+        tuple(tensor(rng.normal(size=(time, n)).round(1)).float() for n in (width, width, out))
+        for time, width, out in [(2, 2, 1), (3, 4, 4), (5, 2, 3), (1, 5, 2), (6, 9, 9)]
+    ]
+    expect_like(causal_attention, right, inputs, mistakes)
 
 
-def _is_like(got: Any, other: Tensor) -> bool:
-    return np.shape(got) == other.shape and np.allclose(got, other, atol=1e-5)
+def _top_k(scores: Tensor, k: int, hidden: float = -math.inf) -> Any:
+    return where(scores >= scores.topk(k).values[-1], scores, hidden).softmax(0)
 
 
 @exercise("top-k")
-def _(top_k_chances: Callable[..., Any]) -> None:
+def _(top_k_chances: Answer) -> None:
     """With k = 1 this always picks the best, and with a large k it is plain softmax."""
-    for odds, k, wanted, hint in [
-        ([1, 3, 4], 3, [1 / 8, 3 / 8, 4 / 8], "If all are allowed, it is softmax, in this order."),
-        ([2, 6, 1.5], 2, [1 / 4, 3 / 4, 0], "The k highest must share a total of 1."),
-        ([0.1, 0.2, 0.5, 0.3], 2, [0, 0, 5 / 8, 3 / 8], "Hide with -inf. Scores can be negative."),
-        ([5, 9, 2, 7], 1, [0, 1, 0, 0], "With k = 1, the best gets everything."),
-    ]:
-        scores = tensor(np.log(np.array(odds, np.float32)))
-        given = f"For scores {[round(score, 2) for score in scores.tolist()]} and k = {k}"
-        expect(top_k_chances(scores, k), np.array(wanted), f"{given}: {hint}")
+    cases = [([1.0, 2, 0.5], 2), ([0.0, 1, 1.5], 3), ([-2, -1.5, -0.5, -1], 2), ([1.5, 3, 0, 2], 1)]
+    expect_like(
+        top_k_chances,
+        _top_k,
+        inputs=[(tensor(scores), k) for scores, k in cases],
+        mistakes=[
+            (partial(_top_k, hidden=0.0), "A score of 0 hides nothing, as exp(0) is 1."),
+            (
+                lambda s, k: s.topk(k).values.softmax(0),
+                "Those are the k chances. Each belongs in its score's own place, among zeros.",
+            ),
+            (
+                lambda s, k: s.softmax(0) * (_top_k(s, k) > 0),
+                "The chances that are left must add up to 1. Hide the rest before the softmax.",
+            ),
+            (
+                lambda s, k: where(s > s.topk(k).values[-1], s, -math.inf).softmax(0),
+                "That allows only k − 1. The lowest of the k is allowed too.",
+            ),
+        ],
+    )
 
 
-@exercise("looks-ahead")
-def _(looks_ahead: Callable[..., Any]) -> None:
-    """It caught every cheat, and blamed no honest model. Keep this test for models of your own."""
-    time = 6
-    own, past = np.eye(time), np.tri(time)
-    one_leak = past.copy()
-    one_leak[1, 3] = 1
-    for sees, is_cheat, hint in [
-        (np.ones((time, time)), True, "sees everything. Change a token, and compare the scores."),
-        (own, False, "sees only its own token. Compare only the places before the change."),
-        (past, False, "sees only the past. Later scores may change."),
-        (past + np.eye(time, k=1), True, "sees just one token ahead. Compare every earlier place."),
-        (one_leak, True, "leaks at one place in the middle. Try a change at every place."),
-    ]:
-        for ids in ([2, 4, 3, 2, 5, 3], [0] * time, [1] * time):
-            got = looks_ahead(_model_that(sees), tensor([ids]))
-            if got is ...:
-                raise Blank
-            require(got is not None, "Your code gave None. Return True or False.")
-            if is_cheat and len(set(ids)) == 1:
-                hint = f"cheats, and the ids were {ids}. Is your new token always a different one?"
-            require(bool(got) == is_cheat, f"You said {bool(got)} of a model that {hint}")
-
-
-def _model_that(sees: Any) -> Callable[[Tensor], Any]:
+def _model_that(sees: Array, text: str) -> Answer:
     """A model whose scores at place i depend on token j if sees[i, j] is not 0."""
     table = tensor(np.random.default_rng(0).standard_normal((6, 6), np.float32))
     mixing = tensor(sees.astype(np.float32))
-    return lambda ids: mixing[: ids.shape[1], : ids.shape[1]] @ table[ids]
+    return labelled(text, lambda ids: mixing[: ids.shape[1], : ids.shape[1]] @ table[ids])
+
+
+def _looks_ahead(
+    model: Answer, ids: Tensor, *, places: Iterable[int] = range(1, 6), token: int | None = None
+) -> bool:
+    for place in places:
+        changed = ids.clone()
+        changed[0, place] = int(ids[0, place] == 0) if token is None else token
+        if not allclose(model(changed)[:, :place], model(ids)[:, :place], atol=1e-4):
+            return True
+    return False
+
+
+@exercise("looks-ahead")
+def _(looks_ahead: Answer) -> None:
+    """It caught every cheat, and blamed no honest model. Keep this test for models of your own."""
+    own, past = np.eye(6), np.tri(6)
+    models = [
+        _model_that(np.ones((6, 6)), "one in which every place sees every token"),
+        _model_that(own, "one in which a place sees only its own token"),
+        _model_that(past, "one in which a place sees its own token and the earlier ones"),
+        _model_that(past + np.eye(6, k=1), "one in which a place sees one token ahead"),
+        *(
+            _model_that(past + np.outer(own[i], own[j]), f"honest, but place {i} sees token {j}")
+            for i, j in [(1, 3), (4, 5)]
+        ),
+    ]
+    tokens = [[2, 4, 3, 2, 5, 3], [0] * 6, [1] * 6]
+    already = "If the token is already the one that you put there, nothing changes."
+    expect_like(
+        looks_ahead,
+        _looks_ahead,
+        inputs=[(model, tensor([ids])) for model in models for ids in tokens],
+        mistakes=[
+            (
+                partial(_looks_ahead, places=[5]),
+                "That catches only a look at the last token. Try a change at every place.",
+            ),
+            (partial(_looks_ahead, token=0), already),
+            (partial(_looks_ahead, token=1), already),
+            (
+                lambda model, ids: True,
+                "You call every model a cheat. A change may reach its own place and later ones, so "
+                "compare only the earlier places, and change one token of a fresh `.clone()`.",
+            ),
+            (
+                lambda model, ids: not _looks_ahead(model, ids),
+                "Your answers are the wrong way round: True means that the model cheats.",
+            ),
+        ],
+    )

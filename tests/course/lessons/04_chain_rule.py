@@ -9,7 +9,7 @@ assert round(years, -4) == 20_000
 handed = [step.handoff.total.item() for step in md.step(y).steps if step.handoff]
 assert handed == [6, 4, 8, 14, 42]  # to a, to b, from b to h, from a to h, and only then to x
 for quoted in ["while", "heappop(newest_first)", "run_rules", "earlier + piece"]:
-    assert quoted in source(walk).text
+    assert quoted in source("walk").text
 """
 WRONG = {
     "diamond-by-hand": "def by_hand(x): return x * x, x * x + 5, (x * x + 5) * 2 * x",
