@@ -131,15 +131,15 @@ def test_code_and_tables_are_set_in_a_fixed_font():
 
 
 @pytest.mark.parametrize(
-    ("slip", "advice", "not_advice"),
+    ("slip", "advice"),
     [
-        (lambda x: x.sum() / len(x), "x.shape[0]", "md.where"),
-        (lambda x: np.mean(x), "x.mean()", "md.where"),
-        (lambda x: np.square(x), "minidl's own ops", "md.where"),
-        (lambda x: md.ones(2, 2) - md.ones(2, 2).max(1, keepdims=True), ".values", "md.stack"),
+        (lambda x: x.sum() / len(x), r"write total / x\.shape"),
+        (lambda x: np.mean(x), r"Use minidl's own ops"),
+        (lambda x: np.square(x), r"Use minidl's own ops"),
+        (lambda x: x - md.ones(2, 2).max(1, keepdims=True), r"as in `\.values`"),
     ],
 )
-def test_slips_outside_a_check_get_fitting_advice_from_the_engine(slip, advice, not_advice):
-    with pytest.raises((md.NoValueError, md.DTypeError)) as error:
+def test_slips_outside_a_check_get_fitting_advice_from_the_engine(slip, advice):
+    with pytest.raises((md.NoValueError, md.DTypeError), match=advice) as error:
         slip(md.Input(("n",)))
-    assert advice in str(error.value) and not_advice not in str(error.value)
+    assert "md.where" not in str(error.value) and "md.stack" not in str(error.value)

@@ -159,14 +159,12 @@ class PythonValues(TensorFields):
 
 
 def _as_array(value: Any) -> Any:
-    if not isinstance(value, PythonValues):
-        return value
-    if value._array is None:
+    if getattr(value, "is_symbolic", False):
         raise NoValueError(
-            f"NumPy needs numbers, and this tensor has no values yet: a graph is being built "
+            "NumPy needs numbers, and this tensor has no values yet: a graph is being built "
             f"({locate(here())}). Use minidl's own ops, such as x.mean() for np.mean(x)."
         )
-    return value.numpy()
+    return value.numpy() if isinstance(value, PythonValues) else value
 
 
 def start_on_memory_of(new: Tensor, x: Tensor) -> None:

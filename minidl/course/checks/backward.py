@@ -75,11 +75,12 @@ def _(backward: Answer) -> None:
     ]
     right, _ = mistakes.pop(0)
     mistakes.append((lambda *args: right(*args)[::-1], "Both are right, in the other order."))
-    # On squares a wrong rule gives numbers, which say more about it than an error would.
-    for sizes in [(2, 2, 2), (3, 3, 3)], [(2, 3, 4), (1, 4, 2), (5, 2, 1)]:
-        inputs = [_examples((n, m), (n, k), (k, m)) for n, k, m in sizes]
-        returns = "the gradient of X", "the gradient of W"
-        expect_like(backward, right, inputs, mistakes, returns=returns)
+    # On squares a wrong rule gives numbers, which tell it from the others. Elsewhere all just fail.
+    returns = "the gradient of X", "the gradient of W"
+    squares = [_examples(*[(n, n)] * 3) for n in (2, 3)]
+    expect_like(backward, right, squares, mistakes, returns=returns)
+    oblongs = [_examples((n, m), (n, k), (k, m)) for n, k, m in [(2, 3, 4), (1, 4, 2), (5, 2, 1)]]
+    expect_like(backward, right, oblongs, returns=returns)
 
 
 def _cut(grad: Tensor, sizes: list[int], axis: int, start: Answer = sum) -> list[Tensor]:

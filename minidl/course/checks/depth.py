@@ -67,8 +67,8 @@ def _normed(
     correction: int = 0,
     divisor: Answer = lambda variance: (variance + 1e-5).sqrt(),
 ) -> Any:
-    centred = x - x.mean(axis, keepdims=keepdims)
-    squares = (centred * centred).sum(axis, keepdims=keepdims)
+    centred = x - x.mean(axis, keepdim=keepdims)
+    squares = (centred * centred).sum(axis, keepdim=keepdims)
     return centred / divisor(squares / (x.numel() // squares.numel() - correction))
 
 

@@ -27,7 +27,7 @@ def _(my_log_softmax: Answer) -> None:
         return log_softmax(scores, 1)
 
     def top(scores: Tensor) -> Any:
-        return scores.amax(1, keepdims=True)
+        return scores.amax(1, keepdim=True)
 
     small = [tensor([[2.0, 1], [0.5, 3]]), tensor([[2.0, 1, 0], [0.5, -1, 3]])]
     columns = "What you work out for each row must stand in a column. Use `keepdims=True`."
