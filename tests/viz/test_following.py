@@ -102,6 +102,13 @@ def test_a_gradient_that_is_tiny_or_not_a_number_keeps_its_size():
         assert stepper._tour.survey()["sizes"][1:] == [None, size]
 
 
+def test_every_step_of_a_gpt_has_a_place_in_the_picture():
+    tour = md.step(gpt_step())._tour
+    trails = [tour._trail(tour._op_of(step)) for step in tour.steps]
+    names = {tuple(level["name"] for level in trail) for trail in trails}
+    assert {("blocks.1", "attention"), ("blocks.1", "attention", "mix")} <= names
+
+
 def test_each_stretch_of_a_gan_is_counted_by_itself():
     stepper = md.step(gan_step())
     stretches = stepper._tour.overview()["stretches"]

@@ -195,12 +195,13 @@ class Tour:
     def _trail(self, op: Node) -> list[dict[str, Any]]:
         trail, root = [], self._outline.top
         around: list[Item] = [*self._outline.around(op), op]
-        while fold := self._diagram(root).box_of[op].fold:
-            root = fold
+        # A reshape has the box of its reader, which may be a fold that does not hold it.
+        while (fold := self._diagram(root).box_of[op].fold) and fold in around:
+            outer, root = root.name, fold
             # Into a loop means into the turn that is running.
             while root.times > 1 and isinstance(inner := around[around.index(root) + 1], Group):
                 root = inner
-            name = printable(root.name) or group_label(root).title
+            name = printable(root.name.removeprefix(f"{outer}.")) or group_label(root).title
             # A jump enters the groups that have more to show than one op and its weights.
             is_roomy = len(root.ops) > 1 and root.result is None
             trail.append(
