@@ -9,7 +9,9 @@ import time
 import urllib.error
 import urllib.request
 
+import nbformat
 import pytest
+from jupyterlab.labapp import LabApp
 
 from minidl.cli import lab_arguments, main
 from minidl.course.handout import TOUR, notebooks
@@ -50,6 +52,53 @@ def test_the_users_options_replace_our_defaults(tmp_path):
     assert not any("root_dir" in argument for argument in arguments)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--no-solution"], "Did you mean --no-solutions?"),
+        (["--port"], "needs a value"),
+        (["--port", "many"], "port"),
+        (["one", "--notebook-dir", "two"], "one folder"),
+        (["--copy-only", "--install-from", "a\nb"], "not an address"),
+    ],
+)
+def test_bad_arguments_copy_nothing(tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit):
+        main(["lab", *arguments])
+    assert message in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--port", "8890", "here"], ["--notebook-dir=here"], ["--notebook-dir", "here"]]
+)
+def test_the_folder_that_is_named_is_the_one_used(tmp_path, monkeypatch, arguments):
+    monkeypatch.chdir(tmp_path)
+    launched = []
+    monkeypatch.setattr(LabApp, "launch_instance", lambda argv: launched.extend(argv))
+    main(["lab", *arguments])
+    assert [path.name for path in tmp_path.iterdir()] == ["here"]
+    assert f"--ServerApp.root_dir={tmp_path.resolve() / 'here'}" in launched
+
+
+def test_only_a_copy_that_lacks_some_text_is_called_older(tmp_path, capsys):
+    main(["lab", str(tmp_path), "--copy-only", "--no-solutions"])
+    for lesson, kind in zip(notebooks()[1:3], ["code", "markdown"], strict=True):
+        notebook = json.loads((tmp_path / lesson.name).read_bytes())
+        next(cell for cell in notebook["cells"] if cell["cell_type"] == kind)["source"] = "other"
+        (tmp_path / lesson.name).write_text(json.dumps(notebook))
+    main(["lab", str(tmp_path), "--copy-only"])
+    assert f"was edited: {notebooks()[2].name}\n" in capsys.readouterr().out
+
+
+def test_an_install_cell_comes_first_and_keeps_its_address_as_text(tmp_path):
+    main(["lab", str(tmp_path), "--copy-only", "--install-from", "minidl @ file:///a b/$x;y"])
+    for lesson in notebooks():
+        notebook = nbformat.read(tmp_path / lesson.name, as_version=4)
+        nbformat.validate(notebook)
+        assert notebook.cells[0].source == "%pip install -q 'minidl @ file:///a b/$$x;y'"
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
@@ -83,5 +132,8 @@ def test_lab_prints_the_tours_address_and_keeps_authentication_on(tmp_path):
                 urllib.request.urlopen(f"{address}/api/contents", timeout=60)
             with urllib.request.urlopen(f"{address}/api/contents/{TOUR}?token={token}") as reply:
                 assert json.load(reply)["type"] == "notebook"
+            news = "lab/api/settings/@jupyterlab/apputils-extension:notification"
+            with urllib.request.urlopen(f"{address}/{news}?token={token}") as reply:
+                assert json.load(reply)["schema"]["properties"]["fetchNews"]["default"] == "false"
         finally:
             lab.kill()

@@ -10,6 +10,7 @@ from minidl.course.hints import (
     written,
 )
 from minidl.course.listing import source
+from minidl.course.tally import progress
 from minidl.course.verdict import Verdict
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "expect",
     "expect_like",
     "expect_untouched",
+    "progress",
     "require",
     "source",
     "with_gradient",

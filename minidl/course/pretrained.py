@@ -1,39 +1,77 @@
 """Loading GPT-2's published weights into the course's GPT. Only names and layouts differ."""
 
+import importlib.util
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from safetensors import safe_open
 
-from minidl.core.errors import ArgumentError, ShapeError
+from minidl.core.errors import ArgumentError, MinidlError, ShapeError
 from minidl.core.features.grad_mode import no_grad
 from minidl.course.gpt import GPT
 from minidl.ops.creation import from_numpy
+from minidl.serialization import FileError
 
 __all__ = ["load_gpt2", "load_pretrained", "their_name"]
 
 _SIZES = "vocab_size", "n_positions", "n_embd", "n_head", "n_layer"  # in the order that GPT takes
 
 
-def load_pretrained(name: str) -> tuple[GPT, Any]:
-    """A GPT-2 from the Hugging Face Hub, and its tokenizer. The files are downloaded once."""
-    try:
-        from huggingface_hub import hf_hub_download
-        from tokenizers import Tokenizer
-    except ImportError as error:
-        raise ImportError(
-            'This needs minidl\'s extra "pretrained". Run %pip install huggingface_hub '
-            "tokenizers in a cell, and restart the kernel."
-        ) from error
-    config = json.loads(Path(hf_hub_download(name, "config.json")).read_bytes())
+def load_pretrained(name: str | os.PathLike[str]) -> tuple[GPT, Any]:
+    """A GPT-2 and its tokenizer, from a folder or else, downloaded once, from the Hugging Face Hub.
+
+    A folder must hold config.json, tokenizer.json and model.safetensors.
+    """
+    for library in ("tokenizers", *([] if Path(name).is_dir() else ["huggingface_hub"])):
+        if importlib.util.find_spec(library) is None:
+            raise ImportError(
+                'This needs minidl\'s extra "pretrained". Run %pip install huggingface_hub '
+                "tokenizers in a cell, and restart the kernel."
+            )
+    from tokenizers import Tokenizer
+
+    config = _read(name, "config.json", lambda path: dict(json.loads(path.read_bytes())))
     _require_our_design(config)  # before the long download
-    model = load_gpt2(config, hf_hub_download(name, "model.safetensors"))
-    tokenizer: Any = Tokenizer.from_pretrained(name)
+    tokenizer = _read(name, "tokenizer.json", lambda path: Tokenizer.from_file(str(path)))
+    model = _read(name, "model.safetensors", partial(load_gpt2, config))
     # From version 1 on, one must be compiled to encode. transformers needs an older version.
     return model, tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
+def _read(name: str | os.PathLike[str], file: str, reader: Callable[[Path], Any]) -> Any:
+    is_local = Path(name).is_dir() or not isinstance(name, str)
+    path = Path(name, file) if is_local else _download(str(name), file)
+    if not path.is_file():
+        raise FileError(f"There is no {path}.")
+    try:
+        return reader(path)
+    except MinidlError:
+        raise
+    except Exception as error:  # tokenizers raises nothing more exact
+        raise FileError(
+            f"{path} is damaged, perhaps by a download that broke off ({error}). Delete "
+            f"{path.resolve()}, and {'fetch it' if is_local else 'run this'} again."
+        ) from error
+
+
+def _download(name: str, file: str) -> Path:
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, file))
+    except errors.LocalEntryNotFoundError as error:
+        raise FileError(
+            f"{name} is not on this machine yet, and the Hugging Face Hub cannot be reached: are "
+            "you offline? Go online once, or pass a folder that has the model's files."
+        ) from error
+    except (OSError, ValueError, errors.EntryNotFoundError) as error:
+        raise FileError(
+            f"{name} is no folder, and its {file} could not be downloaded: {error}"
+        ) from error
 
 
 def their_name(name: str) -> str:

@@ -10,6 +10,7 @@ from minidl.core.features.display import Printable
 
 MIME_TYPE = "application/vnd.minidl.verdict+json"  # holds {"name": ..., "status": ...}
 _LOOKS = {"passed": ("✓", "#2e9e5b"), "not yet": ("○", "#8a8f98"), "try again": ("✗", "#d64545")}
+SIGNS = {status: sign for status, (sign, _) in _LOOKS.items()}
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,4 @@
+import json
 import sys
 
 import pytest
@@ -63,4 +64,28 @@ def test_a_config_that_does_not_fit_is_refused(tmp_path, change, message):
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(ImportError, match="pip install huggingface_hub"):
+        load_pretrained("distilbert/distilgpt2")
+
+
+def test_a_folder_is_loaded_and_a_broken_file_is_named(tmp_path):
+    tokenizers = pytest.importorskip("tokenizers")
+    model, ids = GPT(*CONFIG.values()), md.tensor([[3, 1, 4]])
+    save_as_gpt2(model, weights := tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG), "utf-8-sig")
+    with pytest.raises(md.FileError, match="no .*tokenizer.json"):
+        load_pretrained(tmp_path)
+    words = tokenizers.models.WordLevel({"?": 0, "cat": 1}, "?")
+    tokenizers.Tokenizer(words).save(str(tmp_path / "tokenizer.json"))
+    loaded, tokenizer = load_pretrained(str(tmp_path))
+    assert md.equal(loaded(ids), model(ids)) and tokenizer.encode("cat").ids == [1]
+    weights.write_bytes(weights.read_bytes()[:-100])
+    with pytest.raises(md.FileError, match="model.safetensors is damaged"):
+        load_pretrained(tmp_path)
+
+
+def test_being_offline_is_explained(tmp_path, monkeypatch):
+    constants = pytest.importorskip("huggingface_hub.constants")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(md.FileError, match="offline"):
         load_pretrained("distilbert/distilgpt2")
