@@ -34,8 +34,10 @@ function withWhy(key) {
   const body = make("div", { innerHTML: isShown ? root.querySelector(".md-step-body").innerHTML : answers[`frame|${tour}|${index}|`].body });
   body.querySelector(".md-why").outerHTML = why;
   for (const old of body.querySelectorAll(".md-marks")) old.remove();
-  for (const digits of body.querySelectorAll("g[data-pick] text")) digits.removeAttribute("font-weight");
-  for (const cell of body.querySelectorAll("g[data-pick]")) cell.classList.toggle("md-outlined", outlined.includes(cell.dataset.pick));
+  for (const cell of body.querySelectorAll("g[data-pick], g[data-unheld]")) {
+    cell.querySelector("text").removeAttribute("font-weight");
+    cell.classList.toggle("md-outlined", outlined.includes(cell.dataset.pick ?? cell.dataset.unheld));
+  }
   return body.innerHTML;
 }
 
@@ -58,7 +60,7 @@ const stepper = mount(root, {
       const { pick, pickAt } = part.dataset;
       if (pick ? pickKey(pick) in answers || (part.matches("g") && whyOf(pickKey(pick))) : spotsOf.has(pickKey(`${pickAt}@`))) continue;
       part.removeAttribute(pick ? "data-pick" : "data-pick-at");
-      part.classList.add("md-unheld");
+      part.dataset.unheld = pick ?? "";
       refused += 1;
     }
     for (const link of body.querySelectorAll("[data-follow]"))
