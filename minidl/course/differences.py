@@ -79,7 +79,8 @@ def difference(got: Any, wanted: Any, tolerance: float, place: str = "") -> str:
 
 def _in_numbers(got: Any, wanted: Any, tolerance: float, place: str) -> str:
     if not _has_numbers(got):
-        return _side_by_side(shown(wanted), shown(got), place, "Expected numbers")
+        heading = "" if isinstance(got, Words) else "Expected numbers"
+        return _side_by_side(shown(wanted), shown(got), place, heading)
     got, wanted = np.asarray(got), np.asarray(wanted)
     if got.shape != wanted.shape:
         heading = f"Expected shape {wanted.shape}, not {got.shape}"

@@ -152,9 +152,8 @@ def explained(error: BaseException, briefly: bool = False) -> str:
 
 
 def _by_name(result: Any, names: Sequence[str]) -> dict[str, Any]:
-    is_sequence = isinstance(result, tuple | list) or np.ndim(result) > 0
     message = f"Expected {len(names)} results ({', '.join(names)}), but got {shown(result)}."
-    require(is_sequence and len(result) == len(names), message)
+    require(isinstance(result, tuple | list) and len(result) == len(names), message)
     return dict(zip(names, result, strict=True))
 
 

@@ -6,6 +6,8 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from minidl.course.differences import Words, labelled, shown
 from minidl.course.exercises import exercise
 from minidl.course.hints import Answer, Failed, expect, expect_like, require, written
@@ -23,6 +25,7 @@ def _(by_hand: Answer) -> None:
     expect_like(
         by_hand,
         gradients,
+        by=lambda answer, x: np.asarray(answer(x)).tolist(),  # three numbers, in any container
         inputs=[3.0, -2.0, 0.5],
         returns=("the gradient of a", "the gradient of h", "the gradient of x"),
         mistakes=[
