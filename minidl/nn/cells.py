@@ -46,7 +46,7 @@ def gru_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
 
 
 def lstm_gates(from_x: Tensor, from_h: Tensor) -> tuple[Tensor, ...]:
-    write, keep, new, show = (from_x + from_h).chunk(4, -1)
+    write, keep, new, show = called("sums", from_x + from_h).chunk(4, -1)
     keep, write = called("keep", keep.sigmoid()), called("write", write.sigmoid())
     return write, keep, called("new", new.tanh()), called("show", show.sigmoid())
 
@@ -56,7 +56,7 @@ def lstm_step(from_x: Tensor, from_h: Tensor, state: State) -> State:
     write, keep, new, show = lstm_gates(from_x, from_h)
     # The memory c is only scaled and added to, so a gradient can travel far back along it.
     c = called("c", keep * c + write * new)
-    return show * c.tanh(), c
+    return called("h", show * c.tanh()), c
 
 
 class Rule(NamedTuple):

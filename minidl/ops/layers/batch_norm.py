@@ -221,7 +221,7 @@ def _batch_norm(
     /,
     eps: float = 1e-5,
 ) -> Any:
-    """Give each channel mean 0 and variance 1, then scale by a weight and add a bias.
+    """Centre each channel and divide by its deviation, then scale by a weight and add a bias.
 
     >>> F.batch_norm(md.tensor([[10.0], [30.0]]), None, None, training=True)
     tensor([[-1.],
