@@ -83,12 +83,15 @@ def _check_kinds(watch: Watch, xs: Sequence[Tensor]) -> None:
 def _guard_graph(watch: Watch, trace: Capture) -> None:
     """Guard what the engine will read: the ops, the modes and the learner's gradient rules."""
     graph, reach = trace.graph, watch.reach
+    outer = tensors_of(arguments(graph)[len(graph.inputs) :])
     for weight, node in graph.updates:
         if weight.requires_grad and state.grad_enabled:
             raise Unsure("it edits a weight in place while gradients are on", node.site)
+        if any(x is not weight and engine.share_memory(x, weight) for x in outer):
+            raise Unsure("it edits a tensor whose memory it also reads by another name", node.site)
     reach.start_at((op, op.name) for op in dict.fromkeys(node.op for node in graph.nodes))
     reach.guard_modes(trace.modes)
-    reach.start_at((x, x.name or "a tensor") for x in tensors_of(arguments(graph)))
+    reach.start_at((x, x.name or "a tensor") for x in outer)
     if has_learners_rules(graph):
         with engine.leaving_no_trace():
             watch.run(partial(_run_rules, graph, trace.wants))

@@ -8,5 +8,6 @@ what it read must still be the same, and it must have changed nothing. Read in t
     mentions.py   which names that code uses
     reach.py      which values those names lead to
 
-values.py has what these need to know of Python's types.
+Two files are lists to look things up in: values.py has what the guards know of Python's types, and
+questions.py what a tensor without data cannot answer.
 """

@@ -173,8 +173,9 @@ class Reach:
             self._keep(Attribute, x, "spec", path)
             for word in ("requires_grad", *self._attributes.intersection(vars(x))):
                 yield self._attribute(x, word, path)
-            if written := {name.word for name in self._written if name.kind == "attribute"}:
-                self._keep(Absent, vars(x), "attribute", path).value |= written - vars(x).keys()
+            written = {name.word for name in self._written if name.kind == "attribute"}
+            if new := {word for word in written if not hasattr(x, word)}:
+                self._keep(Absent, vars(x), "attribute", path).value |= new
             if "grad" in self._attributes:
                 at = path.then("attribute", "grad")
                 yield self._keep(Guard, x, engine.grad_of, at).value, at

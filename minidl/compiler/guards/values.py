@@ -19,7 +19,6 @@ from typing import Any
 
 import numpy as np
 
-from minidl.core.features.sizes import Unknown
 from minidl.engine import Spec, Tensor
 
 MISSING: Any = object()  # what a guard reads where there is nothing
@@ -27,7 +26,7 @@ MISSING: Any = object()  # what a guard reads where there is nothing
 # These cannot be edited, so an equal one is as good as the same one.
 PLAIN = (
     *(str, int, float, type(None), bytes, range, np.generic, np.dtype, enum.Enum, Number),
-    *(PurePath, datetime.date, datetime.timedelta, type(...), Unknown),
+    *(PurePath, datetime.date, datetime.timedelta, type(...)),
 )
 # These hold nothing that a result could depend on. A draw from `random` is seen by watch.py.
 _INERT = (

@@ -8,18 +8,21 @@ import gc
 import sys
 from collections.abc import Callable
 from functools import partial
-from inspect import unwrap
 from types import CodeType, FrameType, ModuleType
 from typing import Any, Literal, TypeVar
 
-from minidl import engine
 from minidl.compiler.guards.guard import Stream, Unsure
 from minidl.compiler.guards.mentions import mentions
+from minidl.compiler.guards.questions import (
+    ENGINE_MAY_ASK,
+    QUESTIONS,
+    check_effects,
+    check_question,
+)
 from minidl.compiler.guards.reach import Reach
 from minidl.compiler.guards.values import is_library, is_outward
-from minidl.core.features.random import Generator
 from minidl.core.features.source import Site, is_ours
-from minidl.engine import Tensor, state, tick
+from minidl.engine import state, tick
 from minidl.nn import members
 
 T = TypeVar("T")
@@ -28,24 +31,6 @@ T = TypeVar("T")
 Role = Literal["engine", "library", "learner", "foreign"]
 
 _ENGINE = ("minidl.core.", "minidl.ops.", "minidl.graph.", "minidl.compiler.", "namedtuple_")
-
-
-def _codes(owner: object, names: str, part: str = "fget") -> dict[int, str]:
-    members = {name: getattr(owner, name) for name in names.split()}
-    return {id(unwrap(getattr(x, part, x)).__code__): name for name, x in members.items()}
-
-
-# What a tensor without data cannot answer as the real one would, and what a graph would not repeat.
-_NEEDS_DATA = {
-    **_codes(Tensor, "item numpy tolist __bool__ __int__ __float__ __index__ __array__ __repr__"),
-    **_codes(Tensor, "__format__ __copy__ __deepcopy__ __getstate__"),
-    **_codes(engine, "alias array_of snapshot start_on_memory_of"),
-}
-_NEEDS_HISTORY = _codes(Tensor, "grad grad_fn is_leaf")
-_CHANGES_TENSOR = _codes(Tensor, "register_hook retain_grad")
-_CHANGES_TENSOR |= _codes(Tensor, "requires_grad", "fset")
-_READS_STREAM = _codes(Generator, "get_state set_state initial_seed")
-_ASKED = _NEEDS_DATA | _NEEDS_HISTORY | _CHANGES_TENSOR | _READS_STREAM
 
 
 class Watch:
@@ -108,11 +93,7 @@ class Watch:
         role = self._roles.get(id(frame.f_code)) or self._role(frame)
         try:
             if role == "engine":
-                if event == "call" and id(frame.f_code) in _ASKED:
-                    self._on_question(frame)
-                elif event == "return" and state.undo and _has_unrecorded_effect():
-                    raise Unsure("it seeds a generator, or sets a tensor's .grad, .data or values")
-                return
+                return self._on_engine(frame, event)
             if state.undo is None:  # as a lazy layer does, to make its weights for good
                 raise Unsure("it does something that is no part of the trace")
             if event == "call":
@@ -160,22 +141,14 @@ class Watch:
         else:  # a library asks that of an object which it was given
             self.reach.open_up(_variables(frame))
 
-    def _on_question(self, frame: FrameType) -> None:
-        """One of the `_ASKED` methods is starting."""
+    def _on_engine(self, frame: FrameType, event: str) -> None:
         key = id(frame.f_code)
-        if key not in _CHANGES_TENSOR and self._is_called_by_engine(frame):
+        if event == "return" and state.undo:
+            check_effects()
+        if event != "call" or key not in QUESTIONS:
             return
-        if key in _READS_STREAM:
-            raise Unsure("it uses the state of a generator")
-        given = frame.f_locals
-        x = given.get("x", given[frame.f_code.co_varnames[0]])
-        is_outer = not x.is_symbolic and engine.made_at(x) < self._started
-        if key in _NEEDS_DATA and (x.is_symbolic or is_outer):
-            raise Unsure("it reads or copies the values of a tensor")
-        if key in _NEEDS_HISTORY and x.is_symbolic:
-            raise Unsure(f"it reads the {_ASKED[key]} of a tensor that has no data yet")
-        if key in _CHANGES_TENSOR and is_outer and given.get("wanted") != x.requires_grad:
-            raise Unsure(f"it uses {_ASKED[key]} on a tensor from outside")
+        if key not in ENGINE_MAY_ASK or not self._is_called_by_engine(frame):
+            check_question(key, frame.f_locals, self._started)
 
     def _learners_site(self, frame: FrameType | None) -> Site | None:
         while frame is not None and self._roles.get(id(frame.f_code)) != "learner":
@@ -193,15 +166,6 @@ def _role_of(frame: FrameType) -> Role:
     is_installed = "-packages" in code.co_filename
     is_foreign = is_installed and not any(name.startswith("minidl") for name in imported)
     return "foreign" if is_foreign else "learner"
-
-
-def _has_unrecorded_effect() -> bool:
-    """The engine logs how to undo each change. A graph repeats only those on the tape."""
-    return (
-        state.tape is not None
-        and state.tape.fixes_modes
-        and len(state.undo or ()) > len(state.tape.updates)
-    )
 
 
 def _variables(frame: FrameType) -> list[Any]:
