@@ -1,10 +1,14 @@
 """One mistake that `explain` found, and the way that reports show in a notebook."""
 
 import html
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
-from minidl.core.features.display import Printable, printable
+from minidl.core.errors import ArgumentError
+from minidl.core.features.display import Printable, printable, view
 from minidl.core.features.source import Location
+from minidl.engine import Array, Node
+from minidl.graph.run import Run
 
 
 class Prose(Printable):
@@ -15,12 +19,39 @@ class Prose(Printable):
         return f'<pre style="{style}">{html.escape(repr(self))}</pre>'
 
 
-class Finding(NamedTuple):
+class Evidence(NamedTuple):
+    """Numbers to draw: a bar for each if they have one axis, and otherwise a grid."""
+
+    caption: str
+    values: Array
+    labels: Sequence[str] = ()  # one for each bar
+    wrong: Array | None = None  # true for the bars or cells that show the mistake
+
+
+class _Words(NamedTuple):
     kind: str
     what: str
     advice: str
     cell: tuple[int, ...] | None = None
     location: Location | None = None
+
+
+class Finding(_Words):
+    """A tuple of what is wrong, where, and what to change. It may also know its op and evidence."""
+
+    run: Run | None = None
+    node: Node | None = None
+    evidence: Evidence | None = None
+
+    def about(self, run: Run, node: Node | None, evidence: Evidence | None = None) -> Self:
+        self.run, self.node, self.evidence = run, node, evidence
+        return self
+
+    def step(self) -> Any:
+        """The stepper, opened at the op that this is about."""
+        if self.run is None:
+            raise ArgumentError("This finding is about no op, so there is nothing to step to.")
+        return view("stepper").step(self.run, at=self.node)
 
     def __str__(self) -> str:
         place = [f"  at {self.location}"] if self.location else []

@@ -46,7 +46,7 @@ def test_the_first_nan_or_inf_with_its_op_line_cell_and_safe_form(fn, what, advi
 def test_the_safe_forms_are_quiet(fn):
     report = md.explain(fn(leaf(4.0, 0.0)).sum())
     assert not report
-    assert repr(report) == "✓ No mistake found."
+    assert repr(report).startswith("✓ No mistake found.\nChecked: NaN and inf, ")
 
 
 def test_a_mask_is_not_blamed_for_a_nan_beside_it():
@@ -104,7 +104,7 @@ def test_an_unused_layer_is_reported_and_a_frozen_one_is_not():
 
 def test_parameters_missing_from_the_optimizer():
     model = Two()
-    loss = model.second(model.first(md.randn(3, 2))).sum()
+    loss = model.second(model.first(md.randn(3, 2)).tanh()).sum()
     finding = only(md.explain(loss, model, optim.SGD(model.first.parameters())))
     assert finding.what.startswith("second.weight, second.bias will get a gradient")
     assert not md.explain(loss, model, optim.SGD(model.parameters()))
@@ -122,7 +122,11 @@ def kinds(depth, activation, prepare=lambda layer: None, scale=1.0):
 
 def test_dead_saturated_vanishing_and_exploding():
     assert kinds(2, nn.ReLU, lambda layer: nn.init.constant_(layer.bias, -5)) == ["dead units"]
-    assert kinds(1, nn.Tanh, scale=100) == kinds(1, nn.Sigmoid, scale=100) == ["saturated units"]
+    for bend in (nn.Tanh, nn.Sigmoid):
+        assert kinds(1, bend, lambda layer: nn.init.normal_(layer.weight, std=9)) == [
+            "saturated units"
+        ]
+        assert kinds(1, bend, scale=100) == ["input scale"]  # the cause, and not its symptom
     assert kinds(20, nn.Sigmoid) == ["vanishing gradient"]
     assert kinds(12, nn.ReLU, lambda layer: nn.init.normal_(layer.weight)) == ["exploding gradient"]
 
@@ -132,7 +136,7 @@ def test_healthy_networks_are_quiet():
     assert kinds(20, nn.ReLU, lambda layer: nn.init.kaiming_normal_(layer.weight)) == []
     lstm, confident = nn.LSTM(3, 8), nn.Linear(3, 1)
     assert not md.explain(lstm(md.randn(60, 4, 3))[0][-1].sum(), lstm)
-    assert not md.explain(confident(md.randn(16, 3) * 100).sigmoid().mean(), confident)
+    assert not md.explain((confident(md.randn(16, 3)) * 12).sigmoid().mean(), confident)
 
 
 def test_detect_anomaly_raises_at_the_source_forward_and_backward():
@@ -193,7 +197,7 @@ def test_another_models_parameters_are_a_note_but_hidden_ones_are_missing():
     assert not report
     assert "not this model's" in report.notes[0]
     model = Two()
-    model.forward = lambda x: critic(model.second(model.first(x)).expand(4, 2))
+    model.forward = lambda x: critic(model.second(model.first(x).tanh()).tanh().expand(4, 2))
     finding = only(md.explain(model(x).mean(), model, optim.SGD(model.parameters())))
     assert finding.kind == "missing from the optimizer"
 

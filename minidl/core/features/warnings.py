@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import warnings
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from minidl.core.errors import MistakeWarning
 from minidl.core.features.names import name_of
-from minidl.core.features.source import user_frame
+from minidl.core.features.source import Site, user_frame
 from minidl.core.spec import Spec
 from minidl.core.state import state, tick
 from minidl.core.tensor import Tensor
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _MOST_LINES = 1000
 _lines: dict[tuple[int, int], tuple[Any, str, dict[Any, Any]]] = {}
+recent: deque[tuple[int, Site, str]] = deque(maxlen=256)  # when, where and what, for md.explain
 
 
 def warn(message: str) -> None:
@@ -30,6 +32,7 @@ def warn(message: str) -> None:
         state.recorder.warned(message)
     frame = user_frame()
     code, line = frame.f_code, frame.f_lineno
+    recent.append((tick(), (code, frame.f_lasti), message))
     module = frame.f_globals.get("__name__", "<unknown>")
     if module.startswith("IPython."):  # it is showing a cell's result, so no line is to blame
         return warnings.warn_explicit(message, MistakeWarning, "<this cell>", 1, "__main__")

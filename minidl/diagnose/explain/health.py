@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from minidl.diagnose.finding import Finding
+from minidl.diagnose.explain.case import CannotCheck, Case
+from minidl.diagnose.finding import Evidence, Finding
 from minidl.engine import Array, Family, Leaf, Node, array_of
 from minidl.graph.run import Run
 from minidl.ops.shape import permutation
@@ -16,11 +17,16 @@ VANISHING, EXPLODING = 1e-4, 1e3  # the first layer's gradient over the last lay
 HUGE = 1e6  # a weight's typical gradient
 
 
-def dead_share(activations: Array, has_channels: bool = False) -> float:
-    """The share of units that are 0 for every example. Images have a unit for each channel."""
+def _by_unit(activations: Array, has_channels: bool) -> Array:
+    """A row for each unit. Images have a unit for each channel."""
     axis = 1 if has_channels or activations.ndim == 4 else -1
     units = np.moveaxis(np.atleast_2d(activations), axis, 0)
-    return float(np.mean(~units.reshape(len(units), -1).any(axis=1)))
+    return units.reshape(len(units), -1)
+
+
+def dead_share(activations: Array, has_channels: bool = False) -> float:
+    """The share of units that are 0 for every example."""
+    return float(np.mean(~_by_unit(activations, has_channels).any(axis=1)))
 
 
 def saturated_share(activations: Array, ends: tuple[float, float]) -> float:
@@ -69,7 +75,8 @@ def _with_channels(recording: Run) -> set[Node]:
     return found
 
 
-def stuck_layers(recording: Run) -> Iterator[Finding]:
+def stuck_layers(case: Case) -> Iterator[Finding]:
+    recording = case.alone
     dead, saturated, with_channels = [], [], _with_channels(recording)
     for node in _hidden(recording):
         values = array_of(recording.values[node])
@@ -77,20 +84,25 @@ def stuck_layers(recording: Run) -> Iterator[Finding]:
             is_batch = values.ndim > 1 and values.size >= SMALLEST_BATCH * values.shape[-1]
             share = dead_share(values, node in with_channels)
             if share >= (DEAD_SHARE if is_batch else 1):
-                dead.append((node, share))
+                most = _by_unit(values, node in with_channels).max(1)
+                evidence = Evidence("each unit's largest result", most, wrong=most == 0)
+                dead.append((node, share, evidence))
         elif node.op.saturates and values.size:
             share = saturated_share(values, node.op.saturates)
             if share >= SATURATED_SHARE:
-                saturated.append((node, share))
+                ranked = np.quantile(values, np.linspace(0, 1, 32))
+                is_flat = np.array([saturated_share(x, node.op.saturates) > 0 for x in ranked])
+                evidence = Evidence("its results, from least to greatest", ranked, wrong=is_flat)
+                saturated.append((node, share, evidence))
     yield from _first_of(
-        recording,
+        case,
         dead,
         "dead units",
         "units are 0 for every example in this batch, so no gradient passes through them",
         "Lower the learning rate, check the biases, or use LeakyReLU.",
     )
     yield from _first_of(
-        recording,
+        case,
         saturated,
         "saturated units",
         "outputs are at the flat ends of the curve, where almost no gradient passes",
@@ -99,17 +111,24 @@ def stuck_layers(recording: Run) -> Iterator[Finding]:
 
 
 def _first_of(
-    recording: Run, found: list[tuple[Node, float]], kind: str, what: str, advice: str
+    case: Case, found: list[tuple[Node, float, Evidence]], kind: str, what: str, advice: str
 ) -> Iterator[Finding]:
     if found:
-        node, share = found[0]
+        node, share, evidence = found[0]
         others = f" The same holds at {len(found) - 1} later steps." if len(found) > 1 else ""
-        text = f"{share:.0%} of {recording.names[node].text}'s {what}.{others}"
-        yield Finding(kind, text, advice, location=node.location)
+        text = f"{share:.0%} of {case.alone.names[node].text}'s {what}.{others}"
+        yield case.finding(kind, text, advice, node, evidence)
 
 
-def flat_steps(recording: Run) -> Iterator[Finding]:
+def _with_gradients(case: Case) -> Run:
+    if case.backward is None:
+        raise CannotCheck("there is no backward pass")
+    return case.alone
+
+
+def flat_steps(case: Case) -> Iterator[Finding]:
     """A leaf whose gradient is exactly 0, because its way to the loss leads through a staircase."""
+    recording = _with_gradients(case)
     behind: dict[Node, Node] = {}  # for each node with no gradient, the staircase that took it
     for node in reversed(recording.nodes):
         stairs = behind.get(node)
@@ -121,7 +140,9 @@ def flat_steps(recording: Run) -> Iterator[Finding]:
             name = stairs.op.name
             what = f"{recording.names[node].text}'s gradient is 0. The path was cut by {name}."
             advice = f"{name} is flat between its steps. Give the loss the values from before it."
-            yield Finding("no gradient", what, advice, location=stairs.location)
+            yield case.finding(
+                "no gradient", what, advice, stairs, case.corner(stairs, "its results")
+            )
             return
         for x in node.parents:
             if x not in recording.grads or not array_of(recording.grads[x]).any():
@@ -138,8 +159,9 @@ def _ends(recording: Run, layers: Collection[Node]) -> tuple[list[Node], list[No
     return [x for x in layers if x not in after_one], [x for x in layers if x not in hidden]
 
 
-def gradient_trend(recording: Run) -> Iterator[Finding]:
+def gradient_trend(case: Case) -> Iterator[Finding | str]:
     """Compare the gradient that arrives at the first layer with the one at the last."""
+    recording = _with_gradients(case)
     weights = {node: _weights_of(recording, node) for node in recording.nodes}
     arriving = {
         node: _norm(array_of(recording.grads[node]))
@@ -165,13 +187,25 @@ def gradient_trend(recording: Run) -> Iterator[Finding]:
     learned = {weight for node in arriving for weight in weights[node]}
     grads = [array_of(recording.grads[weight]) for weight in learned if weight in recording.grads]
     largest = max((_norm(g) / np.sqrt(max(g.size, 1)) for g in grads), default=0.0)
-    if 0 < early < VANISHING * late:
+    sizes = np.log10([size for size in arriving.values() if size])
+    evidence = Evidence("the gradient at each layer, first to last, as a power of 10", sizes)
+    if 0 < early < VANISHING * late and (gain := _tiny_gain(case)):
+        yield f"Little gradient gets past {case.name(gain)}, which is tiny, as a LayerScale starts."
+    elif 0 < early < VANISHING * late:
         advice = "Use ReLU with nn.init.kaiming_normal_, normalisation or residual connections."
-        yield Finding("vanishing gradient", text, advice)
+        yield case.finding("vanishing gradient", text, advice, start, evidence)
     elif early > EXPLODING * late > 0 or largest > HUGE:
         text = text if early > EXPLODING * late else f"a weight's gradient is about {largest:.2g}."
         advice = "Start with smaller weights, normalise, or call nn.utils.clip_grad_norm_."
-        yield Finding("exploding gradient", text, advice)
+        yield case.finding("exploding gradient", text, advice, start, evidence)
+
+
+def _tiny_gain(case: Case) -> Node | None:
+    """A weight near 0 that scales a branch, before that is added to a skip connection."""
+    products = (x for x in case.nodes if x.inputs and x.op.symbol == "*" and x not in case.weights)
+    added = (x for x in products if any(r.op.symbol == "+" for r in case.readers[x]))
+    gains = (w for x in added for w in x.parents if w in case.weights)
+    return next((w for w in gains if np.abs(case.array(w)).max(initial=0) < 1e-3), None)
 
 
 def _norm(array: Array) -> float:

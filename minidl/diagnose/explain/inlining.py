@@ -9,19 +9,21 @@ from minidl.compiler.fusion.meta_op import fused, run_parts
 from minidl.compiler.graphs import tensors_of
 from minidl.compiler.program import Program
 from minidl.engine import Leaf, Node, Tensor, ancestors
+from minidl.graph.recording import record
+from minidl.graph.run import Run
 
 
-def opened(loss: Tensor) -> Tensor:
+def opened(loss: Tensor, loops: bool = False) -> Tensor:
     """A tensor with the history that `loss` would have had in eager code, to be replayed."""
     nodes = ancestors([loss.node])
-    if not any(not isinstance(node, Leaf) and _hides_ops(node) for node in nodes):
+    if not any(not isinstance(node, Leaf) and _hides_ops(node, loops) for node in nodes):
         return loss
     became: dict[Node, Node] = {}
     calls: dict[Node, list[Node]] = {}  # the outputs of each compiled call
     for node in nodes:
         inputs = node.inputs_in(became)
         if isinstance(node, Leaf) or node.op is not compiled or not _can_open(node):
-            became[node] = _copy(node, inputs)
+            became[node] = _copy(node, inputs, loops)
             continue
         last = node.inputs[-1]  # the outputs of one call all end in the same `compiled_call`
         call = last if not isinstance(last, Leaf) and last.op is compiled_call else node
@@ -31,12 +33,26 @@ def opened(loss: Tensor) -> Tensor:
     return engine.tensor_for(became[loss.node])
 
 
-def _hides_ops(node: Node) -> bool:
-    return node.op in (compiled, fused) or node.op.loops
+def unrolled(run: Run, loss: Node) -> Run:
+    """A Run of one loss in which each repeat of a loop is there to be looked at."""
+    value = run.values[loss]
+    if (whole := opened(value, loops=True)) is value:
+        return run
+    inner, leaves = record(whole), {id(x): node for node, x in run.values.items()}
+    for leaf, x in inner.originals.items():
+        if (outer := leaves.get(id(x))) is not None:
+            inner.names[leaf] = run.names[outer]
+            inner.parameters |= {leaf} if outer in run.parameters else set()
+    inner.is_replay = run.is_replay
+    return inner
 
 
-def _copy(node: Node, inputs: list[Any], **changes: Any) -> Node:
-    if isinstance(node, Leaf) or node.op is compiled or not _hides_ops(node):
+def _hides_ops(node: Node, loops: bool) -> bool:
+    return node.op in (compiled, fused) or (loops and node.op.loops)
+
+
+def _copy(node: Node, inputs: list[Any], loops: bool = False, **changes: Any) -> Node:
+    if isinstance(node, Leaf) or node.op is compiled or not _hides_ops(node, loops):
         return node.copy(inputs, **changes)
     parts: Any = run_parts if node.op is fused else node.op.plain
     tensors = [engine.tensor_for(x) if isinstance(x, Node) else x for x in inputs]

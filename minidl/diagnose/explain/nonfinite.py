@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from minidl.diagnose.finding import Finding
+from minidl.diagnose.explain.case import Case
+from minidl.diagnose.finding import Evidence, Finding
 from minidl.engine import Array, Handoff, Leaf, Node, Op, Tensor, array_of
 from minidl.graph.run import Run
 
@@ -15,6 +16,16 @@ _UNUSED_BRANCH = (
     "In the unused branch of `where` the gradient is 0, but 0 times an infinite slope is NaN. "
     "Make that branch's input safe too, as in md.where(ok, {0}, other)."
 )
+_IN_WEIGHT = (
+    "An earlier update put it there. Start again with a lower learning rate, inside "
+    "`with md.detect_anomaly():`."
+)
+_BEFORE = {
+    True: "It came from before what a replay can see: ops that need no gradient leave no history. "
+    "To find the line, run the code inside `with md.record() as run:`, and explain that.",
+    False: "It was there before the recording began. Record the lines that prepare it too, or, if "
+    "the data has gaps, drop or fill them.",
+}
 _GUARDED = {"/": "a / md.where(ok, b, 1.0)", "**": "md.where(ok, x, 1.0) ** p"}
 
 
@@ -39,12 +50,23 @@ def safe_form(op: Op) -> str:
     return op.advice or (_OVERFLOW) if op.builtin else _OWN_OP
 
 
-def non_finite(recording: Run) -> Iterator[Finding]:
+def non_finite(case: Case) -> Iterator[Finding]:
     """The source of a NaN or inf in the loss, or else of one in a leaf's gradient."""
+    recording = case.alone
     if node := _source_in_forward(recording):
-        yield _forward_finding(recording, node)
+        evidence = _around(array_of(recording.values[node]), recording.names[node].text)
+        yield _forward_finding(recording, node).about(case.shown_in(node), node, evidence)
     elif handoff := _source_in_backward(recording):
-        yield _backward_finding(recording, handoff)
+        node, evidence = handoff.node, _around(array_of(handoff.total), "the gradient")
+        yield _backward_finding(recording, handoff).about(case.shown_in(node), node, evidence)
+
+
+def _around(array: Array, name: str) -> Evidence:
+    """A few rows and columns that hold the first bad cell."""
+    table = np.atleast_2d(array)
+    *outer, row, column = first_bad_cell(table)
+    part = table[tuple(outer)][max(row - 5, 0) :, max(column - 7, 0) :][:6, :8]
+    return Evidence(f"{name}, around that cell", part, wrong=~np.isfinite(part))
 
 
 def _is_bad(x: Tensor) -> bool:
@@ -82,12 +104,7 @@ def _forward_finding(recording: Run, node: Node) -> Finding:
     array, name = array_of(recording.values[node]), recording.names[node].text
     cell = first_bad_cell(array)
     if isinstance(node, Leaf):
-        advice = (
-            "An earlier update put it there. Start again with a lower learning rate, inside "
-            "`with md.detect_anomaly():`."
-            if node in recording.parameters
-            else "It came in with the data. Drop or fill such values before training."
-        )
+        advice = _IN_WEIGHT if node in recording.parameters else _BEFORE[recording.is_replay]
         return Finding(
             "not finite", f"{name} already holds {cell_text(array, cell)}.", advice, cell
         )

@@ -1,63 +1,138 @@
-"""explain: look over one loss for the usual reasons that a model does not learn."""
+"""explain: run every experiment on a training step, and say what was and was not checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from minidl.core.errors import ArgumentError
-from minidl.core.features.convert import refuse_pytorch
-from minidl.diagnose.explain.connections import Connections
-from minidl.diagnose.explain.health import flat_steps, gradient_trend, stuck_layers
+from minidl.core.features.display import view
+from minidl.core.features.source import Site
+from minidl.diagnose.explain.case import CannotCheck, Case
+from minidl.diagnose.explain.checks import CHECKS, Check, Experiment
 from minidl.diagnose.explain.inlining import opened
 from minidl.diagnose.explain.nonfinite import non_finite
 from minidl.diagnose.finding import Finding, Prose
-from minidl.engine import Tensor, array_of
+from minidl.engine import Leaf, Node, Tensor, ancestors, array_of
 from minidl.graph.recording import record
+from minidl.graph.run import Pass, Run
 from minidl.nn.module import Module
 from minidl.optim import Optimizer
 
 
-@dataclass
+@dataclass(repr=False)
 class Explanation(Prose):
-    """True if a mistake was found. Its text says what, where, and what to change."""
+    """True if a mistake was found. Its text says what, where, and what to change.
+
+    `findings` has the likeliest cause first, and `notes` what may be meant. `checked` lists the
+    experiments that ran, and `unchecked` has the reason for each of the others.
+    """
 
     findings: list[Finding]
     notes: list[str]
+    checked: list[str] = field(default_factory=list)
+    unchecked: dict[str, str] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.findings)
 
     def __repr__(self) -> str:
-        found = map(str, self.findings) if self else ["✓ No mistake found."]
-        return "\n".join([*found, *(f"Note: {note}" for note in self.notes)])
+        return "\n".join([*map(str, self.findings), *self._rest()])
+
+    def _rest(self) -> list[str]:
+        notes = [f"Note: {note}" for note in self.notes]
+        if self:
+            return notes
+        titles: dict[str, list[str]] = {}
+        for title, reason in self.unchecked.items():
+            titles.setdefault(reason, []).append(title)
+        skipped = [f"Not checked: {', '.join(some)}; {why}." for why, some in titles.items()]
+        return ["✓ No mistake found.", *notes, f"Checked: {', '.join(self.checked)}.", *skipped]
+
+    def _repr_html_(self) -> str:
+        page: str = view("findings").page(self.findings, self._rest())
+        return page
+
+    def _ipython_display_(self) -> None:
+        view("findings").Report(self.findings, self._rest(), repr(self))._ipython_display_()
 
 
-def explain(
-    loss: Tensor, model: Module | None = None, optimizer: Optimizer | None = None
-) -> Explanation:
-    """Look for NaN and inf, parameters that cannot learn, stuck layers and fading gradients.
+def explain(loss: Any, model: Any = None, optimizer: Any = None) -> Explanation:
+    """Look for the mistakes that keep a model from learning, in a Run or in a loss's history.
 
-    Call it before or after backward(). It works on a replay, and changes nothing.
+    A Run from `with md.record()` shows the most. A loss is replayed, before or after backward(),
+    and `model` and `optimizer` then say which weights should learn. Nothing is changed.
     """
-    for value, kind in ((loss, Tensor), (model, Module), (optimizer, Optimizer)):
-        refuse_pytorch(value)
-        if not isinstance(value, kind) and (value is not None or kind is Tensor):
-            raise ArgumentError(f"Expected a {kind.__name__}, not a {type(value).__name__}.")
-    if loss.is_symbolic or loss.spec.numel != 1:
+    if isinstance(loss, Tensor) and (loss.is_symbolic or loss.spec.numel != 1):
         raise ArgumentError(f"explain takes a loss that is one number, not {loss.spec}.")
-    whole = opened(loss)
-    connections = Connections(loss, whole.node, model, optimizer)
-    findings = [*connections.unreached(), *connections.not_updated()]
-    if not loss.requires_grad and not loss.node.inputs and np.isfinite(array_of(loss)).all():
-        return Explanation(findings, [])  # there is no history to replay
-    recording = record(whole)
+    if not isinstance(loss, Run) and not hasattr(loss, "shape"):
+        raise ArgumentError(f"Expected a Run or a Tensor, not a {type(loss).__name__}.")
+    whole = opened(loss) if isinstance(loss, Tensor) else loss
+    run = record(whole)
+    model, optimizer = run.own(model), run.own(optimizer)
+    for value, kind in ((model, Module), (optimizer, Optimizer)):
+        if value is not None and not isinstance(value, kind):
+            raise ArgumentError(f"Expected a {kind.__name__}, not a {type(value).__name__}.")
     # Only the loss's own nodes know which tensors were edited after they ran.
-    notes = recording.notes if whole is loss else record(loss, backward=False).notes
-    notes = [*connections.notes(), *notes]
-    if recording.is_symbolic:
-        return Explanation(findings, [*notes, "So no values or gradients were examined."])
+    notes = run.notes if whole is loss else record(loss, backward=False).notes
+    report = Explanation([], list(notes) if len(run.nodes) > 1 else [])
+    replayed = loss if isinstance(loss, Tensor) else None
+    hidden: dict[Experiment, str] = {}
     with np.errstate(all="ignore"):
-        numbers = list(non_finite(recording))
-        if not numbers:
-            numbers = [*stuck_layers(recording), *flat_steps(recording), *gradient_trend(recording)]
-    return Explanation([*numbers, *findings], notes)
+        for root, backward in _losses(run):
+            _examine(Case(run, root, backward, model, optimizer, replayed), report, hidden)
+    report.notes[:] = dict.fromkeys(report.notes)
+    report.checked[:] = dict.fromkeys(report.checked)
+    report.unchecked = {k: why for k, why in report.unchecked.items() if k not in report.checked}
+    return report
+
+
+def _losses(run: Run) -> list[tuple[Node, Pass | None]]:
+    """Of a loop's many passes, the first from each line, and the first that is not finite."""
+    filling = {run.steps[e.place - 1].within for e in run.events if e.kind == "backward"}
+    passes = [p for p in run.passes if p in filling] or run.passes[-1:]
+    by_line: dict[Site | None, Pass] = {}
+    for backward in passes:
+        is_finite = np.isfinite(array_of(run.values[backward.loss])).all()
+        by_line.setdefault(backward.site if is_finite else None, backward)
+    if passes or run.is_replay:
+        return [(p.loss, p) for p in by_line.values()] or [(run.outputs[0], None)]
+    # Without a backward pass, the loss is the number with most behind it. An accuracy has no slope.
+    read = {x for node in run.nodes for x in node.parents}
+    ends = [x for x in run.nodes if x not in read and not isinstance(x, Leaf)][-8:] or run.outputs
+
+    def likeness(end: Node) -> tuple[bool, bool, int]:
+        before = ancestors([end])
+        has_loss = any(x.inputs and x.op.loss_of for x in before)
+        return run.values[end].requires_grad, has_loss, len(before)
+
+    return [(max(ends, key=likeness), None)]
+
+
+def _examine(case: Case, report: Explanation, hidden: dict[Experiment, str]) -> None:
+    if case.run.is_symbolic:
+        hidden |= {c.experiment: "there are no numbers" for c in CHECKS if c.needs_numbers}
+    for check in CHECKS:
+        if check.experiment in hidden:
+            report.unchecked.setdefault(check.title, hidden[check.experiment])
+        elif found := _run(check, case, report):
+            spoilt = [c.experiment for c in CHECKS if c.needs_numbers]
+            symptoms = spoilt if check.experiment is non_finite else check.hides
+            reason = f"it would only show the symptoms of “{found[0].kind}”"
+            hidden |= dict.fromkeys([check.experiment, *symptoms], reason)
+            known = {f.location for f in report.findings if f.kind == "warning"}
+            report.findings += [f for f in found if f.kind == "warning" or f.location not in known]
+
+
+def _run(check: Check, case: Case, report: Explanation) -> list[Finding]:
+    found = []
+    try:
+        for result in check.experiment(case):
+            if isinstance(result, Finding):
+                found.append(result)
+            else:
+                report.notes.append(result)
+        report.checked.append(check.title)
+    except CannotCheck as reason:
+        report.unchecked.setdefault(check.title, str(reason))
+    return found

@@ -1,0 +1,122 @@
+"""Are the numbers of about size 1? Starting weights and learning rates are chosen for that."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from minidl.diagnose.explain.case import CannotCheck, Case, is_product, only_moves
+from minidl.diagnose.explain.comparisons import Comparison, comparisons, pairings
+from minidl.diagnose.finding import Evidence, Finding
+from minidl.engine import Array, Node
+
+LARGE, TINY = 25, 0.005  # a column's root mean square. Digits of 0 to 16 still train well.
+LARGE_TARGET = 1000
+_SMALLEST_BATCH = 4
+_STANDARDISE = "(x - x.mean(0)) / x.std(0), with the training set's mean and spread"
+
+
+def size_of(x: Array, axis: int | None = None) -> Array:
+    return np.asarray(np.sqrt(np.square(np.abs(x), dtype=np.float64).mean(axis)))
+
+
+def _fed(case: Case) -> Iterator[tuple[Node, Node, int]]:
+    """Each op that multiplies data by weights, with that data and the axis of its columns."""
+    for layer in case.first_layers:
+        x = case.input_of(layer)
+        if x.dtype.kind == "f" and x not in case.learned and x.shape:
+            is_right = is_product(layer) and layer.inputs[0] is not x
+            yield layer, x, 1 if layer.op.channels_first else max(len(x.shape) - 1 - is_right, 0)
+    for node in case.nodes if not case.layers and comparisons(case) else ():  # as in w * x + b
+        data = [x for x in node.parents if x not in case.learned and x.shape]
+        if data and node.op.symbol == "*" and case.weights.intersection(node.parents):
+            yield node, data[0], -1
+
+
+def input_scale(case: Case) -> Iterator[Finding | str]:
+    if not (fed := [each for each in _fed(case) if each[1].spec.numel]):
+        raise CannotCheck("no real-valued data goes straight into a layer")
+    for layer, x, axis in fed:
+        values = case.array(x) if axis >= 0 else case.array(x)[..., None]
+        columns = np.moveaxis(values, axis, 0).reshape(values.shape[axis], -1)
+        sizes = size_of(columns, 1)
+        # A column that is mostly 0, such as the rim of an image, is small for a good reason.
+        is_filled = np.mean(columns != 0, axis=1) > 0.9
+        tiny = is_filled & (sizes < TINY / 5) & (columns.shape[1] >= 2 * _SMALLEST_BATCH)
+        if 0 < sizes.max() < TINY or (tiny.mean() <= 0.5 and len(sizes) > 64):
+            tiny = np.full(len(sizes), 0 < sizes.max() < TINY)
+        wrong = sizes > LARGE if sizes.max() > LARGE else tiny
+        if not wrong.any():
+            continue
+        worst = int(sizes.argmax() if sizes.max() > LARGE else np.where(wrong, sizes, -1).argmax())
+        word = "channel" if layer.op.channels_first else "column"
+        what = f"{word} {worst} of {case.name(x)} is of size {sizes[worst]:.3g}, far from 1."
+        if len(sizes) > 1:
+            what += f" So are {wrong.sum()} of its {len(sizes)} {word}s." * bool(wrong.sum() > 1)
+            what += f" The {word}s run from {sizes.min():.2g} to {sizes.max():.3g}."
+        if wrong.all() and _is_normalised(case, layer):
+            yield f"{what[0].upper()}{what[1:]} The normalisation after the layer makes up for it."
+            continue
+        is_pixels = (
+            values.min() >= 0 and 200 < values.max() <= 255 and columns.size > 8 * len(values)
+        )
+        advice = (
+            "Divide pixels by 255." if is_pixels else f"Standardise each {word}: {_STANDARDISE}."
+        )
+        evidence = Evidence(f"the size of each {word}", sizes, wrong=wrong)
+        yield case.finding("input scale", what, advice, layer, evidence)
+        return
+
+
+def _is_normalised(case: Case, layer: Node) -> bool:
+    readers = case.readers[case.onward(layer, only_moves)]
+    return any("eps" in reader.attrs for reader in readers)
+
+
+def _mean_loss(case: Case, loss: Comparison) -> float:
+    node = loss.node
+    if not node.op.loss_of:
+        picked = case.array(node)
+        return -float(np.mean(np.log(picked) if loss.takes == "probabilities" else picked))
+    labels = case.array(loss.target)
+    count = np.count_nonzero(labels != node.attrs.get("ignore_index", np.nan))
+    is_mean = node.attrs.get("reduction") == "mean"
+    return float(case.array(node).sum() / (1 if is_mean else max(count, 1)))
+
+
+def first_loss(case: Case) -> Iterator[Finding | str]:
+    """A model that knows nothing can still get log(classes), by giving every class its share."""
+    if not (found := comparisons(case)):
+        raise CannotCheck("no prediction is compared with a target")
+    for loss in found:
+        if loss.takes == "numbers":
+            yield from _target_scale(case, loss)
+            continue
+        if loss.class_axis is None and not loss.node.op.loss_of:
+            continue
+        classes = 2 if loss.class_axis is None else loss.prediction.shape[loss.class_axis]
+        value, guessing = _mean_loss(case, loss), math.log(classes)
+        if value > 3 * guessing + 2:
+            what = (
+                f"the loss is {value:.4g}, where guessing among {classes} classes gives "
+                f"{guessing:.3g}. The model is sure, and wrong."
+            )
+            advice = (
+                "Scores should start near 0. Start the last layer with smaller weights, or "
+                "normalise its input. If the loss was lower before, lower the learning rate."
+            )
+            bars = np.array([value, guessing])
+            evidence = Evidence("the loss", bars, ["here", "by guessing"], bars > guessing)
+            if pairings(case) or loss.target.spec.numel < _SMALLEST_BATCH:
+                yield f"{what[0].upper()}{what[1:]}"
+            else:
+                yield case.finding("loss too high", what, advice, loss.node, evidence)
+
+
+def _target_scale(case: Case, loss: Comparison) -> Iterator[Finding]:
+    sizes = np.array([size_of(case.array(x)) for x in (loss.target, loss.prediction)])
+    if sizes[0] > LARGE_TARGET and sizes[0] > 30 * sizes[1]:
+        what = f"the targets are of size {sizes[0]:.3g}, and the predictions of {sizes[1]:.2g}."
+        advice = "Standardise the targets, and scale the predictions back afterwards."
+        evidence = Evidence("their sizes", sizes, ["targets", "predictions"], sizes > sizes[1])
+        yield case.finding("target scale", what, advice, loss.node, evidence)
