@@ -214,7 +214,14 @@ class _Reader:
         text = kind_of(node)
         if text == "input" and (reader := next(iter(self.readers[node]), None)):
             slots = zip(reader.op.inputs, reader.inputs, strict=False)
-            role = next((s.name for s, x in slots if x is node and s.kind != "list"), "")
+            role = next(
+                (
+                    s.name
+                    for s, x in slots
+                    if x is node and (s.kind != "list" or s.name in reader.op.selectors)
+                ),
+                "",
+            )
             x = node.tensor
             if len(role) > 2:  # labels or mask, but not x
                 text = role

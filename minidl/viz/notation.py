@@ -150,8 +150,10 @@ def _by_custom(node: Node, given: list[Text]) -> Text | None:
         case "unslice":
             x, where = given[0], f" at [{key_text(attrs['key'])}], 0 elsewhere"
             return Text(x.words + where, 0, x.latex + tex_text(where))
-        case "index" if attrs["axes"] == tuple(range(len(given) - 1)):
-            return indexed(given[0], given[1:])
+        case "index" if list(attrs["axes"]) == sorted(attrs["axes"]) and min(attrs["axes"]) >= 0:
+            picks = dict(zip(attrs["axes"], given[1:], strict=True))
+            if len(picks) == 1 or max(picks) == len(picks) - 1:  # else NumPy may move the axes
+                return indexed(given[0], [picks.get(k, Text(":")) for k in range(max(picks) + 1)])
         case "transpose":
             moved = [axis for axis, source in enumerate(attrs["axes"]) if axis != source]
             if not moved:
