@@ -41,8 +41,8 @@ def attempt(
             outcome = unsure.with_traceback(None)  # which would keep all its frames alive
         except Exception as error:  # if the mistake is the learner's, eager code will raise it too
             outcome = _because_of(error)
-    if isinstance(outcome, Unsure) and not outcome.site and watch.learners:
-        outcome.site = watch.learners[0], 0
+    if isinstance(outcome, Unsure) and not outcome.where and watch.learners:
+        outcome.where = watch.learners[0], 0
     outer = watch.reach.tensors
     if found := {id(x) for x in call.tensors if id(x) in outer}.difference(shared):
         return attempt(fn, call, {*shared, *found})

@@ -60,7 +60,7 @@ class Cache:
         self._refused += 1
         if self._refused in _RETRIES:
             return self._add(call, why.reason)
-        refusal = Unsure(f"it would be traced again too often, now since {why.reason}", why.site)
+        refusal = Unsure(f"it would be traced again too often, now since {why.reason}", why.where)
         return Entry(None, Guards((), {}, {}, ()), refusal, {})
 
     def settle(self, entry: Entry, call: Arguments) -> Program | Unsure:

@@ -66,9 +66,9 @@ class Compiled:
         return result
 
     def _warn(self, why: Unsure) -> None:
-        code, _ = why.site = why.site or here()
+        code, _ = why.where = why.where or here()
         if not self._has_warned:
-            self._has_warned, line = True, locate(why.site).line
+            self._has_warned, line = True, locate(why.where).line
             message = f"{self._name} runs uncompiled: {why}"
             warnings.warn_explicit(message, UncompiledWarning, code.co_filename, line)
 

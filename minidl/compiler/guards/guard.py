@@ -17,12 +17,12 @@ class Unsure(BaseException):
     """Why a call cannot be compiled. It is no Exception, which the traced code might catch."""
 
     def __init__(
-        self, reason: str, site: Site | None = None, needs_originals: bool = False
+        self, reason: str, where: Site | None = None, needs_originals: bool = False
     ) -> None:
-        self.reason, self.site, self.needs_originals = reason, site, needs_originals
+        self.reason, self.where, self.needs_originals = reason, where, needs_originals
 
     def __str__(self) -> str:
-        return f"{self.reason} ({locate(self.site)})" if self.site else self.reason
+        return f"{self.reason} ({locate(self.where)})" if self.where else self.reason
 
 
 class Path(NamedTuple):
@@ -74,7 +74,7 @@ class Guard:
 
 class Attribute(Guard):
     def quick_test(self) -> str:
-        if self.key in ("spec", "requires_grad", "cell_contents"):  # ours, so safe as source
+        if self.key in ("spec", "requires_grad", "cell_contents", "__dict__"):  # safe as source
             return f"{{holder}}.{self.key} is {{value}}"
         is_class = self.key == "__class__"
         return (

@@ -242,6 +242,7 @@ class Reach:
         self._is_open[id(cls)] = is_open or self._is_open.get(id(cls), False)
         yield self._attribute(obj, "__class__", path)
         if hasattr(obj, "__dict__"):
+            self._keep(Attribute, obj, "__dict__", path)  # it can be replaced as a whole
             yield from self._in_table(vars(obj), self._attributes, path)
             if is_open:
                 everything = self._keep(Contents, vars(obj), None, path).items()

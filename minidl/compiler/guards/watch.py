@@ -103,7 +103,7 @@ class Watch:
             if not self._unwatched and mentions(frame.f_code).computes_names:
                 self._on_computed_name(frame, role)
         except Unsure as unsure:
-            unsure.site = unsure.site or self._learners_site(frame)
+            unsure.where = unsure.where or self._learners_site(frame)
             self._stopped = unsure
             raise
 
