@@ -110,7 +110,7 @@ def row_sum(x: Array, axis: int = -1) -> Any:
 def row_dot(a: Array, b: Array, axis: int = -1) -> Any:
     """The sum of a * b, without making that product."""
     if _has_short_rows(a, axis):
-        return np.vecdot(a, b, keepdims=True)
+        return np.vecdot(a, b)[..., None]
     return row_sum(a * b, axis)
 
 
