@@ -185,6 +185,13 @@ _ROOT_HALF, _BELL_HEIGHT = math.sqrt(0.5), 1 / math.sqrt(2 * math.pi)
 _LINEAR = math.sqrt(2 / math.pi)  # the tanh form is tanh(_LINEAR * x + _CUBIC * x**3)
 _CUBIC = 0.044715 * _LINEAR
 _BLOCK = 1 << 15  # elements at a time
+# The chance is also sigmoid(x * P(x * x)), which takes fewer passes. These are P, highest power
+# first. The tanh form is exactly that, and the other's is a fit that is off by less than 1e-7.
+_LOG_ODDS = {
+    "tanh": (2 * _CUBIC, 2 * _LINEAR),
+    "none": (3.61872825e-9, -2.6729381e-7, 7.94622759e-6, -1.10555892e-4, -6.59094928e-5,
+             0.0726678227, 1.59576899),
+}  # fmt: skip
 
 
 def _in_blocks(compute: Callable[..., Any], *arrays: Array) -> Any:
@@ -200,29 +207,25 @@ def _in_blocks(compute: Callable[..., Any], *arrays: Array) -> Any:
     return out.reshape(first.shape)
 
 
-def _one_over_chance(x: Array) -> Any:
-    """For the tanh form: (1 + tanh(u)) / 2 is sigmoid(2 * u), and exp is quicker."""
-    inner = np.asarray(np.square(x))  # x**3 would take 30 times as long
-    inner *= -2 * _CUBIC
-    inner -= 2 * _LINEAR
-    inner *= x
-    np.exp(inner, out=inner)
-    inner += 1
-    return inner
-
-
-def _chance(x: Array, approximate: Form) -> Any:
-    if approximate == "tanh":
-        return 1 / _one_over_chance(x)
-    curve = erf.kernel(x * _ROOT_HALF)
-    curve *= 0.5
-    curve += 0.5
-    return curve
+def _times_chance(factor: Any, x: Array, approximate: Form, out: Array | None = None) -> Any:
+    if approximate == "none" and x.dtype != dt.float32:  # the fit is only as good as float32
+        return np.multiply(factor, 0.5 + 0.5 * erf.kernel(x * _ROOT_HALF), out=out)
+    first, *middle, last = _LOG_ODDS[approximate]
+    square = np.square(x)
+    total = np.asarray(square * -first)  # Horner's rule, for -P
+    for coefficient in middle:
+        total -= coefficient
+        total *= square
+    total -= last
+    total *= x
+    np.exp(total, out=total)
+    total += 1
+    return np.divide(factor, total, out=out)
 
 
 def _slope(x: Array, approximate: Form) -> Any:
     """By the product rule: the chance, plus x times the chance's own slope."""
-    chance, rise = _chance(x, approximate), np.square(x)
+    chance, rise = _times_chance(1, x, approximate), np.square(x)
     if approximate == "none":
         rise *= -0.5
         rise = np.exp(rise)
@@ -250,9 +253,7 @@ def gelu(x: Array, /, approximate: Form = "none") -> Any:
     >>> F.gelu(md.tensor([-1.0, 0.0, 1.0]))
     tensor([-0.1587,  0.    ,  0.8413])
     """
-    if approximate == "tanh":
-        return _in_blocks(lambda x, out=None: np.divide(x, _one_over_chance(x), out=out), x)
-    return _in_blocks(lambda x, out=None: np.multiply(x, _chance(x, approximate), out=out), x)
+    return _in_blocks(lambda x, out=None: _times_chance(x, x, approximate, out), x)
 
 
 @gelu.definition
