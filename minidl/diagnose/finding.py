@@ -47,6 +47,9 @@ class Finding(_Words):
         self.run, self.node, self.evidence = run, node, evidence
         return self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(self)  # a copy or a pickle leaves the Run behind
+
     def step(self) -> Any:
         """The stepper, opened at the op that this is about."""
         if self.run is None:

@@ -60,8 +60,7 @@ def _matches(case: Case, start: Node) -> Iterator[Match]:
                 places = np.arange(max(-shift, 0), min(rows.shape[1], given.shape[1] - shift))
                 kept = counts[rows[:, places]]
                 asked, read = targets[rows[:, places]][kept], given[:, places + shift][kept]
-                surprise = len(asked) * math.log(len(set(asked.tolist())) or 1)
-                if np.array_equal(asked, read) and surprise > -math.log(_BY_CHANCE):
+                if np.array_equal(asked, read) and _is_telling(asked):
                     usable = counts[rows] & np.isin(np.arange(rows.shape[1]), places)
                     yield Match(start, axis, shift, loss, rows, usable)
                     break
@@ -77,7 +76,8 @@ def answers(case: Case) -> Iterator[Finding | str]:
     matches = [match for start in case.entrances for match in _matches(case, start)]
     if not matches:
         losses = [c for c in comparisons(case) if c.class_axis is not None]
-        if any((case.array(c.target) < 0).any() for c in losses) and _sees_later_keys(case):
+        yield from _copied_columns(case, losses)
+        if any((case.array(c.target) < 0).any() for c in losses) and sees_later_keys(case):
             yield "Attention sees later tokens too. A masked language model or a tagger means to."
         raise CannotCheck("the targets are not the input's own tokens")
     # An encoder may read the whole text, if a decoder is asked for its next tokens.
@@ -88,7 +88,22 @@ def answers(case: Case) -> Iterator[Finding | str]:
             return
 
 
-def _sees_later_keys(case: Case) -> bool:
+def _copied_columns(case: Case, losses: list[Comparison]) -> Iterator[str]:
+    """With one target for each sequence, it may be the task to remember a token."""
+    for tokens in (_tokens(case, start) for start in case.entrances):
+        for targets in (case.array(loss.target) for loss in losses):
+            if tokens is not None and tokens.shape[:-1] == targets.shape and _is_telling(targets):
+                agree = (tokens == targets[..., None]).reshape(targets.size, -1)
+                for place in np.flatnonzero(agree.all(0)):
+                    yield f"Each target is its input's token {place}. A memory task means that."
+
+
+def _is_telling(targets: Array) -> bool:
+    """Whether so many, and so varied, are unlikely to agree with the input by chance."""
+    return targets.size * math.log(len(np.unique(targets)) or 1) > -math.log(_BY_CHANCE)
+
+
+def sees_later_keys(case: Case) -> bool:
     maps = (case.array(x) for x in case.nodes if x.inputs and x.op.picture == "attention")
     return any(np.triu(weights, 1).any() for weights in maps)
 

@@ -47,7 +47,13 @@ def _comparisons_at(case: Case, node: Node) -> Iterator[Comparison]:
                 yield Comparison(node, made[0], given[0], "numbers")
             elif reader.op.symbol == "*" and factors and sums_to_one(case.array(factors[0])):
                 yield Comparison(node, made[0], factors[0], "log-probabilities")  # a divergence
-    elif op.selectors and node.spec.numel * made[0].shape[-1] == made[0].spec.numel:
+    elif op.symbol == "*" and given[0].shape == made[0].shape:  # as in -(one_hot * scores).sum()
+        is_whole = case.onward(node, _is_plain) is case.loss and len(node.shape) > 1
+        if is_whole and made[0] in case.layers and sums_to_one(case.array(given[0])):
+            yield Comparison(node, made[0], given[0], "log-probabilities")
+    elif (
+        op.selectors and made[0].shape and node.spec.numel * made[0].shape[-1] == made[0].spec.numel
+    ):
         yield from _picked_classes(case, node, made[0], given[-1])
 
 
@@ -57,14 +63,16 @@ def _is_even(case: Case, reader: Node) -> bool:
     return is_size and not reader.op.activation and not reader.op.constant
 
 
+def _is_plain(reader: Node) -> bool:
+    """It only adds up, averages or changes the sign."""
+    is_sum = reader.op.family is Family.REDUCTION or reader.op.symbol in ("-", "/")
+    return len(reader.parents) == 1 and (is_sum or only_moves(reader))
+
+
 def _picked_classes(case: Case, node: Node, scores: Node, labels: Node) -> Iterator[Comparison]:
     """As in `-logp[rows, labels].mean()`, or the same with a `.log()` on the way."""
     if labels.dtype.kind not in "iu" or not 1 < labels.spec.numel == node.spec.numel:
         return
-
-    def is_plain(reader: Node) -> bool:
-        is_sum = reader.op.family is Family.REDUCTION or reader.op.symbol in ("-", "/")
-        return len(reader.parents) == 1 and (is_sum or only_moves(reader))
 
     def is_logarithm(reader: Node) -> bool:
         before = case.array(reader.parents[0])
@@ -72,15 +80,25 @@ def _picked_classes(case: Case, node: Node, scores: Node, labels: Node) -> Itera
 
     picked = case.onward(node, only_moves)
     logged = case.onward(picked, is_logarithm)
-    if case.onward(logged, is_plain) is case.loss:
+    if case.onward(logged, _is_plain) is case.loss:
         takes = "log-probabilities" if logged is picked else "probabilities"
         yield Comparison(node, scores, labels, takes, len(scores.shape) - 1)
 
 
 def sums_to_one(values: Array, axis: int = -1) -> bool:
-    if values.dtype.kind != "f" or not values.ndim or not values.size or values.min() < 0:
+    if values.dtype.kind == "c" or not values.ndim or not values.size or values.min() < 0:
         return False
     return bool(np.allclose(values.sum(axis), 1, atol=0.02))
+
+
+def softmax_range(case: Case, node: Node) -> tuple[float, float] | None:
+    """The range of a softmax or of its logarithm, if the node is one."""
+    axis = node.attrs.get("axis")
+    if not isinstance(axis, int) or [x.shape for x in node.parents] != [node.shape]:
+        return None
+    if sums_to_one(values := case.array(node), axis):
+        return 0, 1
+    return (-1e8, 0) if sums_to_one(np.exp(values), axis) else None
 
 
 def predictions(case: Case) -> list[Node]:

@@ -163,6 +163,9 @@ class Connections:
             return None
         if _shares(self.reached, self.held):
             return None
+        used = [x for x in run.originals.values() if isinstance(x, Parameter)]
+        if self.held and used and not any(x.requires_grad for x in used):
+            return self._no_gradient([], None)
         first = min(map(engine.made_at, self.reached))
         if case.replayed is not None:
             cuts = [cut for cut in self._logged if cut.node and 0 < first - cut.when < 6]

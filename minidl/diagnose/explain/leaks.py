@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from minidl.diagnose.explain.answers import time_axis
+from minidl.diagnose.explain.answers import sees_later_keys, time_axis
 from minidl.diagnose.explain.case import CannotCheck, Case, is_product
 from minidl.diagnose.explain.comparisons import pairings, predictions
 from minidl.diagnose.explain.nudging import Nudged, goes_back, nudge
@@ -19,8 +19,9 @@ from minidl.engine import Family, Node, ancestors
 from minidl.graph.axes import labelling_for
 
 _BATCH_FIRST = (
-    "It takes that axis for time. Attention and recurrent layers expect (time, batch, features) "
-    "unless they are made with batch_first=True."
+    "It takes the batch for time. Attention and recurrent layers expect (time, batch, features) "
+    "unless they are made with batch_first=True. If time does come first, say so with "
+    'md.label(x, "time", "batch", "feature").'
 )
 
 
@@ -29,6 +30,7 @@ def leaks(case: Case) -> Iterator[Finding | str]:
     starts = [x for x in case.entrances if len(x.shape) > 1 and not _is_positions(case, x)]
     if not ends or not starts:
         raise CannotCheck("no batch of examples goes into a layer")
+    ends = [end for end in ends if end.spec.numel]
     if paired := pairings(case):
         yield (
             f"{paired[0].op.name} at {paired[0].location} holds results against each other. "
@@ -60,10 +62,10 @@ def _batch_axes(case: Case, x: Node, ends: list[Node]) -> list[int]:
         axes = [names.index("batch")]
     elif x.shape[0] == 1 or (len(x.shape) == 3 and x.shape[1] == 1 and not _is_filtered(case)):
         axes = []
-    elif len(x.shape) == 3 and (time := time_axis(case, x)) is not None:
+    elif len(x.shape) == 3 and (time := _axis_of_time(case, x)) is not None:
         axes = [1 - time]
-    elif len(x.shape) == 3 and _gets_positions_along_1(case, x):
-        axes = [0]
+    elif len(x.shape) == 3 and sees_later_keys(case) and _keeps_both_axes(x, ends):
+        axes = [0]  # time-first attention would have positions, or a mask, to give it an order
     else:
         axes = [0, 1] if len(x.shape) < 4 or not _is_filtered(case) else [0]
     shapes = [end.shape for end in ends if end.shape]
@@ -75,14 +77,22 @@ def _is_filtered(case: Case) -> bool:
     return any(layer.op.channels_first for layer in case.first_layers)
 
 
-def _gets_positions_along_1(case: Case, x: Node) -> bool:
-    """A table with a row for each place along axis 1 is added to it, so that axis is time."""
+def _keeps_both_axes(x: Node, ends: list[Node]) -> bool:
+    return all(x.shape[:2] == end.shape[:2] and len(end.shape) == 3 for end in ends)
+
+
+def _axis_of_time(case: Case, x: Node) -> int | None:
+    """The one along which the targets are shifted, or along which a table of positions is added."""
+    if (shifted := time_axis(case, x)) is not None:
+        return shifted
     for node in sorted(case.after([x]) & case.hidden, key=lambda node: node.order):
         if node.shape[:2] != x.shape[:2] or len(node.shape) != 3:
-            return False
+            break
         if node is not x and node.op.symbol == "+":
-            return any(y.shape in (node.shape[1:], (1, *node.shape[1:])) for y in node.parents)
-    return False
+            first, second, width = node.shape
+            tables = {(second, width): 1, (1, second, width): 1, (first, 1, width): 0}
+            return next((tables[y.shape] for y in node.parents if y.shape in tables), None)
+    return None
 
 
 def _halves(case: Case, start: Node, axis: int, ends: list[Node]) -> Nudged:
@@ -134,7 +144,7 @@ def _verdict(case: Case, start: Node, axis: int, op: Node, end: Node) -> Iterato
     )
     # Rows without a batch axis may be one example's: the words of a text, or the nodes of a graph.
     is_batch = len(start.shape) > 2 and max(len(x.shape) for x in op.parents) > 2
-    if not (reshape or competes or (is_batch and op in case.hidden)):
+    if not (reshape or competes or (is_batch and (op in case.hidden or op in case.layers))):
         yield (
             f"{case.op_text(op)} at {op.location} mixes the rows of {case.name(start)}. That is "
             "right if they are parts of one example, and a leak if each is an example."

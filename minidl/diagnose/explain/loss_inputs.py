@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minidl.diagnose.explain.case import CannotCheck, Case, only_moves
-from minidl.diagnose.explain.comparisons import Comparison, comparisons, sums_to_one
+from minidl.diagnose.explain.case import CannotCheck, Case, is_random, only_moves
+from minidl.diagnose.explain.comparisons import Comparison, comparisons, softmax_range, sums_to_one
 from minidl.diagnose.finding import Evidence, Finding
 from minidl.engine import Array, Node, array_of, using, wrap
 
@@ -26,7 +26,11 @@ class Reach(NamedTuple):
 
 
 def loss_inputs(case: Case) -> Iterator[Finding]:
-    if not (found := comparisons(case)):
+    found = comparisons(case)
+    for node in case.nodes:  # a last softmax takes raw scores too, whatever loss comes after it
+        if node in case.learned and node not in case.hidden and softmax_range(case, node):
+            found.append(Comparison(node, node.parents[0], node, "scores", node.attrs["axis"]))
+    if not found:
         raise CannotCheck("no prediction is compared with a target")
     for loss in found:
         if loss.takes == "log-probabilities":
@@ -94,7 +98,7 @@ def _scores(case: Case, loss: Comparison) -> Iterator[Finding]:
             f"{loss.node.op.name} takes raw scores of any size and sign, but after {op.op.name} "
             f"they can only run from {low:.3g} to {high:.3g}."
         )
-        advice = f"Leave out the last {op.op.name}: the loss makes the probabilities itself."
+        advice = f"Leave out the last {op.op.name}: the probabilities are made afterwards."
         evidence = case.corner(loss.prediction, "the first scores")
         yield case.finding(_KIND, what, advice, op, evidence)
 
@@ -124,17 +128,16 @@ def _ranges(given: tuple[str, float, float], allowed: tuple[str, float, float]) 
 def reach(case: Case, prediction: Node) -> Reach:
     """The least and the most that a prediction could be, whatever the weights were."""
     tail, start = [], prediction
-    while len(set(start.parents)) == 1 and (only_moves(start) or start.op.family.is_elementwise):
-        tail += [] if only_moves(start) else [start]
+    while start.inputs and (only_moves(start) or start.op.family.is_elementwise):
+        drops = [x for x in start.parents if is_random(x) and "training" in x.attrs]
+        if len(set(start.parents)) != 1 + len(drops):
+            break
+        tail += [] if only_moves(start) or drops else [start]
         start = start.parents[0]
     sizes = np.geomspace(1e-4, 1e8, 97)
     sweep, first = np.concatenate([-sizes, [0], sizes]), None
-    if start.inputs and isinstance(axis := start.attrs.get("axis"), int):  # perhaps a softmax
-        x = case.array(start)
-        if start.shape == start.parents[0].shape and sums_to_one(x, axis):
-            sweep, first = np.linspace(0, 1, 99), start
-        elif start.shape == start.parents[0].shape and sums_to_one(np.exp(x), axis):
-            sweep, first = -np.append(sizes, 0), start
+    if ends := softmax_range(case, start):
+        sweep, first = np.clip(sweep, *ends), start
     if start not in case.layers and not first and not any(x.op.activation for x in tail):
         return Reach(-np.inf, np.inf)  # a distance, say, which is meant to have one sign
     with using(grad_enabled=False, tape=None, observers=(), recorder=None, repeating=prediction):

@@ -29,7 +29,7 @@ class Nudged:
     def distance(self, node: Node, which: int = 0) -> Array:
         """How far each cell moved."""
         old = self.case.array(node)
-        if node not in self.worlds[which]:
+        if node not in self.worlds[which] or not old.size:
             return np.zeros(old.shape)
         new = array_of(self.worlds[which][node])
         sizes = np.abs(old)
@@ -82,19 +82,18 @@ def _is_batch_norm(node: Node) -> bool:
 
 
 def _is_written_out_norm(case: Case, node: Node) -> bool:
-    """A mean or a spread, that goes back to each of the numbers that it was taken over.
+    """A mean or a spread over the first axis, that goes back to the numbers it was taken over.
 
     Twice the examples would leave those as they are, which a softmax's sum would not.
     """
     if node.op.family is not Family.REDUCTION or not goes_back(case, node):
         return False
     x, axis = case.array(node.parents[0]), node.attrs.get("axis")
-    first = int(np.ravel(0 if axis is None else axis)[0])
-    twice = node.op.apply([wrap(np.concatenate([x, x], first))], node.attrs)
+    if axis is not None and 0 not in np.ravel(axis) % x.ndim:
+        return False
+    twice = node.op.apply([wrap(np.concatenate([x, x]))], node.attrs)
     grown = np.abs(array_of(twice)).sum() / np.abs(case.array(node)).sum()
-    is_averaged = all(
-        len(r.parents) == 1 and r.op.symbol in ("*", "/") for r in case.readers[node]
-    )  # a sum over n
+    is_averaged = all(len(r.parents) == 1 and r.op.symbol in ("*", "/") for r in case.readers[node])
     return is_averaged or bool(0.7 < grown < 1.05 and not _is_above_all(case, node))
 
 

@@ -57,7 +57,7 @@ def reshapes(case: Case) -> Iterator[Finding | str]:
             origin = np.indices(old)[old.index(size)].reshape(new)
             origin = np.moveaxis(origin, new.index(size), 0).reshape(size, -1)[:8, :8]
             wrong = origin != np.arange(len(origin))[:, None]
-            caption = f"where along the axis of {size} each row's numbers were before"
+            caption = f"old places along the axis of {size}: a transpose has only k in row k"
             what = f"reshape goes {shapes}. The axis of {size} has moved, but its numbers have not."
             evidence = Evidence(caption, origin, wrong=wrong)
             yield case.finding("scrambled axes", what, TRANSPOSE, node, evidence)

@@ -96,7 +96,7 @@ def first_loss(case: Case) -> Iterator[Finding | str]:
             continue
         classes = 2 if loss.class_axis is None else loss.prediction.shape[loss.class_axis]
         value, guessing = _mean_loss(case, loss), math.log(classes)
-        if value > 3 * guessing + 2:
+        if value > 2 * guessing + 2:
             what = (
                 f"the loss is {value:.4g}, where guessing among {classes} classes gives "
                 f"{guessing:.3g}. The model is sure, and wrong."
@@ -107,7 +107,8 @@ def first_loss(case: Case) -> Iterator[Finding | str]:
             )
             bars = np.array([value, guessing])
             evidence = Evidence("the loss", bars, ["here", "by guessing"], bars > guessing)
-            if pairings(case) or loss.target.spec.numel < _SMALLEST_BATCH:
+            is_far = value > 5 * guessing + 2  # below that, a few steps usually mend it
+            if not is_far or pairings(case) or loss.target.spec.numel < _SMALLEST_BATCH:
                 yield f"{what[0].upper()}{what[1:]}"
             else:
                 yield case.finding("loss too high", what, advice, loss.node, evidence)

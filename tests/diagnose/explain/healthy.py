@@ -292,7 +292,8 @@ def batch_norm_written_out(T):
 
 @healthy
 def time_first(T):
-    model = language_model(T, lambda m, h: m.layer(h), layer=encoder(T, batch_first=False))
+    parts = {"layer": encoder(T, batch_first=False), "places": T.randn(8, 1, 16)}
+    model = language_model(T, lambda m, h: m.layer(h + m.places), **parts)
     return next_token(T, model, T.randint(0, 20, (8, 6)), T.randint(0, 20, (8, 6)))
 
 
@@ -354,6 +355,31 @@ def focal_loss(T):
     return train(
         T, model, lambda: T.nn.functional.nll_loss((1 - model(x).exp()) ** 2 * model(x), y)
     )
+
+
+@healthy
+def experts_of_which_one_gets_nothing(T):
+    def forward(m, x):
+        out = T.zeros(12, 4)
+        for expert, chosen in zip(
+            m.experts, [x[:, 0] > 0, x[:, 0] <= 0, x[:, 0] > 99], strict=True
+        ):
+            out[chosen] = expert(x[chosen])
+        return out
+
+    experts = T.nn.ModuleList(mlp(T, 6, 8, 4) for _ in range(3))
+    return classify(T, net(T, forward, experts=experts), *batch(T, 12, 6))
+
+
+@healthy
+def soft_targets_and_distillation(T):
+    F, model, x, soft = T.nn.functional, mlp(T, 6, 16, 4), T.randn(12, 6), T.randn(12, 4).softmax(1)
+
+    def loss():
+        taught = F.kl_div((model(x) / 2).log_softmax(1), soft, reduction="batchmean")
+        return taught + F.cross_entropy(model(x), soft)
+
+    return train(T, model, loss)
 
 
 @healthy

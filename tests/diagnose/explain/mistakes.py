@@ -243,7 +243,30 @@ def reshape_to_channels_first(T, bad):
     return classify(T, model, *batch(T, 6, 8, 8, 3), lr=0.01)
 
 
+@mistake("examples leak", "batch_first")
+def a_result_for_each_token_without_batch_first(T, bad):
+    model = T.nn.Sequential(encoder(T, not bad), T.nn.Linear(16, 1))
+    return fit(T, model, T.randn(6, 5, 16), T.randn(6, 5, 1))
+
+
+@mistake("examples leak", "transpose", "view(")
+def both_directions_joined_by_a_view(T, bad):
+    def forward(m, x):
+        last = m.rnn(x)[1]
+        return m.head(last.view(6, 16) if bad else last.transpose(0, 1).reshape(6, 16))
+
+    rnn = T.nn.GRU(3, 8, batch_first=True, bidirectional=True)
+    return classify(T, net(T, forward, rnn=rnn, head=T.nn.Linear(16, 4)), *batch(T, 6, 5, 3))
+
+
 # The answer.
+
+
+@mistake("sees the answer", "mean")
+def context_from_the_whole_text(T, bad):
+    model = language_model(T, lambda m, h: (h + (h.mean(1, True) if bad else h.cumsum(1))).tanh())
+    text = T.randint(0, 20, (6, 9))
+    return next_token(T, model, text[:, :-1], text[:, 1:])
 
 
 @mistake("sees the answer", "causal", mask=[None, 2, "lower"])
@@ -314,7 +337,7 @@ def masked_model_that_masks_nothing(T, bad):
 WRONG_INPUT = "wrong input to the loss"
 
 
-@mistake(WRONG_INPUT, "log_softmax", form=["nll", "picked", "gathered", "kl"])
+@mistake(WRONG_INPUT, "log_softmax", form=["nll", "picked", "gathered", "kl", "one-hot"])
 def raw_scores_as_log_probabilities(T, bad, form):
     F, (x, y) = T.nn.functional, batch(T, 12, 6)
     model, soft = (
@@ -325,6 +348,7 @@ def raw_scores_as_log_probabilities(T, bad, form):
         "nll": lambda: F.nll_loss(model(x), y),
         "picked": lambda: -model(x)[T.arange(12), y].mean(),
         "gathered": lambda: -model(x).gather(1, y[:, None]).mean(),
+        "one-hot": lambda: -(F.one_hot(y, 4) * model(x)).sum(1).mean(),
         "kl": lambda: F.kl_div(model(x), soft, reduction="batchmean"),
     }
     return train(T, model, losses[form])
@@ -355,6 +379,16 @@ def sigmoid_decoder_for_standardised_pixels(T, bad, loss):
 @mistake(WRONG_INPUT, "raw scores", last=["ReLU", "Sigmoid", "Tanh", "GELU"])
 def activation_on_the_logits(T, bad, last):
     return classify(T, mlp(T, 6, 16, 4, last=[getattr(T.nn, last)()] * bad), *batch(T, 12, 6))
+
+
+@mistake(
+    WRONG_INPUT,
+    "raw scores",
+    last=[lambda nn: [nn.ReLU(), nn.Dropout()], lambda nn: [nn.Softmax(1)]],
+)
+def activation_before_log_softmax(T, bad, last):
+    model, (x, y) = mlp(T, 6, 16, 4, last=last(T.nn) * bad), batch(T, 12, 6)
+    return train(T, model, lambda: T.nn.functional.nll_loss(model(x).log_softmax(1), y))
 
 
 @mistake(("warning", WRONG_INPUT), "softmax")
