@@ -3,8 +3,8 @@
     python benchmarks/pytorch.py [MODEL ...]
 
 It downloads both models, and needs transformers and 4 GB. Each step runs on one core, in a process
-of its own, once alone and once recorded. Times are CPU time. Memory is how far the process's peak
-rises above that of the loaded model after one prediction, so the weights do not count.
+of its own, once alone and once recorded. Times are CPU time. A step's memory is the weights, and
+how far the process's peak rises above that of the loaded model after one prediction.
 """
 
 import os
@@ -68,7 +68,8 @@ def measure(build, optimizer_name, is_recorded):
             start = time.process_time()
             stepper._tour.frame(index)
             found["frames"].append(1000 * (time.process_time() - start))
-    return found | {"memory": peak_megabytes() - loaded}
+    weights = sum(weight.nbytes for weight in model.parameters()) / 2**20
+    return found | {"weights": weights, "memory": weights + peak_megabytes() - loaded}
 
 
 def in_own_process(*arguments):
@@ -85,8 +86,10 @@ if __name__ == "__main__":
             added, frames = recorded["memory"] - alone["memory"], recorded["frames"]
             print(f"{build.__name__} with {name}")
             print(f"  PyTorch alone: {alone['step']:.1f} s, {alone['memory']:.0f} MB")
+            print(f"  of which the weights: {alone['weights']:.0f} MB")
             print(f"  record: {recorded['step']:.1f} s; record and open: {recorded['open']:.1f} s")
             print(f"  memory added: {added:.0f} MB, {added / alone['memory']:.2f} times PyTorch's")
+            print(f"  steps over 200 ms: {sum(taken > 200 for taken in frames)}")
             median, slowest = statistics.median(frames), max(frames)
             print(
                 f"  each of {len(frames)} steps: median {median:.0f} ms, slowest {slowest:.0f} ms"

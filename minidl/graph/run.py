@@ -6,7 +6,7 @@ Its nodes and tensors are copies, so later training changes nothing in it. recor
 from __future__ import annotations
 
 import difflib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
@@ -216,9 +216,19 @@ class Run(Printable):
         return next((p for p in reversed(self.passes) if node in p.grads), None)
 
     def replay(
-        self, changed: Mapping[Node, Tensor] | None = None, *, double: bool = False
+        self,
+        changed: Mapping[Node, Tensor] | None = None,
+        *,
+        double: bool = False,
+        ends_only: bool = False,
     ) -> dict[Node, Tensor]:
-        """All values again, with some nodes given other values, and in float64 if `double`."""
+        """All values again, with some nodes given other values, and in float64 if `double`.
+
+        With `ends_only`, each value is dropped once it has been read for the last time.
+        """
+        last_uses: dict[Node, list[Node]] = defaultdict(list)
+        for x, reader in {x: n for n in self.nodes if ends_only for x in n.parents}.items():
+            last_uses[reader].append(x)
         wide = {dt.float32: dt.float64, dt.complex64: dt.complex128} if double else {}
 
         def widened(x: Tensor) -> Tensor:
@@ -236,7 +246,7 @@ class Run(Printable):
         with using(
             grad_enabled=False, tape=None, observers=(), recorder=None, repeating=self.nodes[0]
         ):
-            run.run(self.nodes, step)
+            run.run(self.nodes, step, last_uses=last_uses)
         return run.values
 
     def loss_after(self, last: Step) -> Tensor:
@@ -249,4 +259,4 @@ class Run(Printable):
                 moved[id(self.originals[step.node])] = step.update.after
         weights = ((leaf, id(self.originals.get(leaf))) for leaf in read)
         changed = {leaf: moved[key] for leaf, key in weights if key in moved}
-        return replace(self, nodes=read).replay(changed)[last.node]
+        return replace(self, nodes=read).replay(changed, ends_only=True)[last.node]

@@ -176,6 +176,13 @@ def _hardtanh(x: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Any:
     return ops.where((x > min_val) & (x < max_val), x, x.detach().clamp(min_val, max_val))
 
 
+def _cat(tensors: Sequence[Tensor], *args: Any, **keywords: Any) -> Tensor:
+    """A cache starts as `tensor([])`, which would be one more box in every block."""
+    return ops.concat(
+        [x for x in tensors if x.shape != (0,) or x.requires_grad] or tensors, *args, **keywords
+    )
+
+
 def _baddbmm(start: Tensor, batch1: Tensor, batch2: Tensor, beta: Any = 1, alpha: Any = 1) -> Any:
     product = batch1 @ batch2 if alpha == 1 else batch1 @ batch2 * alpha
     return product + (start if beta == 1 else start * beta) if beta else product
@@ -212,6 +219,7 @@ _SPELLED_OUT: dict[str, Function] = {
     "adaptive_avg_pool1d": lambda x, size: F.adaptive_avg_pool2d(
         x.unsqueeze(-2), (1, *np.atleast_1d(size).tolist())
     ).squeeze(-2),
+    "cat": _cat,
     "baddbmm": _baddbmm,
     "diff": _diff,
 }

@@ -3,7 +3,7 @@
 from time import monotonic
 from typing import Any
 
-from tqdm import tqdm
+from tqdm.auto import tqdm
 
 PATIENCE = 2.0  # seconds of minidl's own work
 

@@ -212,6 +212,18 @@ def test_the_views_take_pytorchs_modules(batch):
     assert viz.histograms(model, x) is not None
 
 
+def test_explain_names_the_line_of_a_nan_and_a_weight_left_out(batch):
+    model, (x, y) = mlp(), batch
+    optimizer = torch.optim.SGD(model[0].parameters(), 0.1)
+    with md.record() as run:
+        train(model, optimizer, batch)
+    assert "linear2.weight" in repr(md.explain(run, model, optimizer)).replace(" 2.", " linear2.")
+    with md.record() as run:
+        logs = model(x).log()
+        F.nll_loss(logs, y).backward()
+    assert "logs = model(x).log()" in repr(md.explain(run))
+
+
 def test_compare_finds_where_a_port_parts(batch):
     theirs, ours = mlp(), mlp(md.nn)
     ours.load_state_dict({name: md.tensor(x.numpy()) for name, x in theirs.state_dict().items()})
@@ -221,7 +233,7 @@ def test_compare_finds_where_a_port_parts(batch):
     assert "sigmoid" in repr(md.compare(md.record(theirs, x), md.record(ours, x.numpy())))
 
 
-@pytest.mark.parametrize("view", [md.step, md.draw, md.why])
+@pytest.mark.parametrize("view", [md.step, md.draw, md.why, md.explain])
 def test_a_bare_loss_is_shown_the_with_block(view):
     with pytest.raises(md.ArgumentError, match=r"with md.record\(\) as run:"):
         view(torch.ones(2, requires_grad=True).sum())
