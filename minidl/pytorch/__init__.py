@@ -11,6 +11,7 @@ repeating     repeats one call, and keeps it only if it agrees with PyTorch
 counterparts  which of minidl's functions does the same as one of PyTorch's
 opaque        one box for a function that has no counterpart
 passes        repeats a backward pass, and checks its gradients
+fused         keeps the results of the layers that run differently while watched
 progress      a counter, for a recording that takes long
 undoing       puts back what `md.record(fn, x)` changed
 

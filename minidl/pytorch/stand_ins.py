@@ -5,6 +5,7 @@ minidl's class of that name if there is one, so the views and diagnoses take it 
 """
 
 import functools
+import inspect
 from typing import Any
 
 import torch
@@ -24,7 +25,8 @@ def _class_for(real: Any, root: Any) -> type[Any]:
     base = next((getattr(home, k.__name__) for k in of_torch if k.__name__ in home.__all__), root)
     own = {"__module__": real.__module__, "__repr__": lambda self: f"PyTorch's {real.__name__}"}
     if root is nn.Module:  # names are read from the code of `forward`
-        own["forward"] = real.forward
+        found = inspect.getattr_static(real, "forward")
+        own["forward"] = found if inspect.isfunction(found) else nn.Module.forward  # TorchScript
     return type(real.__name__, (base,), own)
 
 

@@ -20,7 +20,7 @@ class Undoing:
 
     def before_edit(self, tensors: Iterable[torch.Tensor]) -> None:
         for x in tensors:
-            if x.is_leaf and not self._saved.get(x) and not torch.nn.parameter.is_lazy(x):
+            if x.is_leaf and not self._saved.get(x):
                 self._saved[x] = True
                 self._log.append(partial(_put_back, x, x.data, x.detach().clone()))
 

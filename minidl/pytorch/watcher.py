@@ -25,12 +25,14 @@ from minidl import engine
 from minidl.core.errors import MistakeWarning
 from minidl.core.features import source
 from minidl.core.features.gradient_cuts import note_cut
-from minidl.engine import Scope, Tensor, state, using
+from minidl.engine import Scope, Tensor, state, using, wrap
 from minidl.graph.identity import same_numbers
 from minidl.graph.recording.guests import Guest
 from minidl.graph.recording.recorder import Recorder
+from minidl.ops.inplace import overwrite
 from minidl.ops.labelling import labelling_of, remember
 from minidl.pytorch.counterparts import name_of, without_edit
+from minidl.pytorch.fused import may_be_fused, unwatched
 from minidl.pytorch.numbers import RandomState, tensors_in
 from minidl.pytorch.passes import Asked, Passes, graph_below
 from minidl.pytorch.progress import Progress
@@ -83,7 +85,11 @@ class Watcher(Guest, torch.overrides.TorchFunctionMode):
             self._undoing = Undoing(state.undo)
             listen(torch.enable_grad())
         listen(layers.register_module_forward_pre_hook(self._layer_begins))
-        listen(layers.register_module_forward_hook(self._layer_ends, always_call=True))
+        listen(
+            layers.register_module_forward_hook(
+                self._layer_ends, with_kwargs=True, always_call=True
+            )
+        )
         listen(optimizers.register_optimizer_step_pre_hook(self._step_begins))
         listen(optimizers.register_optimizer_step_post_hook(self._step_ends))
         listen(_around_functions(self._function))
@@ -190,7 +196,7 @@ class Watcher(Guest, torch.overrides.TorchFunctionMode):
     ) -> Any:
         keywords = kwargs or {}
         real = partial(func, *args, **keywords)
-        if not self._is_listening():
+        if not self._is_listening() or (args and torch.nn.parameter.is_lazy(args[0])):
             return real()
         name = name_of(func)
         edited = _edited_by(name, args, keywords)
@@ -348,9 +354,24 @@ class Watcher(Guest, torch.overrides.TorchFunctionMode):
                     state.layer = Scope(self._stand_ins.layer(layer), outer)
                     self._layers.append((layer, outer))
 
-    def _layer_ends(self, layer: torch.nn.Module, args: Any, result: Any) -> None:
+    def _layer_ends(self, layer: torch.nn.Module, args: Any, *rest: Any) -> None:
+        """`rest` is the keywords and the result, or only the result if the layer has raised."""
         if self._is_listening() and self._layers and self._layers[-1][0] is layer:
-            state.layer = self._layers.pop()[1]
+            outer = self._layers.pop()[1]
+            if may_be_fused(layer) and not any(may_be_fused(x) for x, _ in self._layers):
+                with self._following():
+                    self._as_fused(layer, args, rest[0], tensors_in(rest[1:]))
+            state.layer = outer
+
+    def _as_fused(
+        self, layer: torch.nn.Module, args: Any, keywords: Any, results: list[torch.Tensor]
+    ) -> None:
+        if results and not any(x.requires_grad for x in results):
+            for x, fused in zip(results, unwatched(layer, args, keywords), strict=True):
+                if x.shape == fused.shape and not torch.equal(x, fused):
+                    old = self._twins.read(x)
+                    x.data = fused
+                    self._twins.bind(x, overwrite(old, wrap(self._twins.copy(x))))
 
     def _step_begins(self, optimizer: torch.optim.Optimizer, *given: Any) -> None:
         if not self._is_listening() or self._recorder.stopped:

@@ -170,6 +170,15 @@ def attention_options(w):
     return out * weights
 
 
+def lazy_layers(w):
+    return nn.Sequential(nn.LazyLinear(3), nn.LazyBatchNorm1d())(w) * w[:, :3]
+
+
+def statistics_are_read_again(w):
+    layer = nn.BatchNorm1d(4)
+    return layer(w) * layer.eval()(w)
+
+
 def transformer(w):
     mask = nn.Transformer.generate_square_subsequent_mask(4)
     return nn.Transformer(4, 2, 1, 1, 8, batch_first=True)(w[None], w.T[None], tgt_mask=mask) * w
@@ -180,7 +189,8 @@ FOLLOWED = [
     edits_that_minidl_saves_differently, hidden_edits, a_detached_tensor_gains_a_history,
     edit_through_numpy, shapes_in_place, no_grad, out_keyword, tensor_hook, weight_hook,
     layer_hooks, dropouts, random_draws, distributions, gradient_penalty, checkpoints, operators,
-    casts, recurrent_cells, packed_sequences, attention_options, transformer,
+    casts, recurrent_cells, packed_sequences, attention_options, transformer, lazy_layers,
+    statistics_are_read_again,
 ]  # fmt: skip
 
 
@@ -300,6 +310,18 @@ def test_layers_open_into_the_steps_that_ours_do():
     for layer in (("MultiheadAttention", 4, 2), ("LSTM", 4, 3), ("GRU", 4, 3), ("BatchNorm1d", 2)):
         theirs, ours = both(*layer)
         assert theirs == ours
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+def test_predictions_keep_the_results_of_the_fused_path():
+    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 2).eval()
+    x, padding = torch.randn(2, 3, 8), torch.tensor([[False, False, False], [False, False, True]])
+    with torch.no_grad():
+        with md.record() as run:
+            out = model(x, src_key_padding_mask=padding)
+        assert torch.equal(out, model(x, src_key_padding_mask=padding))
+    assert_same(run.value(out), out)
+    assert ops_of(run).count("attention_weights") == 2 and run.notes == []
 
 
 def test_a_gradient_that_differs_is_a_note_that_names_the_op():
