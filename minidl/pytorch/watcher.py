@@ -85,11 +85,13 @@ class Watcher(Guest, torch.overrides.TorchFunctionMode):
             self._undoing = Undoing(state.undo)
             listen(torch.enable_grad())
         listen(layers.register_module_forward_pre_hook(self._layer_begins))
-        listen(
+        ends = listen(
             layers.register_module_forward_hook(
                 self._layer_ends, with_kwargs=True, always_call=True
             )
         )
+        # The handle leaves this behind, and PyTorch would go on believing in a hook.
+        self._listeners.callback(layers._global_forward_hooks_with_kwargs.pop, ends.id, None)
         listen(optimizers.register_optimizer_step_pre_hook(self._step_begins))
         listen(optimizers.register_optimizer_step_post_hook(self._step_ends))
         listen(_around_functions(self._function))
