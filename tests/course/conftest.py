@@ -13,3 +13,8 @@ def distilgpt2():
     except OSError as error:
         pytest.skip(f"needs the network, to download {name}: {error}")
     return name
+
+
+@pytest.fixture(scope="session")
+def pytorch():
+    pytest.importorskip("torch", reason="needs the extra: pip install '.[peers]'")
