@@ -79,6 +79,8 @@ class Case:
         return self.run if node in self.run.names else self.alone
 
     def array(self, node: Node) -> Array:
+        if self.run.values[node].is_symbolic:
+            raise CannotCheck("there are no numbers")
         return array_of(self.run.values[node])
 
     @property

@@ -70,7 +70,9 @@ def _batch_axes(case: Case, x: Node, ends: list[Node]) -> list[int]:
         axes = [0, 1] if len(x.shape) < 4 or not _is_filtered(case) else [0]
     shapes = [end.shape for end in ends if end.shape]
     sizes = {axis: x.shape[axis] for axis in axes if x.shape[axis] > 1}
-    return [a for a, n in sizes.items() if any(s[0] % n == 0 or n in s[:2] for s in shapes)]
+    return [
+        a for a, n in sizes.items() if any(s[0] % n == 0 or n in (*s[:2], *s[:-1]) for s in shapes)
+    ]
 
 
 def _is_filtered(case: Case) -> bool:

@@ -75,7 +75,7 @@ def explain(loss: Any, model: Any = None, optimizer: Any = None) -> Explanation:
             raise ArgumentError(f"Expected a {kind.__name__}, not a {type(value).__name__}.")
     # Only the loss's own nodes know which tensors were edited after they ran.
     notes = run.notes if whole is loss else record(loss, backward=False).notes
-    report = Explanation([], list(notes) if len(run.nodes) > 1 else [])
+    report = Explanation([], list(notes) if len(run.nodes) > 1 or not run.is_replay else [])
     replayed = loss if isinstance(loss, Tensor) else None
     hidden: dict[Experiment, str] = {}
     with np.errstate(all="ignore"):

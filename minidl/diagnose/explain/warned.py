@@ -28,6 +28,7 @@ def warned(case: Case) -> Iterator[Finding]:
     for site, message in dict(reversed(list(raised))).items():
         what, _, advice = message.replace("\n", "\n  ").rpartition(". ")
         node = next((x for x in reversed(case.run.nodes) if x.site == site), None)
-        evidence = node and node.parents and case.corner(node.parents[0], "what it was given")
+        given = node.parents[:1] if node and not case.run.is_symbolic else []
+        evidence = case.corner(given[0], "what it was given") if given else None
         what = f"{what}." if what else advice
-        yield case.finding("warning", what, advice, node or case.loss, evidence or None, site)
+        yield case.finding("warning", what, advice, node or case.loss, evidence, site)

@@ -131,3 +131,15 @@ def test_a_finding_is_still_five_fields_and_opens_the_stepper_at_its_op():
 def test_what_is_no_run_and_no_loss_is_refused(target):
     with pytest.raises(md.ArgumentError):
         md.explain(target)
+
+
+def test_a_loss_whose_batch_is_gone_says_what_it_could_not_check():
+    model = mlp(md, 64, 8, 4, last=[nn.Softmax(1)])
+    with pytest.warns(md.MistakeWarning):
+        losses = [F.cross_entropy(model(md.randn(64, 64)), md.randint(4, (64,))) for _ in range(2)]
+    for loss in losses:
+        loss.backward()
+    report = md.explain(losses[0], optimizer=optim.SGD(model[0].parameters()))
+    assert kinds(report) == ["warning", "missing from the optimizer"]
+    assert report.unchecked["leaks between examples"] == "there are no numbers"
+    assert "Shapes only" in report._repr_html_()
