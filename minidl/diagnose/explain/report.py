@@ -119,7 +119,7 @@ def _examine(case: Case, report: Explanation, hidden: dict[Experiment, str]) -> 
             spoilt = [c.experiment for c in CHECKS if c.needs_numbers]
             symptoms = spoilt if check.experiment is non_finite else check.hides
             reason = f"it would only show the symptoms of “{found[0].kind}”"
-            hidden |= dict.fromkeys([check.experiment, *symptoms], reason)
+            hidden |= {x: reason for x in (check.experiment, *symptoms) if x not in hidden}
             known = {f.location for f in report.findings if f.kind == "warning"}
             report.findings += [f for f in found if f.kind == "warning" or f.location not in known]
 
