@@ -6,7 +6,7 @@ minidl's class of that name if there is one, so the views and diagnoses take it 
 
 import functools
 import inspect
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -58,7 +58,7 @@ class StandIns:
     def layer(self, real: torch.nn.Module) -> nn.Module:
         ours: nn.Module | None = self.table.get(real)
         if ours is None:
-            ours = self.table[real] = object.__new__(_class_for(type(real), nn.Module))
+            ours = self.table[real] = object.__new__(_class_for(cast(Any, type(real)), nn.Module))
             plain = (int, float, str, tuple, type(None))
             settings = {k: v for k, v in vars(real).items() if isinstance(v, plain) and k[0] != "_"}
             vars(ours).update(settings)
@@ -83,7 +83,9 @@ class StandIns:
         """With the settings and the state that the real one has now."""
         ours = self.table.get(real)
         if ours is None:
-            ours = self.table[real] = object.__new__(_class_for(type(real), optim.Optimizer))
+            ours = self.table[real] = object.__new__(
+                _class_for(cast(Any, type(real)), optim.Optimizer)
+            )
 
         def own(x: Any) -> Any:
             return self._twins.read(x, keep=True) if isinstance(x, torch.Tensor) else x
