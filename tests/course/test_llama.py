@@ -61,3 +61,8 @@ def test_bad_sizes_are_refused(model):
         generate(model, [], 3)
     with pytest.raises(ValueError, match="temperature"):
         generate(model, [1], 3, temperature=-1)
+
+
+def test_a_recording_has_the_names_in_its_source(model):
+    run = md.record(model.blocks[0].swiglu, md.randn(1, 24))
+    assert md.equal(run.value("passed"), run.value("opening") * run.value("widen"))

@@ -35,8 +35,8 @@ _OURS = (
     contextlib.contextmanager.__code__.co_filename,
     np.errstate.__call__.__code__.co_filename,
 )
-# The course's model is there to be stepped through, like the learner's own code.
-_EXAMPLE = os.path.join(_OURS[0], "course", "gpt.py")
+# The course's models are there to be stepped through, like the learner's own code.
+_EXAMPLES = [os.path.join(_OURS[0], "course", name) for name in ("gpt.py", "llama.py")]
 _USUAL_MODULES = ("md", "minidl", "torch", "F", "functional", "nn")
 _IS_3_13 = sys.version_info[:2] == (3, 13)
 # While PyTorch code is recorded: what stands for one of its tensors or layers here.
@@ -49,7 +49,7 @@ def _is_our_file(file: str) -> bool:
         sys.modules.get("torch"), "__file__", None
     )  # its layers are no learner's either
     is_pytorch = torch is not None and file.startswith(os.path.dirname(torch) + os.sep)
-    return is_pytorch or (file.startswith(_OURS) and file != _EXAMPLE)
+    return is_pytorch or (file.startswith(_OURS) and file not in _EXAMPLES)
 
 
 def is_ours(code: CodeType) -> bool:

@@ -30,7 +30,7 @@ def _two_steps(train_step: Answer, x: Tensor, y: Tensor) -> dict[str, Any]:
     optimizer = optim.SGD(model.parameters(), lr=0.5)
     for step in ("first", "second"):
         seen[f"the loss that the {step} step returns"] = written(train_step(model, optimizer, x, y))
-        seen[f"the model's bias after the {step} step"] = model.bias.tolist()
+        seen[f"the weight after the {step} step"] = model.weight.detach().clone()
     return seen
 
 
@@ -78,7 +78,8 @@ def _(train_step: Answer) -> None:
 
 
 def _spread(x: Tensor) -> Tensor:
-    return where(x.std(0) == 0, 1.0, x.std(0))
+    spread: Tensor = where(x.std(0) == 0, 1.0, x.std(0))
+    return spread
 
 
 def _by(mean: Answer, spread: Answer) -> Answer:

@@ -10,7 +10,7 @@ from minidl.engine import Tensor
 
 
 def _mean_square(x: Tensor, axis: int = -1) -> Tensor:
-    return (x * x).mean(axis, keepdims=True)
+    return (x * x).mean(axis, keepdim=True)
 
 
 @exercise("rms-norm")
@@ -65,7 +65,7 @@ def _turned(x: Tensor, speeds: Tensor, first: int = 0, slip: str = "") -> Tensor
     new_across = across * cos - up * sin
     new_up = (new_across if slip == "overwritten" else across) * sin + up * cos
     if slip in ("neighbours", "woven"):
-        return stack([new_across, new_up], dim=2).flatten(1)
+        return stack([new_across, new_up], 2).flatten(1)
     return concat([new_across, new_up], dim=0 if slip == "below" else 1)
 
 
@@ -100,7 +100,8 @@ def _(turn: Answer) -> None:
 
 
 def _attended(query: Tensor, keys: Tensor, values: Tensor, power: float, axis: int) -> Tensor:
-    return (query @ keys.T / query.shape[1] ** power).softmax(axis) @ values
+    scores: Tensor = query @ keys.T / query.shape[1] ** power
+    return scores.softmax(axis) @ values
 
 
 def _one_more_place(*, power: float = 0.5, axis: int = 1, slip: str = "") -> Answer:

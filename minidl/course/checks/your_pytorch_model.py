@@ -43,9 +43,10 @@ def _port(
     x: Tensor, weight: Tensor, bias: Tensor, turn: bool = True, fewer: int = 0, eps: float = 1e-5
 ) -> Tensor:
     mixed = x @ (weight.T if turn else weight) + bias
-    centred = mixed - mixed.mean(1, keepdims=True)
-    variance = (centred * centred).sum(1, keepdims=True) / (mixed.shape[1] - fewer)
-    return (centred / (variance + eps).sqrt()).tanh()
+    centred = mixed - mixed.mean(1, keepdim=True)
+    variance = (centred * centred).sum(1, keepdim=True) / (mixed.shape[1] - fewer)
+    normed: Tensor = centred / (variance + eps).sqrt()
+    return normed.tanh()
 
 
 @exercise("faithful-port")
