@@ -4,6 +4,8 @@ test, with what tests/course/lessons/<notebook's name>.py gives:
 CLAIMS  code that asserts what the lesson's text says, such as the accuracy reached
 WRONG   for each exercise, code that defines a plausible wrong answer
 NEEDS   optional: fixtures that fetch what the notebook needs, or skip
+
+Last, every cell is run a second time, as by a learner who scrolls back up.
 """
 
 import ast
@@ -37,6 +39,13 @@ def expecting(status, code, call):
     return f"{code}\nverdict = {call}\nassert verdict.status == {status!r}, verdict"
 
 
+def once_more(cell):
+    """Code that runs a cell again. One that trains is cut short, which keeps the test quick."""
+    return f"""
+with __import__("contextlib").suppress(_budget.OutOfTime), _budget.budget(0.3):
+    exec({cell.source!r})"""
+
+
 @every_notebook
 def test_a_notebook_is_committed_clean(path):
     notebook = nbformat.read(path, as_version=4)
@@ -45,6 +54,7 @@ def test_a_notebook_is_committed_clean(path):
     assert all(cell.source.startswith("<details>") for cell in tagged(notebook, "solution"))
     is_lesson = path.name not in (TOUR, "14_pretrained.ipynb")
     assert not is_lesson or 2 <= len(tagged(notebook, "exercise")) <= 4
+    assert not is_lesson or any("progress()" in cell.source for cell in notebook.cells[-2:])
 
 
 @pytest.mark.parametrize("number", range(len(notebooks()) - 1))
@@ -56,15 +66,18 @@ def test_a_notebook_links_to_the_next_and_to_nothing_missing(number):
 
 
 @every_notebook
-def test_a_lesson_runs_untouched_and_its_checks_tell_right_from_wrong(path, tmp_path, request):
+def test_a_lesson_runs_twice_and_its_checks_tell_right_from_wrong(path, tmp_path, request):
     notebook = nbformat.read(path, as_version=4)
     known = runpy.run_path(Path(__file__).parent / "lessons" / f"{path.stem}.py")
     for fixture in known.get("NEEDS", ()):
         request.getfixturevalue(fixture)
-    lesson, afterwards = list(notebook.cells), [known["CLAIMS"]]
+    lesson, afterwards = list(notebook.cells), ["_names = dict(globals())", known["CLAIMS"]]
     for name, call, solution in exercises(notebook):
         afterwards.append(expecting("try again", known["WRONG"][name], call))
         afterwards.append(expecting("passed", solution, call))
+    afterwards.append("globals().update(_names)\nimport minidl.course.budget as _budget")
+    # From the bottom up, so that no cell is helped by a fresh run of those above it.
+    afterwards += [once_more(cell) for cell in reversed(lesson) if cell.cell_type == "code"]
     notebook.cells += map(nbformat.v4.new_code_cell, afterwards)
     client = NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}})
     client.execute()

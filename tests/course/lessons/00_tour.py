@@ -1,6 +1,11 @@
 CLAIMS = """
 assert accuracy >= 0.95
 assert len(test_set) == 360 and not set(test_set.indices) & set(train_set.indices)
-assert [step.phase for step in md.step(loss).steps] == ["forward"] * 6 + ["backward"] * 11
+assert abs(w.item() - 5.5) < 0.05
+assert md.func.grad(lambda w: (w * 2 - 11) ** 2)(md.tensor(3.0)) == -20
+assert said[0].count("✗") == said[-1].count("✓") == 1
+phases = [step.phase for step in md.step(run).steps]
+assert list(dict.fromkeys(phases)) == ["forward", "backward", "update"]
+assert F.cross_entropy(net(some_lefts, some_rights), answers) < loss
 """
 WRONG = {}

@@ -8,8 +8,10 @@ years = (6 * 2**60 - 5) / 1e7 / (365 * 24 * 3600)
 assert round(years, -4) == 20_000
 handed = [step.handoff.total.item() for step in md.step(y).steps if step.handoff]
 assert handed == [6, 4, 8, 14, 42]  # to a, to b, from b to h, from a to h, and only then to x
-for quoted in ["while", "heappop(newest_first)", "run_rules", "earlier + piece"]:
+for quoted in ["heappop(newest_first)", "run_rules", "earlier + piece", "-node.order"]:
     assert quoted in source("walk").text
+for name in ["totals", "found", "hooks", "saver", "watch", "reduce_to_input"]:
+    assert name in source("walk").text
 """
 WRONG = {
     "diamond-by-hand": "def by_hand(x): return x * x, x * x + 5, (x * x + 5) * 2 * x",

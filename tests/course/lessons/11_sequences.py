@@ -8,6 +8,14 @@ assert len(test_words) == 1000 and not set(test_words) & set(train_words)
 assert abs(accuracy(pooler) - 0.5) < 0.01
 assert accuracy(reader) > 0.9
 assert "blorfing" not in words and reader(encode(tried)).argmax(1).tolist() == [1, 0, 1, 0]
+assert encode(["Cab"]).tolist() == [3, 1, 2]
+for odd in ["ice cream", "$5", "日本語", "é", ""]:
+    try:
+        encode(["cab", odd])
+    except ValueError as error:
+        assert repr(odd) in str(error)
+    else:
+        raise AssertionError(odd)
 right, buggy = by_length.values()
 assert right[-1] == buggy[-1] and sum(buggy[:4]) / 4 < sum(right[:4]) / 4 - 0.05
 assert 0.6 < is_right.mean() < accuracy(reader)
