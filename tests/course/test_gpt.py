@@ -24,7 +24,7 @@ def model():
 
 def test_the_lessons_recipe_for_pytorch_gives_the_same_scores(torch, model, tmp_path, monkeypatch):
     (path,) = (path for path in notebooks() if path.stem == "13_transformer")
-    ending = nbformat.read(path, as_version=4).cells[-1].source
+    ending = nbformat.read(path, as_version=4).cells[-2].source
     imports, loading = re.findall(r"```python\n(.*?)```", ending, re.DOTALL)
     monkeypatch.chdir(tmp_path)
     md.save(model.state_dict(), "constitution.safetensors")

@@ -16,9 +16,18 @@ def share_of_real_words(temperature):
     return np.mean([word in text.split() for word in written])
 assert share_of_real_words(0.2) > max(0.75, share_of_real_words(1.5) + 0.2)
 
-heads = md.concat(looks).numpy()
+assert " " in alphabet and sum(map(str.isupper, alphabet)) > 20
+try:
+    encode("Pay $5 in 円")
+except ValueError as error:
+    assert "'$', '円'" in str(error)
+else:
+    raise AssertionError("a character without a token was encoded")
+
+assert "".join(reading.axes("blocks.1.attention.weights")[-1].labels) == "of the Senate"
+heads = looks[0].numpy()
 assert not np.triu(heads, 1).any()
-on_the_last_four = np.triu(heads[:4], -3).sum(2)[:, 6:]  # even weights would give 0.42
+on_the_last_four = np.triu(heads, -3).sum(2)[:, 6:]  # even weights would give 0.42
 assert on_the_last_four.mean() > 0.6
 into = [s.node.inputs[s.handoff.position] for s in md.step(word_loss).steps if s.handoff]
 assert sum(node.shape == model.tokens.weight.shape for node in into) == 2
