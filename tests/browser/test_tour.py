@@ -11,10 +11,16 @@ from tests.browser.screen import Screen
 def test_the_tours_stepper_shows_the_real_gradients(lab):
     tour = notebooks()[0]
     cells = nbformat.read(tour, as_version=4).cells
-    first, last = (i for i, cell in enumerate(cells) if "md.step(" in cell.source)
+    neuron, layer, last = (i for i, cell in enumerate(cells) if "md.step(" in cell.source)
     with lab.open(tour) as notebook:
         notebook.run_all()
-        screen = Screen(notebook.output(first))
+        screen = Screen(notebook.output(neuron))
+        screen.press(*["Next"] * 6)
+        screen.shows("Backward 4 of 4")
+        expect(screen.box("w")).to_contain_text("20")
+
+        notebook.evaluate("(h * x2).sum().backward()")
+        screen = Screen(notebook.output(layer))
         screen.shows("Forward 1 of 6")
         screen.press(*["Next"] * 16)
         screen.shows("Backward 11 of 11")
@@ -23,7 +29,9 @@ def test_the_tours_stepper_shows_the_real_gradients(lab):
         screen.shows("Backward 9 of 11")
         assert screen.numbers("W.grad") == np.ravel(notebook.evaluate("W.grad.tolist()")).tolist()
 
-        Screen(notebook.output(last)).shows("Forward 1 of 7")
+        recorded = Screen(notebook.output(last))
+        recorded.go(recorded[".md-timeline"].get_attribute("max"))
+        recorded.shows("Update")
         expect(notebook.page.get_by_text("held-out digits are read correctly").last).to_be_visible()
         assert notebook.evaluate("accuracy") >= 0.95
 

@@ -7,7 +7,7 @@ assert F.cross_entropy(both, md.tensor([0, 0]), reduction="none").tolist() == [0
 assert chosen.tolist() == [2, 0, 0] and values.grad[0] == 0.25 and values.grad[1:].isnan().all()
 assert "unused branch" in repr(md.explain(guarded))
 assert "gradient of" in report and "NaN" in report and "distance = " in report
-assert "sqrt" in repr(md.explain(run))
+assert md.step(run).steps[-1].phase == "update"
 assert edit_after(lambda x: x * 2).tolist() == [2, 2]
 try:
     edit_after(md.exp)
