@@ -8,6 +8,7 @@ import sys
 import webbrowser
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from minidl.core.errors import ArgumentError, MinidlError
 from minidl.course.handout import TOUR, hand_out, is_outdated
@@ -64,7 +65,7 @@ def _parser() -> argparse.ArgumentParser:
 def _split_folder(rest: list[str]) -> tuple[Path, list[str]]:
     """The folder, and JupyterLab's options. JupyterLab knows which of those take a value."""
     flags, aliases = _jupyter_options() if any(x.startswith("-") for x in rest) else ({}, {})
-    folders, options, waiting = [], list[str](), rest[::-1]
+    folders, options, waiting = list[str](), list[str](), rest[::-1]
     while waiting:
         word = waiting.pop()
         name, has_value, value = word.lstrip("-").partition("=")
@@ -90,7 +91,7 @@ def _split_folder(rest: list[str]) -> tuple[Path, list[str]]:
     return _path(folders[0]) if folders else LESSONS, options
 
 
-def _jupyter_options() -> tuple[dict[str, object], dict[str, object]]:
+def _jupyter_options() -> tuple[dict[str, Any], dict[str, Any]]:
     from jupyter_server import serverapp  # slow to import, so only if there are options
     from jupyterlab.labapp import LabApp
 

@@ -42,7 +42,7 @@ def tags_of(cell: Cell) -> list[str]:
 
 
 def code_cell(name: str, source: str, **metadata: Any) -> Cell:
-    empty = {"execution_count": None, "outputs": []}
+    empty: Cell = {"execution_count": None, "outputs": []}
     return {"cell_type": "code", "id": name, "metadata": metadata, "source": source} | empty
 
 

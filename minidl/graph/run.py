@@ -104,6 +104,7 @@ class Run(Printable):
     untrue: dict[Node, Tensor] = field(default_factory=dict)  # real gradients that a replay misses
     axis_table: AxisTable = field(default_factory=AxisTable)
     is_replay: bool = False
+    is_doubtful: bool = False  # a replay that has been found to differ, or that may
     is_open: bool = False  # its `with` block has not ended
 
     # For the learner.
@@ -132,7 +133,8 @@ class Run(Printable):
             return "A Run that is still being recorded."
         counts = Counter(step.phase for step in self.steps)
         parts = ", ".join(f"{count:,} {phase}" for phase, count in counts.items())
-        calls = [f"Calls: {', '.join(event.kind for event in self.events)}."] if self.events else []
+        kinds = [event.kind for event in self.events[:12]] + ["…"] * (len(self.events) > 12)
+        calls = [f"Calls: {', '.join(kinds)}"] if kinds else []
         return "\n".join([f"A Run of {parts or 'no'} steps.", *calls, *self.notes])
 
     # For the views.

@@ -62,3 +62,10 @@ def test_the_model_can_be_stepped_traced_and_compiled(name):
     for fn in (graph, md.compile(model)):
         md.testing.assert_close(outcome(fn), outcome(model), rtol=1e-3, atol=1e-4)
     assert len(md.step(script["loss_of"](tokens)).steps) > 1
+
+
+@pytest.fixture(autouse=True)
+def default_device_put_back(torch):
+    """A script that names one leaves a mode on PyTorch's stack, for every later test."""
+    yield
+    torch.set_default_device(None)

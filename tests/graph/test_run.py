@@ -280,6 +280,20 @@ def test_looking_at_a_function_changes_nothing(look, warm):
     assert all(map(same, *ends))
 
 
+def test_looking_puts_back_modes_and_frozen_weights():
+    model = nn.BatchNorm1d(2)
+    md.record(lambda x: model.eval().requires_grad_(False)(x), md.randn(3, 2))
+    assert model.training and model.weight.requires_grad
+
+
+def test_a_replay_of_other_values_gets_no_tick_before_any_backward():
+    w = weight()
+    h = w * 3
+    h.data.clamp_(-1, 1)
+    answer = md.why((h * h).sum(), of=w, at=0, grad=True)
+    assert "edited at" in answer.notes[0] and "✓" not in repr(answer)
+
+
 def stale(w):
     loss = (w * w).sum()
     loss.backward()

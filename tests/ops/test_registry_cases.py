@@ -97,7 +97,7 @@ def test_inferred_shape_is_the_actual_one(case):
     (inferred,), actual = md.trace(case.fn, *case.tensors()).outputs, case(*case.tensors())
     assert (inferred.dtype, inferred.spec.lod_level) == (actual.dtype, len(actual.lod))
     for size, real in zip(inferred.shape, actual.shape, strict=True):
-        assert size == real or not isinstance(size, int)
+        assert not isinstance(size, int) or size == real
 
 
 @every_case

@@ -112,9 +112,12 @@ def test_every_optimizer_gets_its_formula_and_true_numbers(formula):
 
 
 def test_a_large_weight_is_worked_through_one_cell_at_a_time():
-    run, model, *_ = trained(optim.Adam, size=300)
+    run, model, *_ = trained(optim.Adam, size=800)
     update = next(step.update for step in run.steps if step.update)
     assert update.term_at((7, 299)).value == model.weight[7, 299].item()
+    scene = Panel(run).scene(run.steps[-3])
+    assert "first 655 of 800 rows" in scene.sentence
+    assert md.equal(scene.result.tensor, (update.after - update.before)[:655])
 
 
 def scale_by_hand(parameters):

@@ -20,7 +20,7 @@ from minidl.graph.run import Run
 from minidl.graph.text import number
 
 Verdict = Literal[
-    "agrees", "kink", "too small", "not finite", "no float64", "cut", "hook", "differs"
+    "agrees", "kink", "too small", "not finite", "no float64", "cut", "hook", "replayed", "differs"
 ]
 
 
@@ -43,6 +43,7 @@ class Check(NamedTuple):
             return f"{slope} ✓, and the gradient is {number(self.slope, 4)}, up to rounding."
         return {
             "agrees": f"{slope} ✓",
+            "replayed": f"{slope}, but only in this replay.",
             "hook": f"{slope}, not {number(self.gradient, 4)}, since a hook on the way changed the "
             "gradient.",
             "kink": f"has a kink or a jump here: its slope is {number(self.below)} below and "
@@ -115,6 +116,8 @@ class Nudger:
                 verdict = "cut" if any(_cuts(n, moved) for n in moved) else "differs"
         if verdict == "agrees" and abs(slope) <= noise:
             slope = 0.0
+        if verdict == "agrees" and self.recording.is_doubtful:
+            verdict = "replayed"
         return Check(verdict, gradient, slope, below, above)
 
     def loss_against(

@@ -146,10 +146,8 @@ class Explainer:
             answer.nudged += f", only where {self.giver(use)} uses it,"
         elif self.changes[source]:
             answer.cell += ", so far,"
-        if (real := self.recording.untrue.get(source)) is not None:  # so it gets no tick
-            answer.cell += " in this replay"
-            answer.add(f". The real one is {signed(array_of(real)[index], 4)}.")
-        elif check:
+        self._mark_if_doubtful(answer, None if is_share else source, index)
+        if check:
             answer.check = self.nudger.check(source, index, use if is_share else None)
         return answer
 
@@ -197,12 +195,17 @@ class Explainer:
         answer.nudged = self.cell(node, index)
         if count < len(uses):  # only the whole sum is the slope of anything
             answer.cell += ", so far,"
-        elif (real := self.recording.untrue.get(node)) is not None:
-            answer.cell += " in this replay"
-            answer.add(f". The real one is {signed(array_of(real)[index], 4)}.")
-        elif check:
+            return answer
+        self._mark_if_doubtful(answer, node, index)
+        if check:
             answer.check = self.nudger.check(node, index)
         return answer
+
+    def _mark_if_doubtful(self, answer: Why, node: Node | None, index: Index) -> None:
+        """A replay that differs from the real tensors may show a gradient that never was."""
+        answer.cell += " in this replay" if self.recording.is_doubtful else ""
+        if node and (real := self.recording.untrue.get(node)) is not None:
+            answer.add(f". The real one is {signed(array_of(real)[index], 4)}.")
 
 
 def _label(axis: Axis, place: int) -> int | str:

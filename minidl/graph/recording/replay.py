@@ -115,7 +115,9 @@ class _Check:
         if self.run.is_symbolic:
             return []
         found = list(self._values(uses))
-        found += [*self._gradients(is_explained=bool(found)), *self._first_nan()]
+        found += self._gradients(is_explained=bool(found))
+        self.run.is_doubtful = bool(found)
+        found += self._first_nan()
         return [" ".join([*found, _ADVICE])] if found else []
 
     def _values(self, uses: list[tuple[Leaf, Node]]) -> Iterator[str]:

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from minidl import engine
+from minidl.core.features.runtime_attributes import Mode
 from minidl.core.features.source import is_ours
 from minidl.engine import Tensor, using
 
@@ -42,11 +43,13 @@ def _undoing(roots: tuple[Any, ...]) -> Iterator[Undo]:
     homes = {getattr(roots[0], "__module__", None), "__main__"}  # of the learner's own code
     while waiting:
         x, is_owned = waiting.pop()
-        if (id(x), is_owned) in seen or isinstance(x, Tensor | type | str | int | float | None):
+        if (id(x), is_owned) in seen or isinstance(x, type | str | int | float | None):
             continue
         seen[id(x), is_owned] = x
         inside: list[Any] = []
-        if isinstance(x, dict | list | set | deque | tuple):
+        if isinstance(x, Tensor):
+            yield partial(engine.want_gradient, x, x.requires_grad)
+        elif isinstance(x, dict | list | set | deque | tuple):
             if not isinstance(x, tuple):
                 yield partial(_refill, x, x.copy()) if is_owned else _tensors_of(x)
             if len(x) <= _MOST_ITEMS:
@@ -76,7 +79,7 @@ def _undoing(roots: tuple[Any, ...]) -> Iterator[Undo]:
         elif (
             hasattr(type(x), "state_dict")
             or type(x).__module__ in homes
-            or type(x) is SimpleNamespace
+            or type(x) in (SimpleNamespace, Mode)
         ):
             homes.add(type(x).__module__)
             methods = [f for f in vars(type(x)).values() if isinstance(f, FunctionType)]

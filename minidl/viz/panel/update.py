@@ -19,6 +19,8 @@ from minidl.graph.updates import Update
 from minidl.viz.panel import update_wording as terms
 from minidl.viz.panel.figures import Figure, Scene, Stage, first_sentence
 
+_MOST_CELLS = 1 << 19  # of a weight, so that a step through a table of words stays quick
+
 
 class _CellByCell(Scene):
     """Its tensors have one shape, and a cell of one has to do with only that cell of the others."""
@@ -69,6 +71,12 @@ def _outcome(step: Step, heading: str, explainer: Explainer) -> Scene:
 class _UpdateScene:
     def __init__(self, step: Step, update: Update, explainer: Explainer) -> None:
         self.step, self.update, self.explainer = step, update, explainer
+        rows = (
+            max(1, _MOST_CELLS * len(update.before) // update.before.spec.numel)
+            if update.before.spec.numel > _MOST_CELLS
+            else None
+        )
+        self._rows = rows  # if only the first are shown
         self.name = explainer.name(step.node)
         self.found = explainer.recording.grads.get(step.node)  # as backward left it
 
@@ -77,11 +85,13 @@ class _UpdateScene:
 
         def add(x: Tensor, caption: str, why: Callable[[Index], Why]) -> None:
             sign = "→" if operands else ""
-            operands.append(Figure(x, caption, "backward", lambda index, _: why(index), sign))
+            operands.append(
+                Figure(self._shown(x), caption, "backward", lambda index, _: why(index), sign)
+            )
 
         if self.found is not None:
             explain = partial(self.explainer.gradient, self.step.node)
-            operands.append(Figure(self.found, "gradient", "backward", explain))
+            operands.append(Figure(self._shown(self.found), "gradient", "backward", explain))
         if update.gradient is not None and not self._is_as_found:
             caption = "gradient" if self.found is None else "gradient, as clipped"
             add(update.gradient, caption, self._why_used)
@@ -89,21 +99,31 @@ class _UpdateScene:
             if key != "step" and isinstance(x, Tensor) and x.shape == update.before.shape:
                 add(x, terms.in_words(key), partial(self._why_state, key, x))
         change = Figure(self._change, "Δweight", "parameter", lambda i, _: self._why_change(i), "→")
-        after = Figure(update.after, "new weight", "parameter", lambda i, _: self._why_new(i), "→")
+        after = Figure(
+            self._shown(update.after), "new weight", "parameter", lambda i, _: self._why_new(i), "→"
+        )
         sentence = self._sentence()
+        if self._rows is not None:
+            sentence += f" These are the first {self._rows:,} of {len(update.before):,} rows."
         return _CellByCell(self.step, heading, sentence, operands, change, running_sum=[after])
 
     @cached_property
     def _is_as_found(self) -> bool:
         used, found = self.update.gradient, self.found
         return (
-            used is not None and found is not None and (used is found or same_numbers(used, found))
+            used is not None
+            and found is not None
+            and (used is found or same_numbers(self._shown(used), self._shown(found)))
         )
 
     @cached_property
     def _change(self) -> Tensor:
         with np.errstate(all="ignore"):
-            return wrap(np.asarray(array_of(self.update.after) - array_of(self.update.before)))
+            old, new = (array_of(self._shown(x)) for x in (self.update.before, self.update.after))
+            return wrap(np.asarray(new - old))
+
+    def _shown(self, x: Tensor) -> Tensor:
+        return x if self._rows is None else wrap(array_of(x)[: self._rows])
 
     def _sentence(self) -> str:
         kind, count = self.update.optimizer, self.update.state_after.get("step")

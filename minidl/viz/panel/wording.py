@@ -147,7 +147,7 @@ class Wording:
 def starts_at_one(run: Run, start: Step) -> bool:
     """Or else backward was handed a gradient, as in `y.backward(weights)`."""
     seed = start.within.seeds[start.node] if start.within else run.grads[start.node]
-    return seed.spec.numel == 1 and seed.item() == 1
+    return bool(seed.spec.numel == 1 and seed.item() == 1)
 
 
 def _equal(*sides: Text) -> Text:
