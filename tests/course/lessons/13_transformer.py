@@ -24,12 +24,12 @@ except ValueError as error:
 else:
     raise AssertionError("a character without a token was encoded")
 
-assert "".join(reading.axes("blocks.1.attention.weights")[-1].labels) == "of the Senate"
+assert "".join(reading.axes("blocks.1.attention.weights")[-1].labels) == "the Senate"
 heads = looks[0].numpy()
 assert not np.triu(heads, 1).any()
-on_the_last_four = np.triu(heads, -3).sum(2)[:, 6:]  # even weights would give 0.42
+on_the_last_four = np.triu(heads, -3).sum(2)[:, 6:]  # even weights would give 0.48
 assert on_the_last_four.mean() > 0.6
-into = [s.node.inputs[s.handoff.position] for s in md.step(word_loss).steps if s.handoff]
+into = [s.node.inputs[s.handoff.position] for s in md.step(run).steps if s.handoff]
 assert sum(node.shape == model.tokens.weight.shape for node in into) == 2
 saved = md.load("constitution.safetensors")
 assert all(md.equal(saved[name], p) for name, p in model.named_parameters())
