@@ -252,3 +252,15 @@ def test_a_learners_op_can_declare_what_the_diagnoses_ask():
     layer, head = md.nn.Linear(4, 16), md.nn.Linear(16, 1)
     md.nn.init.constant_(layer.bias, -50.0)
     assert "dead" in str(md.explain(head(my_relu(layer(md.randn(32, 4)))).sum())).lower()
+
+
+def test_in_a_loop_the_gradient_that_first_spoilt_the_weights_is_named():
+    point = md.tensor(1.0, requires_grad=True)
+    with md.record() as run:
+        for _ in range(4):
+            point.grad = None
+            (point * point).sqrt().backward()
+            with md.no_grad():
+                point -= 0.5 * point.grad
+    (finding,) = [f for f in md.explain(run).findings if f.kind == "not finite"]
+    assert "sqrt hands" in finding.what

@@ -93,7 +93,10 @@ def _losses(run: Run) -> list[tuple[Node, Pass | None]]:
     passes = [p for p in run.passes if p in filling] or run.passes[-1:]
     by_line: dict[Site | None, Pass] = {}
     for backward in passes:
-        is_finite = np.isfinite(array_of(run.values[backward.loss])).all()
+        # A bad gradient comes first: it spoils the weights, and only then the next loss.
+        results = [grad for node, grad in backward.grads.items() if isinstance(node, Leaf)]
+        results.append(run.values[backward.loss])
+        is_finite = len(passes) == 1 or all(np.isfinite(array_of(x)).all() for x in results)
         by_line.setdefault(backward.site if is_finite else None, backward)
     if passes or run.is_replay:
         return [(p.loss, p) for p in by_line.values()] or [(run.outputs[0], None)]
