@@ -1,7 +1,9 @@
 """Write docs/api.md from the public names and their docstrings: python scripts/api_reference.py"""
 
+import enum
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 import minidl as md
@@ -13,6 +15,7 @@ SUBMODULES = (
     "utils.tensorboard vision.datasets vision.transforms vision.transforms.functional vision.utils "
     "distributions random testing datasets compiler viz course"
 )
+MADE_FOR_YOU = (md.Op, md.Run, md.compiler.Report)  # nobody calls these classes
 OPENING = """\
 # API
 
@@ -39,14 +42,31 @@ def parameters(thing):
     return [p.replace(annotation=p.empty) for p in listed if not p.name.startswith("_")]
 
 
-def row(name, thing):
+def call(thing):
+    """How it is called, with each default as a user would write it."""
     listed = parameters(thing)
-    if listed is None and not getattr(thing, "__module__", "").startswith("minidl"):
-        return None
-    shown = [p.replace(default=...) if " at 0x" in repr(p.default) else p for p in listed or ()]
-    call = "" if listed is None else str(inspect.Signature(shown)).replace("Ellipsis", "...")
-    summary = " ".join((inspect.getdoc(thing) or "").partition("\n\n")[0].split())
-    return "| `{}` | {} |".format(*(text.replace("|", r"\|") for text in (name + call, summary)))
+    if listed is None or isinstance(thing, enum.EnumType) or thing in MADE_FOR_YOU:
+        return ""
+    shown = [p.replace(default=...) if " at 0x" in repr(p.default) else p for p in listed]
+    text = str(inspect.Signature(shown)).replace("Ellipsis", "...")
+    return re.sub(r"dtype\('(\w+)'\)|<([\w.]+): '\w+'>", lambda found: found[1] or found[2], text)
+
+
+def table(path, things, homes):
+    """A row for each thing. `homes` has the path of the module where each first had one."""
+    rows = ["| Name | What it is |", "|---|---|"]
+    for name, thing in things.items():
+        own = min(
+            things, key=lambda n: (things[n] is not thing, n != getattr(thing, "__name__", n))
+        )
+        home, first = homes.setdefault(id(thing), (path, own))
+        if (home, first) == (path, name):
+            summary = " ".join((inspect.getdoc(thing) or "").partition("\n\n")[0].split())
+            cells = name + call(thing), summary
+        else:
+            cells = name, f"The same as `{first if home == path else f'{home}.{first}'}`."
+        rows.append("| `{}` | {} |".format(*(text.replace("|", r"\|") for text in cells)))
+    return rows
 
 
 def names(listed):
@@ -54,17 +74,19 @@ def names(listed):
 
 
 def reference():
-    lines = [OPENING]
-    for path, module in public_modules().items():
+    modules, homes = public_modules(), {}
+    contents = ", ".join(f"[{path}](#{path.replace('.', '')})" for path in modules)
+    lines = [OPENING, f"\n{contents.replace('[minidl.', '[')}."]
+    for path, module in modules.items():
         things = {name: getattr(module, name) for name in sorted(module.__all__)}
-        rows = {name: row(name, x) for name, x in things.items() if not inspect.ismodule(x)}
-        lines += [
-            f"\n## {path}\n",
-            "| Name | What it is |",
-            "|---|---|",
-            *filter(None, rows.values()),
-        ]
-        if values := [name for name, text in rows.items() if text is None]:
+        things = {name: x for name, x in things.items() if not inspect.ismodule(x)}
+        ours = {
+            n: x for n, x in things.items() if getattr(x, "__module__", "").startswith("minidl")
+        }
+        lines.append(f"\n## {path}")
+        if ours:
+            lines += ["", *table(path, ours, homes)]
+        if values := [name for name in things if name not in ours]:
             lines.append(f"\nValues and types: {names(values)}")
     for kind in (md.Tensor, md.nn.Module):
         members = [name for name in dir(kind) if not name.startswith("_")]

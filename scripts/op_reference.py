@@ -10,6 +10,7 @@ from pathlib import Path
 import minidl as md
 import minidl.compiler  # registers the meta-op
 from minidl.core.features.describe import Description, describe
+from minidl.engine import dt
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "docs" / "ops.md"
@@ -21,9 +22,12 @@ OPENING = """\
 <!-- Made by scripts/op_reference.py. Edit the ops' docstrings, and run it again. -->
 
 Every built-in op, as `md.registry[name]` describes it. The registry also shows the source of each
-kernel, shape rule and gradient rule. These are the nodes that graphs are made of. Many functions,
-such as `md.std`, are several ops, and some ops are reached through a function with PyTorch's
-arguments. The examples run as tests, with `md`, `nn`, `F` and `np` imported.
+[kernel, shape rule and gradient rule](architecture.md#glossary). Ops are what graphs and pictures
+are made of. To call one, use its function in the [API](api.md), whose arguments may differ; some
+functions, such as `md.stack`, are several ops. Those named `..._grad` serve the backward pass.
+
+An input that is not listed is one tensor, and gets a gradient. The examples assume `md`, `nn`, `F`
+and `np`.
 """
 
 
@@ -45,9 +49,9 @@ def entry(op: md.Op) -> str:
     file = op.kernel.__module__.replace(".", "/") + ".py"
     lines = [f"\n## {op.name}\n", f"`{facts.signature}`\n", prose(facts.doc)]
     lines += [f"\n```python\n{facts.example}\n```"] if facts.example else []
-    lines += ["", f"- Family: {facts.family}. Source: [{file}](../{file})."]
-    lines.append(f"- Dtypes: {', '.join(facts.dtypes)}.")
-    lines += [f"- Input `{fact}`" for fact in facts.inputs]
+    dtypes = "all" if op.dtypes == dt.ALL else ", ".join(facts.dtypes)
+    lines += ["", f"- Family: {facts.family}. Dtypes: {dtypes}. Source: [{file}](../{file})."]
+    lines += [f"- Input `{x}`" for x in facts.inputs if x.kind != "single" or not x.differentiable]
     lines += [f"- Attribute `{fact}`" for fact in facts.attributes]
     for rule in facts.gradients:
         lines.append(f"- Gradient for {', '.join(rule.inputs)}: {prose(rule.sentence)}")

@@ -1,6 +1,7 @@
 """The manual's examples run, its messages are the real ones, and its links lead somewhere."""
 
 import contextlib
+import functools
 import io
 import linecache
 import re
@@ -64,11 +65,47 @@ def test_the_readmes_example_learns_in_plain_python(tmp_path):
     assert float(done.stdout) > 0.8
 
 
+def links(text):
+    """Each local link, as its path and the anchor after any #."""
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", text, flags=re.DOTALL)
+    return re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose)
+
+
+@functools.cache
+def anchors(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, flags=re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in links(page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_the_readme_leads_to_every_page():
+    linked = {ROOT / path for path, _ in links(PAGES[0].read_text(encoding="utf-8"))}
+    assert set(PAGES[1:]) <= linked
+
+
+def test_the_reading_order_has_every_file_that_a_product_runs_through():
+    page = ROOT / "docs" / "architecture.md"
+    order = page.read_text(encoding="utf-8").partition("Then, by interest")[0]
+    listed = {(page.parent / path).resolve() for path, _ in links(order)}
+    a, b = md.tensor(2.0, requires_grad=True), md.tensor(3.0, requires_grad=True)
+    md.mul.plans.clear()  # so that making the plan is seen too
+    seen = set()
+    sys.setprofile(lambda frame, *_: seen.add(frame.f_code.co_filename))
+    try:
+        (a * b).backward()
+    finally:
+        sys.setprofile(None)
+    ours = {Path(file) for file in seen if Path(file).is_relative_to(Path(md.__file__).parent)}
+    assert ROOT / "minidl" / "core" / "backward.py" in ours
+    assert ours <= listed
 
 
 def test_the_api_page_is_current():
