@@ -1,7 +1,7 @@
 """Activation functions: the bends between layers, without which a network is one linear map."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -184,14 +184,28 @@ Form = Literal["none", "tanh"]
 _ROOT_HALF, _BELL_HEIGHT = math.sqrt(0.5), 1 / math.sqrt(2 * math.pi)
 _LINEAR = math.sqrt(2 / math.pi)  # the tanh form is tanh(_LINEAR * x + _CUBIC * x**3)
 _CUBIC = 0.044715 * _LINEAR
-_BLOCK = 1 << 15  # elements at a time
-# The chance is also sigmoid(x * P(x * x)), which takes fewer passes. These are P, highest power
-# first. The tanh form is exactly that, and the other's is a fit that is off by less than 1e-7.
-_LOG_ODDS = {
-    "tanh": (2 * _CUBIC, 2 * _LINEAR),
-    "none": (3.61872825e-9, -2.6729381e-7, 7.94622759e-6, -1.10555892e-4, -6.59094928e-5,
-             0.0726678227, 1.59576899),
+_BLOCK = 1 << 16  # elements at a time
+# The chance is also 1 / (1 + exp(x * P(x * x))), which takes fewer passes. These are P, highest
+# power first. The tanh form is exactly that, and the other's is a fit that is off by under 1e-7.
+_ODDS_AGAINST = {
+    "tanh": (-2 * _CUBIC, -2 * _LINEAR),
+    "none": (-3.61872825e-9, 2.6729381e-7, -7.94622759e-6, 1.10555892e-4, 6.59094928e-5,
+             -0.0726678227, -1.59576899),
 }  # fmt: skip
+# An exp can cost fifteen passes, and the exact form's slope has two. So in float32 that is a fit,
+# 1/2 + x * P(x * x) / Q(x * x), that is off by less than 4e-7, and is exactly 0 and 1 at -6 and 6.
+_SLOPE_P = 1.8919715e-7, 3.5760495e-5, 2.826144e-5, 0.01419195, -0.030537155, 0.7978841
+_SLOPE_Q = 8.833479e-6, 0.00019471117, 0.0035336951, 0.041133184, 0.29506132, 1.0
+
+
+def _polynomial(coefficients: Sequence[float], x: Array) -> Any:
+    """By Horner's rule, in one array."""
+    total = np.asarray(x * coefficients[0])
+    for coefficient in coefficients[1:-1]:
+        total += coefficient
+        total *= x
+    total += coefficients[-1]
+    return total
 
 
 def _in_blocks(compute: Callable[..., Any], *arrays: Array) -> Any:
@@ -210,26 +224,30 @@ def _in_blocks(compute: Callable[..., Any], *arrays: Array) -> Any:
 def _times_chance(factor: Any, x: Array, approximate: Form, out: Array | None = None) -> Any:
     if approximate == "none" and x.dtype != dt.float32:  # the fit is only as good as float32
         return np.multiply(factor, 0.5 + 0.5 * erf.kernel(x * _ROOT_HALF), out=out)
-    first, *middle, last = _LOG_ODDS[approximate]
-    square = np.square(x)
-    total = np.asarray(square * -first)  # Horner's rule, for -P
-    for coefficient in middle:
-        total -= coefficient
-        total *= square
-    total -= last
+    total = _polynomial(_ODDS_AGAINST[approximate], np.square(x))
     total *= x
     np.exp(total, out=total)
     total += 1
     return np.divide(factor, total, out=out)
 
 
+def _fitted_slope(x: Array) -> Any:
+    x = x.clip(-6, 6)
+    square = np.square(x)
+    slope = _polynomial(_SLOPE_P, square)
+    slope *= x
+    slope /= _polynomial(_SLOPE_Q, square)
+    slope += 0.5
+    return slope
+
+
 def _slope(x: Array, approximate: Form) -> Any:
     """By the product rule: the chance, plus x times the chance's own slope."""
+    if approximate == "none" and x.dtype == dt.float32:
+        return _fitted_slope(x)
     chance, rise = _times_chance(1, x, approximate), np.square(x)
     if approximate == "none":
-        rise *= -0.5
-        rise = np.exp(rise)
-        rise *= _BELL_HEIGHT
+        rise = _BELL_HEIGHT * np.exp(-0.5 * rise)
     else:  # tanh's slope, 1 - tanh**2, is 4 * chance * (1 - chance)
         rise *= 6 * _CUBIC
         rise += 2 * _LINEAR

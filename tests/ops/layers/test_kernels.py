@@ -73,6 +73,14 @@ def test_gelu(torch, approximate, dtype):
         agree(torch, calling("gelu", approximate=approximate), np.array(x, dtype))
 
 
+def test_gelus_fitted_slope_is_as_close_as_its_comment_says():
+    x = md.linspace(-8, 8, 100_001)
+    slope_at = md.registry["gelu_grad"]
+    fitted, true = (slope_at(md.ones_like(y), y) for y in (x, x.double()))
+    assert (fitted - true).abs().max() < 4e-7
+    assert (fitted[x <= -6] == 0).all() and (fitted[x >= 6] == 1).all()
+
+
 @thorough
 @given(st.data())
 def test_layer_norm(torch, data):
