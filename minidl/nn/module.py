@@ -29,6 +29,14 @@ def _no_forward(self: Module, *args: Any, **keywords: Any) -> NoReturn:
     )
 
 
+def _marked(result: Any, args: tuple[Any, ...]) -> Any:
+    """A layer that chose by mode to do nothing must still leave its mark on a Graph, which checks
+    the mode when it runs. md.compile watches the modes itself."""
+    did_nothing = isinstance(result, Tensor) and any(result is x for x in args)
+    is_compiling = state.tape is not None and state.tape.fixes_modes
+    return result.clone() if did_nothing and result.is_symbolic and not is_compiling else result
+
+
 class Module(Members, Displayable):
     """The base of every layer and model. Assign layers and Parameters, and write `forward`."""
 
@@ -56,10 +64,7 @@ class Module(Members, Displayable):
         scope = state.layer = Scope(self, outer)  # every node made inside remembers this call
         try:
             result = self._hooked(args, keywords) if hooked else self.forward(*args, **keywords)
-            if scope.pins and isinstance(result, Tensor) and result.is_symbolic:
-                # A layer that chose by mode to do nothing must still leave its mark on the graph.
-                result = result.clone() if any(result is x for x in args) else result
-            return result
+            return _marked(result, args) if scope.pins else result
         finally:
             state.layer = outer
 
