@@ -56,14 +56,14 @@ class Plan:
 
 def plan_for(op: Op, inputs: Sequence[Any], attrs: dict[str, Any]) -> Plan:
     """The plan for this call, from the op's cache if a call like it has been seen."""
-    tape, is_forward = state.tape, state.differentiating is None
+    now = state.__dict__  # each access to a thread's own variable is slow, so make just one
     key: list[Any] = [
-        state.grad_enabled,
-        state.expanding,
-        not state.observers,
-        not state.recorder,
-        tape and tape.symbolic,
-        is_forward,
+        now["grad_enabled"],
+        now["expanding"],
+        now["differentiating"] is None,
+        now["tape"] and now["tape"].symbolic,
+        not now["observers"],
+        not now["recorder"],
     ]
     for x in inputs:
         if isinstance(x, Tensor):
