@@ -29,7 +29,7 @@ class ShapeError(MinidlError, ValueError, RuntimeError):
 
     is_drawn = False  # a notebook has shown its picture
 
-    def __init__(self, message: str, clash: Iterable[tuple[int, int]] = ()) -> None:
+    def __init__(self, message: str = "", clash: Iterable[tuple[int, int]] = ()) -> None:
         super().__init__(message)
         self.clash = tuple(clash)
 

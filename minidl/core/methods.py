@@ -21,7 +21,7 @@ from minidl.core.features import convert, hooks, views
 from minidl.core.features import dtypes as dt
 from minidl.core.features.arguments import function
 from minidl.core.features.sizes import Size
-from minidl.core.features.unsupported import HalfPrecision, not_in_minidl
+from minidl.core.features.unsupported import HalfPrecision, no_tensor_attribute
 from minidl.core.node import Node
 from minidl.core.spec import Shape
 
@@ -1301,9 +1301,7 @@ class TensorMethods(Casts):
     if not TYPE_CHECKING:  # or mypy would accept any name
 
         def __getattr__(self, name):
-            advice = "" if name.startswith("_") else f" {not_in_minidl(f'Tensor.{name}')}"
-            problem = f"{type(self).__name__!r} object has no attribute {name!r}.{advice}"
-            raise AttributeError(problem, name=name, obj=self)
+            raise AttributeError(no_tensor_attribute(type(self), name), name=name, obj=self)
 
     # The ops that the features of the engine need, and reach through these.
 

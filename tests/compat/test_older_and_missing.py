@@ -162,3 +162,11 @@ def test_a_missing_name_can_still_be_asked_about():
     with pytest.raises(AttributeError, match="Did you mean 'Linear'"):
         _ = md.nn.Liner
     assert importlib.util.find_spec("minidl_elsewhere") is None
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"), [("bakward", "Did you mean 'backward'"), ("copy", "it is 'clone'")]
+)
+def test_a_tensor_suggests_the_name_that_was_meant(name, hint):
+    with pytest.raises(AttributeError, match=hint):
+        getattr(md.ones(2), name)
