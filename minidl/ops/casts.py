@@ -204,8 +204,8 @@ class TensorType:
     dtype: dt.DType
 
     def __call__(self, *data: Any) -> Tensor:
-        if len(data) == 1 and isinstance(data[0], Tensor):  # a view of it, with its history
-            return to(data[0], self.dtype)[...]
+        if len(data) == 1 and isinstance(data[0], Tensor):  # a copy, with its history
+            return to(data[0], self.dtype, copy=True)
         return wrap(from_sizes_or_data(data, self.dtype))
 
     def __instancecheck__(self, value: object) -> bool:

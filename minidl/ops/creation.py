@@ -148,8 +148,8 @@ def new(x: Tensor, *data: Any) -> Tensor:
     """How old courses write `x.new_zeros(2, 3)` and `x.new_tensor([1, 2])`."""
     if len(data) == 1 and type(data[0]) is tuple:  # x.shape is one, and so is data
         raise ShapeError("new cannot tell sizes from data here. Use new_zeros or new_tensor.")
-    if len(data) == 1 and isinstance(data[0], Tensor):  # as in PyTorch, a view with its history
-        return to(data[0], dtype=x.dtype)[...]
+    if len(data) == 1 and isinstance(data[0], Tensor):  # a copy, with its history
+        return to(data[0], dtype=x.dtype, copy=True)
     if len(data) == 1 and isinstance(data[0], list | range | np.ndarray):
         return x.new_tensor(data[0])
     return x.new_zeros(*(data or [0]))
