@@ -1,23 +1,30 @@
-"""Import paths that earlier releases taught. Learners' copies of the lessons still use them."""
+"""Paths of earlier releases. Learners' copies of the lessons import them, and pickles name them."""
 
 import sys
+from pkgutil import resolve_name
 from types import ModuleType
 
-from minidl.core import backward
-from minidl.core.features import random, runtime_attributes, views
-from minidl.ops.layers import attention, layer_norm
-from minidl.ops.reduce import extremes
-
-MOVED: dict[str, object] = {
-    "minidl.core.autodiff": backward,
-    "minidl.ops.fit": backward,
-    "minidl.ops.attention": attention,
-    "minidl.ops.layer_norm": layer_norm,
+# Each old path, and where it leads now. All are inside `minidl.`.
+MOVED = {
+    "core.autodiff": "core.backward",
+    "ops.fit": "core.backward",
+    "ops.attention": "ops.layers.attention",
+    "ops.layer_norm": "ops.layers.layer_norm",
     # A pickled tensor or model names these.
-    "minidl.core.late": runtime_attributes,
-    "minidl.core.random": random,
-    "minidl.core.tensor.Version": views.Version,
-    "minidl.ops.extremes": extremes,
+    "core.late": "core.features.runtime_attributes",
+    "core.random": "core.features.random",
+    "core.tensor.Version": "core.features.views:Version",
+    "ops.extremes": "ops.reduce.extremes",
+    "ops.reduce.mean": "ops:mean",
+    "ops.reduce.sum": "ops:sum",
+}
+# A pickled model that holds a function, such as F.softmax, names the file of ops/ that it was in.
+FUNCTIONS_NOW_IN = {
+    "nn.functional": "batch_norm binary_loss conv cross_entropy divergence labels pool "
+    "regression_loss softmax",
+    "ops": "complex_parts composed cumulative identity products ragged sort statistics",
+    "ops.reduce.counting": "counting",
+    "compat.tensors": "habits",
 }
 
 
@@ -30,5 +37,8 @@ def serve_as(path: str, thing: object) -> None:
 
 
 def serve_old_paths() -> None:
-    for path, thing in MOVED.items():
-        serve_as(path, thing)
+    for old, new in MOVED.items():
+        serve_as(f"minidl.{old}", resolve_name(f"minidl.{new}"))
+    for new, files in FUNCTIONS_NOW_IN.items():
+        for file in files.split():  # not by serve_as: the file `sort` would hide the function
+            sys.modules[f"minidl.ops.{file}"] = sys.modules[f"minidl.{new}"]

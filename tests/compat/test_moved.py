@@ -59,3 +59,12 @@ def test_a_model_pickled_with_the_first_release_still_runs():
     assert md.allclose(saved["model"](saved["x"]), saved["y"])
     assert md.equal(saved["top"].values, saved["x"].max(1).values)
     md.optim.Adam(saved["model"].parameters()).load_state_dict(saved["optimizer"])
+
+
+def test_functions_and_a_loader_pickled_with_the_first_release_still_open():
+    saved = pickle.loads(Path(__file__).with_name("functions_0_1.pickle").read_bytes())
+    assert len(saved["functions"]) > 100
+    for name, function in saved["functions"].items():
+        assert function is eval(name, {"md": md, "F": nn.functional}), name
+    assert [batch.tolist() for (batch,) in saved["loader"]] == [[3, 1], [0]]
+    assert saved["histogram"].hist.tolist() == [0, 2]

@@ -28,6 +28,8 @@ class DataLoader:
     process: the options for PyTorch's workers and pinned memory are accepted, and do nothing.
     """
 
+    _batch_sampler: Iterable[Iterable[Any]] | None = None
+
     def __init__(
         self,
         dataset: Any,
@@ -69,7 +71,7 @@ class DataLoader:
         self.dataset, self.drop_last = dataset, drop_last
         self.batch_size = None if batch_size is None else positive("batch_size", batch_size)
         self.shuffle, self.generator = shuffle, generator
-        self._sampler, self._batch_sampler = sampler, batch_sampler
+        self.sampler, self._batch_sampler = sampler, batch_sampler
         self.num_workers, self.pin_memory = num_workers, pin_memory
         self.worker_init_fn = worker_init_fn
         is_batched = batch_size is not None or batch_sampler is not None
@@ -79,8 +81,9 @@ class DataLoader:
     @property
     def sampler(self) -> Iterable[Any]:
         """What gives the keys. A stream has none, and gives its examples in their place."""
-        if self._sampler is not None:
-            return self._sampler
+        given: Iterable[Any] | None = vars(self)["sampler"]
+        if given is not None:
+            return given
         if isinstance(self.dataset, IterableDataset):
             return self.dataset
         if self.shuffle:
@@ -89,7 +92,7 @@ class DataLoader:
 
     @sampler.setter
     def sampler(self, sampler: Iterable[Any] | None) -> None:
-        self._sampler = sampler
+        vars(self)["sampler"] = sampler  # under its own name, as older pickles have it
 
     @property
     def batch_sampler(self) -> Iterable[Iterable[Any]] | None:
