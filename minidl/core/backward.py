@@ -43,6 +43,12 @@ class Handoff(NamedTuple):
     earlier: Tensor | None  # what that input had already received
     total: Tensor
 
+    @property
+    def source(self) -> Node:
+        """That input."""
+        source: Node = self.node.inputs[self.position]
+        return source
+
 
 def walk(
     seeds: Sequence[Seed],

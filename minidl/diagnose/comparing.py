@@ -17,7 +17,7 @@ import numpy as np
 from minidl.core.errors import ArgumentError, NoValueError
 from minidl.core.features.display import Displayable
 from minidl.core.features.source import Location, locate
-from minidl.diagnose.why.arithmetic import cell_name
+from minidl.diagnose.indexing import cell_name, largest_cell
 from minidl.engine import Leaf, Node, Tensor, ancestors, array_of
 from minidl.graph.recording import record
 from minidl.graph.run import Pass, Run
@@ -51,7 +51,7 @@ class Comparison(Displayable):
         a, b = [side.tensor for side in self.sides] or (None, None)
         if a is None or b is None or a.shape != b.shape or not a.spec.numel:
             return None
-        return tuple(map(int, np.unravel_index(_gaps(a, b).argmax(), a.shape)))
+        return largest_cell(_gaps(a, b))
 
     def __repr__(self) -> str:
         if not self:
@@ -210,7 +210,7 @@ class _Pair:
             sizes: dict[Node, float] = defaultdict(float)
             for step in self.a.steps:
                 if (use := step.handoff) and step.within is ours:
-                    source = use.node.inputs[use.position]
+                    source = use.source
                     sizes[source] = max(sizes[source], 0.1 * _size(use.incoming))
             for x, y in sorted(paired.items(), key=lambda pair: -pair[0].order):
                 if not self.agree(ours.grads.get(x), theirs.grads.get(y), sizes[x]):
@@ -262,7 +262,7 @@ def _gradient(run: Run, backward: Pass, node: Node) -> Side:
             return Side(
                 name, grad, node, node.location or (backward.site and locate(backward.site)), how
             )
-    givers = [s.node for s in steps if s.handoff and s.node.inputs[s.handoff.position] is node]
+    givers = [s.node for s in steps if s.handoff and s.handoff.source is node]
     if not givers:
         reader = next((n for n in reversed(run.nodes) if node in n.inputs), node)
         how = "" if reader is node else f"as {reader.op.name} hands it none"

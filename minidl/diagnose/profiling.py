@@ -17,7 +17,7 @@ from minidl.engine import Leaf, Node, Op, Tensor, array_of, state
 from minidl.graph.naming import paths_of
 
 
-class Place(NamedTuple):
+class OpAt(NamedTuple):
     """One op at one place in a model. Backward work counts towards the op that it is for."""
 
     op: str
@@ -25,9 +25,9 @@ class Place(NamedTuple):
     site: Any
 
     @staticmethod
-    def of(node: Node) -> Place:
+    def of(node: Node) -> OpAt:
         name = "compiled" if node.op is compiled_call else node.op.name
-        return Place(name, _modules(node.layer), node.site)
+        return OpAt(name, _modules(node.layer), node.site)
 
 
 def _modules(scope: Any) -> tuple[Any, ...]:
@@ -47,7 +47,7 @@ class profile(Stopwatch):
     """`with md.profile() as p:` times every kernel that runs inside. Then show `p`, or `p.draw`."""
 
     def __init__(self) -> None:
-        self._costs: defaultdict[Place, Counter[str]] = defaultdict(Counter)
+        self._costs: defaultdict[OpAt, Counter[str]] = defaultdict(Counter)
         self.elapsed_ms = 0.0
 
     def __enter__(self) -> profile:
@@ -61,10 +61,10 @@ class profile(Stopwatch):
 
     def count(self, op: Op, results: list[Tensor], seconds: float) -> None:
         if state.differentiating is not None:
-            phase, place = "backward", Place.of(state.differentiating)
+            phase, place = "backward", OpAt.of(state.differentiating)
         else:
             site = state.repeating.site if state.repeating else here()
-            phase, place = "forward", Place(op.name, _modules(state.layer), site)
+            phase, place = "forward", OpAt(op.name, _modules(state.layer), site)
         cost: Any = self._costs[place]
         if phase == "forward":
             cost["calls"] += 1
@@ -73,7 +73,7 @@ class profile(Stopwatch):
             if not op.view or array_of(out).base is None:
                 cost[f"{phase}_bytes"] += array_of(out).nbytes
 
-    def _rows(self, name_of: Callable[[Place], str]) -> list[Row]:
+    def _rows(self, name_of: Callable[[OpAt], str]) -> list[Row]:
         totals: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for place, cost in self._costs.items():
             totals[name_of(place)].update(cost)
@@ -90,7 +90,7 @@ class profile(Stopwatch):
         """A row for each layer, slowest first. Each op counts once, in its innermost layer."""
         paths = paths_of(module for place in self._costs for module in place.layers)
 
-        def name(place: Place) -> str:
+        def name(place: OpAt) -> str:
             if not place.layers:
                 return "(outside any layer)"
             return paths.get(place.layers[-1]) or type(place.layers[-1]).__name__
@@ -104,14 +104,14 @@ class profile(Stopwatch):
         field, scale, unit = ("ms", 1, "ms") if by == "time" else ("bytes", 1e-3, "kB")
 
         def heat(node: Node) -> float:
-            cost = self._costs.get(Place.of(node), Counter())
+            cost = self._costs.get(OpAt.of(node), Counter())
             total = cost[f"forward_{field}"] + cost[f"backward_{field}"]
             return total * scale / (cost["calls"] or 1)
 
-        recording = view("drawing.drawing").recorded(target, inputs)
-        ops = [node for node in recording.nodes if not isinstance(node, Leaf)]
-        tint = {recording.names[node].text: heat(node) for node in ops}
-        return view("drawing").draw(recording, tint=tint, unit=unit, **options)
+        run = view("drawing.drawing").recorded(target, inputs)
+        ops = [node for node in run.nodes if not isinstance(node, Leaf)]
+        tint = {run.names[node].text: heat(node) for node in ops}
+        return view("drawing").draw(run, tint=tint, unit=unit, **options)
 
     def __repr__(self) -> str:
         in_kernels = sum(row.forward_ms + row.backward_ms for row in self.by_op)

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from minidl.viz.training.distributions import histograms as histograms
     from minidl.viz.training.layers import gradient_flow as gradient_flow
     from minidl.viz.training.layers import update_ratios as update_ratios
-    from minidl.viz.training.live import monitor as monitor
-    from minidl.viz.training.widget import playground as playground
+    from minidl.viz.training.monitor import monitor as monitor
+    from minidl.viz.training.playground import playground as playground
 
 _HOMES = {
     "draw": "drawing",
@@ -24,11 +24,11 @@ _HOMES = {
     "accumulation": "blocks",
     "shapes": "shape_view",
     "show": "tensor_view",
-    "monitor": "training.live",
+    "monitor": "training.monitor",
     "gradient_flow": "training.layers",
     "update_ratios": "training.layers",
     "histograms": "training.distributions",
-    "playground": "training.widget",
+    "playground": "training.playground",
 }
 __all__ = sorted(_HOMES)
 

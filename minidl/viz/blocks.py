@@ -13,19 +13,10 @@ from minidl.diagnose.why.cells import Why
 from minidl.engine import Array, Node, Op, registry
 from minidl.graph.text import number
 from minidl.ops.reduce.accumulation import Accumulation, Blockwise
-from minidl.viz import heatmap
-from minidl.viz.grid import Grid
-from minidl.viz.picture import (
-    Drawing,
-    Picture,
-    box,
-    caption,
-    label,
-    line,
-    on_card,
-    stacked,
-    text_width,
-)
+from minidl.viz.grids import heatmap
+from minidl.viz.grids.grid import Grid
+from minidl.viz.lettering import text_width
+from minidl.viz.picture import Picture, Sketch, box, caption, label, line, on_card, stacked
 
 MOST_BLOCKS = 16
 _ROW = 32  # pixels
@@ -73,7 +64,7 @@ def picture_of(run: Blockwise, title: str = "block by block") -> Picture:
     )
 
 
-def blocks_behind(node: Node, operands: Sequence[Any], why: Why) -> Drawing | None:
+def blocks_behind(node: Node, operands: Sequence[Any], why: Why) -> Sketch | None:
     """The cell of a reduction that `why` explains, in two or three blocks."""
     steps = node.op.accumulation
     if steps is None or 0 not in why.sources:
@@ -93,21 +84,21 @@ def _text(partial: Any) -> str:
     return number(np.ravel(partial)[0])
 
 
-def _chip(words: str, role: str = "forward") -> Drawing:
+def _chip(words: str, role: str = "forward") -> Sketch:
     width = text_width(words) + 12
-    return Drawing(
+    return Sketch(
         box(0, 0, width, 20, role, f"{role}-fill") + label(words, width / 2, 14, "text"), width, 20
     )
 
 
-def _cells(blocks: Sequence[Array], role: str) -> list[Drawing]:
+def _cells(blocks: Sequence[Array], role: str) -> list[Sketch]:
     """One row of the picture, on one colour scale."""
     rows = [block[(0,) * (block.ndim - 1)] for block in blocks]
     limit = max(heatmap.summary(row).limit for row in rows)
     return [Grid(row, role, limit=limit, room=(150, 24)).draw() for row in rows]
 
 
-def _draw(run: Blockwise, cells: bool) -> Drawing:
+def _draw(run: Blockwise, cells: bool) -> Sketch:
     """One column a block. Its values go down into a partial result, and those combine across."""
     table = []  # (name, one drawing for each block)
     if cells and run.blocks:
@@ -147,4 +138,4 @@ def _draw(run: Blockwise, cells: bool) -> Drawing:
             arrow = f"M{previous + 2:g} {middle(last)}H{centre - rows[-1].width / 2 - 2:g}"
             parts.append(line(arrow + "m-3 -3l3 3l-3 3", "muted", 1.2))
         previous, x = centre + rows[-1].width / 2, x + width + 14
-    return Drawing("".join(parts), x - 12, middle(last) + 12)
+    return Sketch("".join(parts), x - 12, middle(last) + 12)

@@ -9,19 +9,10 @@ import traitlets
 
 from minidl.diagnose.finding import Evidence, Finding
 from minidl.viz import theme
-from minidl.viz.grid import Grid
-from minidl.viz.heatmap import edges, real
-from minidl.viz.picture import (
-    Drawing,
-    as_image,
-    box,
-    caption,
-    label,
-    line,
-    on_card,
-    stacked,
-    text_width,
-)
+from minidl.viz.grids.grid import Grid
+from minidl.viz.grids.heatmap import edges, real
+from minidl.viz.lettering import text_width
+from minidl.viz.picture import Sketch, as_image, box, caption, label, line, on_card, stacked
 from minidl.viz.widgets.live import LiveWidget, script, style
 from minidl.viz.widgets.still import WithStill
 
@@ -59,7 +50,7 @@ def _spans(values: Any, room: float) -> tuple[Any, float]:
     return (values - low) * room / (high - low or 1), -low * room / (high - low or 1)
 
 
-def _named_bars(values: Any, labels: list[str], wrong: Any) -> Drawing:
+def _named_bars(values: Any, labels: list[str], wrong: Any) -> Sketch:
     left, (ends, zero) = max(map(text_width, labels)) + 8, _spans(values, _LONG * 0.6)
     parts = []
     for k, (name, value, end) in enumerate(zip(labels, values, ends, strict=True)):
@@ -67,10 +58,10 @@ def _named_bars(values: Any, labels: list[str], wrong: Any) -> Drawing:
         parts.append(_bar(left + min(end, zero), k * _ROW + 3, abs(end - zero), 14, wrong[k]))
         at = left + max(end, zero) + 6
         parts.append(label(f"{value:.3g}", at, k * _ROW + 14, "text", "text-anchor:start"))
-    return Drawing("".join(parts), left + _LONG * 0.6 + 70, len(labels) * _ROW)
+    return Sketch("".join(parts), left + _LONG * 0.6 + 70, len(labels) * _ROW)
 
 
-def _counted_bars(values: Any, wrong: Any) -> Drawing:
+def _counted_bars(values: Any, wrong: Any) -> Sketch:
     count, starts = len(values), edges(len(values), _MOST_BARS)[:-1]
     high, low = np.maximum.reduceat(values, starts), np.minimum.reduceat(values, starts)
     values, wrong = np.where(high >= -low, high, low), np.logical_or.reduceat(wrong, starts)
@@ -84,7 +75,7 @@ def _counted_bars(values: Any, wrong: Any) -> Drawing:
         parts.append(label(f"{value:.3g}", left - 6, y, style="text-anchor:end"))
     for k, number in {0: 0, len(values) - 1: count - 1}.items():
         parts.append(label(str(number), left + (k + 0.5) * step, floor + 16))
-    return Drawing("".join(parts), left + step * len(values) + 12, floor + 20)
+    return Sketch("".join(parts), left + step * len(values) + 12, floor + 20)
 
 
 def picture(evidence: Evidence) -> str:

@@ -33,7 +33,7 @@ def mimebundle(obj: Any) -> dict[str, Any]:
     if isinstance(obj, Blockwise):
         return picture_of(obj)._repr_mimebundle_()
     if isinstance(obj, Why):
-        from minidl.viz.panel.still import why_html
+        from minidl.viz.panel.why_picture import why_html
 
         return {"text/html": why_html(repr(obj), *obj.asked)} if obj.asked else {}
     if isinstance(obj, Comparison):

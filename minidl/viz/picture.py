@@ -11,18 +11,18 @@ from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 from typing import Any, NamedTuple
-from unicodedata import east_asian_width
 
 from minidl.core.errors import ArgumentError
 from minidl.core.features.display import Printable
 from minidl.serialization.writing import write_whole
 from minidl.viz import theme
+from minidl.viz.lettering import text_width
 
 CARD_MARGIN = 10
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 
-class Drawing(NamedTuple):
+class Sketch(NamedTuple):
     """SVG elements, and the room that they take."""
 
     body: str
@@ -44,19 +44,6 @@ class Drawing(NamedTuple):
 def colour(name: str) -> str:
     """The page's colour for a role, or the light one where there is no page."""
     return f"var(--md-{name},{theme.LIGHT[name]})"
-
-
-def text_width(words: str, size: float = 12, bold: str = "") -> int:
-    """Room for `bold` and then `words`, in the widest of the usual fonts."""
-
-    def ems(character: str) -> float:
-        if east_asian_width(character) in "WF" or character in "mwMW@%…":
-            return 1.0
-        if character in " iljtfr.,:;!|'()[]-":
-            return 0.38
-        return 0.8 if character.isupper() or character in "=+<>×#&≤≥±≈→" else 0.64
-
-    return round(size * (sum(map(ems, words)) + 1.13 * sum(map(ems, bold))))
 
 
 def label(words: str, x: float, y: float, role: str = "muted", style: str = "") -> str:
@@ -82,36 +69,36 @@ def box(
     )
 
 
-def stacked(drawings: list[Drawing], gap: float = 0, centred: bool = True) -> Drawing:
+def stacked(drawings: list[Sketch], gap: float = 0, centred: bool = True) -> Sketch:
     """One above the other."""
     width, y, parts = max(d.width for d in drawings), 0.0, []
     for drawing in drawings:
         parts.append(drawing.at((width - drawing.width) // 2 if centred else 0, y))
         y += drawing.height + gap
-    return Drawing("".join(parts), width, y - gap)
+    return Sketch("".join(parts), width, y - gap)
 
 
-def beside(drawings: list[Drawing], gap: float = 8) -> Drawing:
+def beside(drawings: list[Sketch], gap: float = 8) -> Sketch:
     """One after the other, with their tops in line."""
     x, parts = 0.0, []
     for drawing in drawings:
         parts.append(drawing.at(x, 0))
         x += drawing.width + gap
-    return Drawing("".join(parts), x - gap, max(d.height for d in drawings))
+    return Sketch("".join(parts), x - gap, max(d.height for d in drawings))
 
 
-def caption(words: str, role: str = "muted", bold: bool = False) -> Drawing:
+def caption(words: str, role: str = "muted", bold: bool = False) -> Sketch:
     """One line of text that starts at its left edge."""
     style = "text-anchor:start;font-weight:600" if bold else "text-anchor:start"
     width = text_width("", bold=words) if bold else text_width(words)
-    return Drawing(label(words, 0, 13, role, style), width, 18)
+    return Sketch(label(words, 0, 13, role, style), width, 18)
 
 
-def on_card(drawing: Drawing) -> Drawing:
+def on_card(drawing: Sketch) -> Sketch:
     width, height = drawing.width + 2 * CARD_MARGIN, drawing.height + 2 * CARD_MARGIN
     card = f'<rect width="{width:g}" height="{height:g}" rx="6" style="fill:{colour("page")}"/>'
     inside = card + drawing.at(CARD_MARGIN, CARD_MARGIN)
-    return Drawing(f'<style>{theme.CARD_CSS}</style><g class="md-card">{inside}</g>', width, height)
+    return Sketch(f'<style>{theme.CARD_CSS}</style><g class="md-card">{inside}</g>', width, height)
 
 
 def as_image(svg: str, alt: str) -> str:

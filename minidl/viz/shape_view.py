@@ -16,9 +16,9 @@ from minidl.graph.input import Input
 from minidl.graph.naming import name_nodes, variable_names
 from minidl.graph.trace import argument_names
 from minidl.nn.parameter import Parameter
-from minidl.viz.boxes import Box, draw_boxes
-from minidl.viz.links import Place, matching_sizes
+from minidl.viz.matching_sizes import OperandAxis, matching_sizes
 from minidl.viz.picture import Picture, caption, on_card, stacked
+from minidl.viz.shape_boxes import ShapeBox, draw_boxes
 
 _MOST_BOXES = 8
 
@@ -56,7 +56,8 @@ def _of_error(error: ShapeError) -> Picture:
     is_many = len(error.operands) > _MOST_BOXES
     shown = (at_fault or range(_MOST_BOXES)) if is_many else range(len(error.operands))
     boxes = _signed(
-        [Box(*error.operands[k]) for k in shown if k < len(error.operands)], error.op_name or ""
+        [ShapeBox(*error.operands[k]) for k in shown if k < len(error.operands)],
+        error.op_name or "",
     )
     clash = [(list(shown).index(k), axis) for k, axis in error.clash if k in shown]
     is_bounds = isinstance(error, BoundsError)
@@ -69,7 +70,7 @@ def _of_result(result: Tensor) -> Picture:
     own = result.name or variable_names().get(id(result))
     if isinstance(node, Leaf):
         advice = "No op is recorded for it. Try shapes(op, *operands)."
-        return _picture(advice, [Box(own or "tensor", result.spec)], [])
+        return _picture(advice, [ShapeBox(own or "tensor", result.spec)], [])
     names = name_nodes(ancestors([node]))
 
     def run(given: Sequence[Any]) -> Tensor:
@@ -79,10 +80,10 @@ def _of_result(result: Tensor) -> Picture:
         )
 
     boxes = [
-        Box(names[x].text, x.spec, _role(x.tensor) if isinstance(x, Leaf) else "forward")
+        ShapeBox(names[x].text, x.spec, _role(x.tensor) if isinstance(x, Leaf) else "forward")
         for x in node.parents
     ]
-    return _with_result(node.op.name, boxes, Box(own or names[node].text, node.spec), run)
+    return _with_result(node.op.name, boxes, ShapeBox(own or names[node].text, node.spec), run)
 
 
 def _of_call(f: Any, arguments: Sequence[Any], attributes: dict[str, Any]) -> Picture:
@@ -97,7 +98,7 @@ def _of_call(f: Any, arguments: Sequence[Any], attributes: dict[str, Any]) -> Pi
             name = name or (f"{parameter}[{place}]" if is_list else parameter)
             x = _as_tensor(x)
             found.append((k, place if is_list else None))
-            boxes.append(Box(name, x.spec, _role(x)))
+            boxes.append(ShapeBox(name, x.spec, _role(x)))
             # An op without a shape rule can only be asked with data.
             given.append(x if getattr(f, "infer", True) is None else Input.like(x.spec, name))
 
@@ -115,7 +116,7 @@ def _of_call(f: Any, arguments: Sequence[Any], attributes: dict[str, Any]) -> Pi
     with aside(grad_enabled=False), engine.taping(all(x.is_symbolic for x in given)):
         spec = run(given).spec
     title = f.name if isinstance(f, Op) else getattr(f, "__name__", type(f).__name__)
-    return _with_result(title, boxes, Box("result", spec), run)
+    return _with_result(title, boxes, ShapeBox("result", spec), run)
 
 
 def _as_tensor(x: Any) -> Any:
@@ -143,12 +144,12 @@ def _role(x: Any) -> str:
     return "parameter" if isinstance(x, Parameter) else "input"
 
 
-def _signed(boxes: list[Box], op_name: str) -> list[Box]:
+def _signed(boxes: list[ShapeBox], op_name: str) -> list[ShapeBox]:
     sign = registry[op_name].symbol if op_name in registry else None
     return [b._replace(sign=(sign or ",") if k else "") for k, b in enumerate(boxes)]
 
 
-def _with_result(title: str, boxes: list[Box], result: Box, run: Any) -> Picture:
+def _with_result(title: str, boxes: list[ShapeBox], result: ShapeBox, run: Any) -> Picture:
     left_out = len(boxes) - _MOST_BOXES
     links = matching_sizes(run, [b.spec for b in boxes if b.spec]) if left_out <= 0 else []
     sign = f"… {left_out:,} more →" if left_out > 0 else "→"
@@ -157,7 +158,10 @@ def _with_result(title: str, boxes: list[Box], result: Box, run: Any) -> Picture
 
 
 def _picture(
-    title: str, boxes: list[Box], links: list[list[Place]], clash: Sequence[Place] = ()
+    title: str,
+    boxes: list[ShapeBox],
+    links: list[list[OperandAxis]],
+    clash: Sequence[OperandAxis] = (),
 ) -> Picture:
     heading = caption(title, "error" if clash else "text", bold=True)
     drawing = on_card(stacked([heading, draw_boxes(boxes, links, clash)], 6, centred=False))

@@ -12,12 +12,12 @@ from minidl.graph.axes import labelling_for
 from minidl.graph.naming import variable_names
 from minidl.graph.text import number
 from minidl.ops.labelling import Labelling
-from minidl.viz import excerpts, photos
-from minidl.viz.boxes import Box, draw_boxes
-from minidl.viz.gallery import gallery, with_pixels_last
-from minidl.viz.grid import Grid
-from minidl.viz.overlays import sequence_bands
-from minidl.viz.picture import Drawing, Picture, beside, caption, on_card, stacked
+from minidl.viz.grids import excerpts, photos
+from minidl.viz.grids.gallery import gallery, with_pixels_last
+from minidl.viz.grids.grid import Grid
+from minidl.viz.grids.overlays import sequence_bands
+from minidl.viz.picture import Picture, Sketch, beside, caption, on_card, stacked
+from minidl.viz.shape_boxes import ShapeBox, draw_boxes
 
 _ROOM, _ROOM_FOR_SLICES = (520, 280), (760, 150)
 _ROOM_FOR_PHOTO, _ROOM_FOR_LABELS = (256, 256), (720, 560)
@@ -43,7 +43,7 @@ def show(x: Any, name: str | None = None) -> Picture:
         facts.append("frozen")
     if tensor.is_symbolic:
         title = caption(", ".join([*facts, "no data yet"]))
-        parts = [title, draw_boxes([Box(name or "", tensor.spec, role)], [])]
+        parts = [title, draw_boxes([ShapeBox(name or "", tensor.spec, role)], [])]
     else:
         title = caption(", ".join(facts))
         title = beside([caption(str(name), "text", bold=True), title]) if name else title
@@ -62,7 +62,7 @@ def _numpy(x: Any) -> Any:
     return (x.float() if is_narrow else x).numpy(force=True)
 
 
-def _numbers(tensor: Tensor, grid: Grid) -> list[Drawing]:
+def _numbers(tensor: Tensor, grid: Grid) -> list[Sketch]:
     shape, left_out = grid.values.shape, 0
     is_photo = grid.values.size and photos.channels_of(grid.axes, shape) and min(grid.plane) >= 8
     grid.photo = bool(is_photo) and grid.role != "parameter" and grid.values.dtype.kind in "fu"

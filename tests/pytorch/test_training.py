@@ -197,7 +197,7 @@ def test_the_views_take_pytorchs_modules(batch):
     stepper = md.step(loss_of, x, y)
     assert {step.phase for step in stepper.steps} == {"forward", "backward"}
     panel = Panel(md.record(loss_of, x, y))
-    assert any("Computed by PyTorch" in panel.body(step) for step in panel.recording.steps)
+    assert any("Computed by PyTorch" in panel.body(step) for step in panel.run.steps)
     assert "torch.lgamma" in repr(md.draw(loss_of, x, y))
     answer = md.why(loss_of, x, y, of=model[0].weight, at=(0, 1), grad=True)
     loss_of(x, y).backward()

@@ -14,7 +14,7 @@ import minidl as md
 import minidl.nn.functional as F
 from minidl import nn
 from minidl.viz import theme
-from minidl.viz.digits import Digits
+from minidl.viz.grids.digits import Digits
 from minidl.viz.panel import Panel
 from tests.viz.reading import AWKWARD_NAMES, Page
 

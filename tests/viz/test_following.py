@@ -16,7 +16,7 @@ LINK = re.compile(r'data-follow="(.*?)"')
 
 def number_at(panel, token):
     node, cell, is_gradient, use = panel.targets.read(token)
-    run = panel.recording
+    run = panel.run
     return (use.piece if use else (run.grads if is_gradient else run.values)[node])[cell].item()
 
 
@@ -52,7 +52,7 @@ def test_a_link_to_a_gradient_that_a_hook_changed_leads_to_the_hook():
 
 def curve_of(stepper, name, cell):
     tour = stepper._tour
-    node = tour.recording.nodes.index(tour.recording.find(name))
+    node = tour.run.nodes.index(tour.run.find(name))
     return answer(tour, f"curve||0|g:{node}:{cell}")
 
 

@@ -10,7 +10,7 @@ import pytest
 import minidl as md
 from minidl import nn
 from minidl.graph.recording import record
-from minidl.viz.drawing.scene import STAGE_HEIGHT
+from minidl.viz.drawing.painter import STAGE_HEIGHT
 from minidl.viz.stepper import page, table
 from minidl.viz.stepper.kernel import can_step_into
 from minidl.viz.stepper.tour import Tour, answer
@@ -91,15 +91,15 @@ def test_every_definition_gives_the_numbers_of_its_kernel():
             entered.add((step.node.op, step.phase))
             inner = tour.kernel(index)
             assert inner.frame(0)["title"] and inner.picture(0)["graph"]
-            by_name = {name.text: node for node, name in inner.recording.names.items()}
+            by_name = {name.text: node for node, name in inner.run.names.items()}
             if step.handoff is None:
                 got, wanted = (
-                    inner.recording.values[inner.recording.outputs[0]],
-                    tour.recording.values[step.node],
+                    inner.run.values[inner.run.outputs[0]],
+                    tour.run.values[step.node],
                 )
             elif step.node.inputs.count(source := step.node.inputs[step.handoff.position]) == 1:
                 got, wanted = (
-                    inner.recording.grads[by_name[tour.recording.names[source].text]],
+                    inner.run.grads[by_name[tour.run.names[source].text]],
                     step.handoff.piece,
                 )
             np.testing.assert_allclose(got.numpy(), wanted.numpy(), 1e-5, 1e-7, err_msg=case.name)

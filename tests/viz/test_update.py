@@ -5,8 +5,8 @@ import pytest
 
 import minidl as md
 from minidl import nn, optim
+from minidl.viz.formulas.updates import all_in, arithmetic
 from minidl.viz.panel import Panel
-from minidl.viz.panel.update_wording import all_in, arithmetic
 from tests.viz.reading import Page
 
 

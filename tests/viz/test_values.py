@@ -13,7 +13,7 @@ import minidl as md
 from minidl import nn
 from minidl.core.spec import Spec
 from minidl.viz import theme
-from minidl.viz.links import matching_sizes
+from minidl.viz.matching_sizes import matching_sizes
 from tests.viz.reading import AWKWARD_NAMES, Page, svg_of
 
 

@@ -16,8 +16,8 @@ from minidl.graph.recording import record
 from minidl.viz.drawing.diagram import Diagram, opened_to_fit
 from minidl.viz.drawing.labels import box_label
 from minidl.viz.drawing.outline import Outline
+from minidl.viz.formulas.wording import Wording
 from minidl.viz.panel import Panel
-from minidl.viz.panel.wording import Wording
 from tests.viz import models
 from tests.viz.reading import Page
 

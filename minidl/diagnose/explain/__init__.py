@@ -2,6 +2,6 @@
 
 case      one loss of a Run, with its weights, layers, inputs and predictions picked out
 checks    the list of experiments, causes before symptoms. Each has a file of its own.
-nudging   the experiment that several share: change some inputs, and see what else changes
+influence the experiment that several share: change some inputs, and see what else changes
 report    runs the list, and says what it found and what it could not check
 """

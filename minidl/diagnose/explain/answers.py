@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from minidl.diagnose.explain.case import CannotCheck, Case
-from minidl.diagnose.explain.comparisons import Comparison, comparisons, sums_to_one
-from minidl.diagnose.explain.nudging import Nudged, nudge
+from minidl.diagnose.explain.influence import Nudged, nudge
+from minidl.diagnose.explain.loss_terms import LossTerm, loss_terms, sums_to_one
 from minidl.diagnose.finding import Evidence, Finding
 from minidl.engine import Array, Node, ancestors
 
@@ -29,7 +29,7 @@ class Match(NamedTuple):
     start: Node
     axis: int  # of time, in the input
     shift: int
-    loss: Comparison
+    loss: LossTerm
     rows: Array  # (sequence, place): where each target is among all of them
     counts: Array  # the same shape: false where a target is ignored
 
@@ -45,7 +45,7 @@ def _matches(case: Case, start: Node) -> Iterator[Match]:
     tokens = _tokens(case, start)
     if tokens is None or tokens.ndim not in (1, 2):
         return
-    for loss in comparisons(case):
+    for loss in loss_terms(case):
         if loss.class_axis is None:
             continue
         targets = case.array(loss.target).ravel()
@@ -75,7 +75,7 @@ def time_axis(case: Case, start: Node) -> int | None:
 def answers(case: Case) -> Iterator[Finding | str]:
     matches = [match for start in case.entrances for match in _matches(case, start)]
     if not matches:
-        losses = [c for c in comparisons(case) if c.class_axis is not None]
+        losses = [c for c in loss_terms(case) if c.class_axis is not None]
         yield from _copied_columns(case, losses)
         if any((case.array(c.target) < 0).any() for c in losses) and sees_later_keys(case):
             yield "Attention sees later tokens too. A masked language model or a tagger means to."
@@ -88,7 +88,7 @@ def answers(case: Case) -> Iterator[Finding | str]:
             return
 
 
-def _copied_columns(case: Case, losses: list[Comparison]) -> Iterator[str]:
+def _copied_columns(case: Case, losses: list[LossTerm]) -> Iterator[str]:
     """With one target for each sequence, it may be the task to remember a token."""
     for tokens in (_tokens(case, start) for start in case.entrances):
         for targets in (case.array(loss.target) for loss in losses):

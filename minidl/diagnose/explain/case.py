@@ -16,6 +16,7 @@ from minidl.core.features.source import Site, locate
 from minidl.diagnose.explain.inlining import unrolled
 from minidl.diagnose.finding import Evidence, Finding
 from minidl.engine import Array, Leaf, Node, Scope, Tensor, ancestors, array_of
+from minidl.graph.downstream import descendants
 from minidl.graph.run import Pass, Run
 from minidl.nn.module import Module
 from minidl.nn.parameter import Parameter
@@ -91,11 +92,7 @@ class Case:
 
     def after(self, starts: Iterable[Node]) -> set[Node]:
         """These nodes, and all that are computed from them."""
-        found = set(starts)
-        for node in self.nodes:
-            if not found.isdisjoint(node.parents):
-                found.add(node)
-        return found
+        return descendants(starts, self.nodes)
 
     def onward(self, node: Node, passes: Callable[[Node], bool]) -> Node:
         """Follow a value for as long as it has one reader, and that is one which `passes`."""

@@ -18,11 +18,11 @@ from minidl.diagnose.explain.modes import modes
 from minidl.diagnose.explain.nonfinite import non_finite
 from minidl.diagnose.explain.reshapes import reshapes
 from minidl.diagnose.explain.scale import first_loss, input_scale
-from minidl.diagnose.explain.silence import zero_gradients
 from minidl.diagnose.explain.stacking import stacked_layers
 from minidl.diagnose.explain.step_size import step_size
 from minidl.diagnose.explain.symmetry import equal_units
 from minidl.diagnose.explain.warned import warned
+from minidl.diagnose.explain.zero_gradients import zero_gradients
 from minidl.diagnose.finding import Finding
 
 Experiment = Callable[[Case], Iterable[Finding | str]]

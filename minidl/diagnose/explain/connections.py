@@ -12,7 +12,7 @@ from minidl.core.features.gradient_cuts import PLAIN_CUTS, cuts_before, likelies
 from minidl.core.features.names import name_of
 from minidl.core.features.source import Site, locate
 from minidl.diagnose.explain.case import CannotCheck, Case, calls_of, listed
-from minidl.diagnose.explain.comparisons import comparisons
+from minidl.diagnose.explain.loss_terms import loss_terms
 from minidl.diagnose.finding import Evidence, Finding
 from minidl.engine import Leaf, Node, Tensor, ancestors
 from minidl.graph.naming import outermost_modules
@@ -265,7 +265,7 @@ class Connections:
         if _shares([x for _, x in _parameters(calls[0].module)], self.held):
             return False
         # Two networks that fit one target from the data are one model. A critic's is a constant.
-        targets = [c.target for c in comparisons(case) if c.target not in case.learned]
+        targets = [c.target for c in loss_terms(case) if c.target not in case.learned]
         is_fitted = any(len(np.unique(case.array(x))) > 2 for x in targets if x.spec.is_known)
         return not (is_fitted and any(isinstance(x, Parameter) for x in self.held))
 

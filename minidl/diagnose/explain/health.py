@@ -35,13 +35,13 @@ def saturated_share(activations: Array, ends: tuple[float, float]) -> float:
     return float(np.mean(np.abs(centred) > 0.99))
 
 
-def _hidden(recording: Run) -> list[Node]:
+def _hidden(run: Run) -> list[Node]:
     """The nodes that lie before some layer with weights. A confident output is no mistake."""
     before: set[Node] = set()
-    for node in reversed(recording.nodes):
-        if node in before or _weights_of(recording, node):
+    for node in reversed(run.nodes):
+        if node in before or _weights_of(run, node):
             before.update(node.parents)
-    return [node for node in recording.nodes if node in before and not isinstance(node, Leaf)]
+    return [node for node in run.nodes if node in before and not isinstance(node, Leaf)]
 
 
 def _behind_views(node: Node) -> Node:
@@ -50,7 +50,7 @@ def _behind_views(node: Node) -> Node:
     return node
 
 
-def _weights_of(recording: Run, node: Node) -> list[Node]:
+def _weights_of(run: Run, node: Node) -> list[Node]:
     """The learned matrices that a node reads, if it is a layer. A penalty such as W * W is none."""
     if isinstance(node, Leaf) or node.op.view:
         return []
@@ -58,14 +58,14 @@ def _weights_of(recording: Run, node: Node) -> list[Node]:
     if len(sources) == 1 and node.op.family is not Family.SPECIAL:
         return []
     matrices = [x for x in sources if isinstance(x, Leaf) and len(x.shape) > 1]
-    learned = [x for x in matrices if x in recording.parameters or not recording.parameters]
-    return [x for x in learned if recording.values[x].requires_grad]
+    learned = [x for x in matrices if x in run.parameters or not run.parameters]
+    return [x for x in learned if run.values[x].requires_grad]
 
 
-def _with_channels(recording: Run) -> set[Node]:
+def _with_channels(run: Run) -> set[Node]:
     """The results of convolutions, and what is made from them with their axes left in place."""
     found: set[Node] = set()
-    for node in recording.nodes:
+    for node in run.nodes:
         if isinstance(node, Leaf) or len(node.shape) < 3 or node.op is permutation:
             continue
         if node.op.channels_first or any(
@@ -76,10 +76,10 @@ def _with_channels(recording: Run) -> set[Node]:
 
 
 def stuck_layers(case: Case) -> Iterator[Finding]:
-    recording = case.alone
-    dead, saturated, with_channels = [], [], _with_channels(recording)
-    for node in _hidden(recording):
-        values = array_of(recording.values[node])
+    run = case.alone
+    dead, saturated, with_channels = [], [], _with_channels(run)
+    for node in _hidden(run):
+        values = array_of(run.values[node])
         if node.op.dead_at_zero and values.size:
             is_batch = values.ndim > 1 and values.size >= SMALLEST_BATCH * values.shape[-1]
             share = dead_share(values, node in with_channels)
@@ -128,47 +128,47 @@ def _with_gradients(case: Case) -> Run:
 
 def flat_steps(case: Case) -> Iterator[Finding]:
     """A leaf whose gradient is exactly 0, because its way to the loss leads through a staircase."""
-    recording = _with_gradients(case)
+    run = _with_gradients(case)
     behind: dict[Node, Node] = {}  # for each node with no gradient, the staircase that took it
-    for node in reversed(recording.nodes):
+    for node in reversed(run.nodes):
         stairs = behind.get(node)
         if not isinstance(node, Leaf) and node.op.staircase:
             stairs = node
-        if stairs is None or not recording.values[node].requires_grad:
+        if stairs is None or not run.values[node].requires_grad:
             continue
         if isinstance(node, Leaf):
             name = stairs.op.name
-            what = f"{recording.names[node].text}'s gradient is 0. The path was cut by {name}."
+            what = f"{run.names[node].text}'s gradient is 0. The path was cut by {name}."
             advice = f"{name} is flat between its steps. Give the loss the values from before it."
             yield case.finding(
                 "no gradient", what, advice, stairs, case.corner(stairs, "its results")
             )
             return
         for x in node.parents:
-            if x not in recording.grads or not array_of(recording.grads[x]).any():
+            if x not in run.grads or not array_of(run.grads[x]).any():
                 behind[x] = stairs
 
 
-def _ends(recording: Run, layers: Collection[Node]) -> tuple[list[Node], list[Node]]:
+def _ends(run: Run, layers: Collection[Node]) -> tuple[list[Node], list[Node]]:
     """The layers with no layer before them, and those with none after them."""
     after_one: set[Node] = set()
-    for node in recording.nodes:
+    for node in run.nodes:
         if any(x in layers or x in after_one for x in node.parents):
             after_one.add(node)
-    hidden = set(_hidden(recording))
+    hidden = set(_hidden(run))
     return [x for x in layers if x not in after_one], [x for x in layers if x not in hidden]
 
 
 def gradient_trend(case: Case) -> Iterator[Finding | str]:
     """Compare the gradient that arrives at the first layer with the one at the last."""
-    recording = _with_gradients(case)
-    weights = {node: _weights_of(recording, node) for node in recording.nodes}
+    run = _with_gradients(case)
+    weights = {node: _weights_of(run, node) for node in run.nodes}
     arriving = {
-        node: _norm(array_of(recording.grads[node]))
-        for node in recording.nodes
-        if weights[node] and node in recording.grads
+        node: _norm(array_of(run.grads[node]))
+        for node in run.nodes
+        if weights[node] and node in run.grads
     }
-    firsts, lasts = _ends(recording, arriving)
+    firsts, lasts = _ends(run, arriving)
     if not lasts:
         return
     # Of several inputs, heads or steps of a recurrent layer, the one with most gradient counts.
@@ -177,7 +177,7 @@ def gradient_trend(case: Case) -> Iterator[Finding | str]:
     start, end = max(firsts, key=arriving.__getitem__), max(lasts, key=arriving.__getitem__)
     first, early = weights[start][-1], arriving[start]
     last, late = weights[end][-1], arriving[end]
-    names = recording.names
+    names = run.names
     text = (
         f"the gradient is {late:.2g} at {names[last].text}'s layer, "
         f"but {early:.2g} by the time it reaches {names[first].text}'s."
@@ -185,7 +185,7 @@ def gradient_trend(case: Case) -> Iterator[Finding | str]:
     if set(weights[start]) == set(weights[end]):
         text = f"the gradient is {late:.2g} at the last step, but {early:.2g} at an earlier one."
     learned = {weight for node in arriving for weight in weights[node]}
-    grads = [array_of(recording.grads[weight]) for weight in learned if weight in recording.grads]
+    grads = [array_of(run.grads[weight]) for weight in learned if weight in run.grads]
     largest = max((_norm(g) / np.sqrt(max(g.size, 1)) for g in grads), default=0.0)
     sizes = np.log10([size for size in arriving.values() if size])
     evidence = Evidence("the gradient at each layer, first to last, as a power of 10", sizes)

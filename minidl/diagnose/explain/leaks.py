@@ -11,8 +11,8 @@ import numpy as np
 
 from minidl.diagnose.explain.answers import sees_later_keys, time_axis
 from minidl.diagnose.explain.case import CannotCheck, Case, is_product
-from minidl.diagnose.explain.comparisons import pairings, predictions
-from minidl.diagnose.explain.nudging import Nudged, goes_back, nudge
+from minidl.diagnose.explain.influence import Nudged, goes_back, nudge
+from minidl.diagnose.explain.loss_terms import pairings, predictions
 from minidl.diagnose.explain.reshapes import TRANSPOSE, regroups
 from minidl.diagnose.finding import Evidence, Finding
 from minidl.engine import Family, Node, ancestors

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minidl.diagnose.explain.case import CannotCheck, Case, is_random, only_moves
-from minidl.diagnose.explain.comparisons import Comparison, comparisons, softmax_range, sums_to_one
+from minidl.diagnose.explain.loss_terms import LossTerm, loss_terms, softmax_range, sums_to_one
 from minidl.diagnose.finding import Evidence, Finding
 from minidl.engine import Array, Node, array_of, using, wrap
 
@@ -26,10 +26,10 @@ class Reach(NamedTuple):
 
 
 def loss_inputs(case: Case) -> Iterator[Finding]:
-    found = comparisons(case)
+    found = loss_terms(case)
     for node in case.nodes:  # a last softmax takes raw scores too, whatever loss comes after it
         if node in case.learned and node not in case.hidden and softmax_range(case, node):
-            found.append(Comparison(node, node.parents[0], node, "scores", node.attrs["axis"]))
+            found.append(LossTerm(node, node.parents[0], node, "scores", node.attrs["axis"]))
     if not found:
         raise CannotCheck("no prediction is compared with a target")
     for loss in found:
@@ -49,7 +49,7 @@ def _sum_evidence(totals: Array) -> Evidence:
     return Evidence("each example's total, which should be 1", shown, wrong=abs(shown - 1) > 0.02)
 
 
-def _log_probabilities(case: Case, loss: Comparison) -> Iterator[Finding]:
+def _log_probabilities(case: Case, loss: LossTerm) -> Iterator[Finding]:
     x, maker = case.array(loss.prediction).astype(np.float64), loss.prediction
     axes = range(x.ndim) if loss.class_axis is None else [loss.class_axis]
     is_weighted = len(maker.parents) == 2 and maker.op.symbol == "*" and x.max() <= 0  # focal loss
@@ -66,7 +66,7 @@ def _log_probabilities(case: Case, loss: Comparison) -> Iterator[Finding]:
     yield case.finding(_KIND, what, advice, loss.node, _sum_evidence(totals))
 
 
-def _probabilities(case: Case, loss: Comparison) -> Iterator[Finding]:
+def _probabilities(case: Case, loss: LossTerm) -> Iterator[Finding]:
     if not sums_to_one(x := case.array(loss.prediction)):
         totals = x.sum(-1)
         what = (
@@ -77,7 +77,7 @@ def _probabilities(case: Case, loss: Comparison) -> Iterator[Finding]:
         yield case.finding(_KIND, what, advice, loss.node, _sum_evidence(totals))
 
 
-def _yes_or_no(case: Case, loss: Comparison) -> Iterator[Finding]:
+def _yes_or_no(case: Case, loss: LossTerm) -> Iterator[Finding]:
     targets = case.array(loss.target)
     if loss.class_axis is None and (targets.min() < -1e-3 or targets.max() > 1.001):
         low, high = float(targets.min()), float(targets.max())
@@ -90,7 +90,7 @@ def _yes_or_no(case: Case, loss: Comparison) -> Iterator[Finding]:
         yield case.finding(_KIND, what, f"Make a no 0 and a yes 1: {cure}.", loss.node, evidence)
 
 
-def _scores(case: Case, loss: Comparison) -> Iterator[Finding]:
+def _scores(case: Case, loss: LossTerm) -> Iterator[Finding]:
     low, high, op = reach(case, loss.prediction)
     never_yes = loss.class_axis is None and high <= 0  # to a softmax, only differences count
     if op and (low >= _LOWEST_SCORE or never_yes):
@@ -103,7 +103,7 @@ def _scores(case: Case, loss: Comparison) -> Iterator[Finding]:
         yield case.finding(_KIND, what, advice, op, evidence)
 
 
-def _in_reach(case: Case, loss: Comparison) -> Iterator[Finding]:
+def _in_reach(case: Case, loss: LossTerm) -> Iterator[Finding]:
     low, high, op = reach(case, loss.prediction)
     targets = case.array(loss.target).astype(np.float64)
     margin = 0.05 * (np.ptp(targets) or 1)

@@ -7,7 +7,9 @@ import numpy as np
 
 from minidl.diagnose.explain.case import Case
 from minidl.diagnose.finding import Evidence, Finding
+from minidl.diagnose.indexing import largest_cell
 from minidl.engine import Array, Handoff, Leaf, Node, Op, Tensor, array_of
+from minidl.graph.downstream import descendants
 from minidl.graph.run import Run
 
 _OWN_OP = "Its formula has no finite answer there. Keep its input in range, as with x.clamp(...)."
@@ -32,7 +34,7 @@ _GUARDED = {"/": "a / md.where(ok, b, 1.0)", "**": "md.where(ok, x, 1.0) ** p"}
 def first_bad_cell(array: Array) -> tuple[int, ...]:
     """The first NaN, or else the first infinity."""
     bad = np.isnan(array) if np.isnan(array).any() else np.isinf(array)
-    return tuple(map(int, np.unravel_index(np.argmax(bad), array.shape)))
+    return largest_cell(bad)
 
 
 def cell_text(array: Array, cell: tuple[int, ...]) -> str:
@@ -52,13 +54,13 @@ def safe_form(op: Op) -> str:
 
 def non_finite(case: Case) -> Iterator[Finding]:
     """The source of a NaN or inf in the loss, or else of one in a leaf's gradient."""
-    recording = case.alone
-    if node := _source_in_forward(recording):
-        evidence = _around(array_of(recording.values[node]), recording.names[node].text)
-        yield _forward_finding(recording, node).about(case.shown_in(node), node, evidence)
-    elif handoff := _source_in_backward(recording):
+    run = case.alone
+    if node := _source_in_forward(run):
+        evidence = _around(array_of(run.values[node]), run.names[node].text)
+        yield _forward_finding(run, node).about(case.shown_in(node), node, evidence)
+    elif handoff := _source_in_backward(run):
         node, evidence = handoff.node, _around(array_of(handoff.total), "the gradient")
-        yield _backward_finding(recording, handoff).about(case.shown_in(node), node, evidence)
+        yield _backward_finding(run, handoff).about(case.shown_in(node), node, evidence)
 
 
 def _around(array: Array, name: str) -> Evidence:
@@ -73,11 +75,11 @@ def _is_bad(x: Tensor) -> bool:
     return not np.isfinite(array_of(x)).all()
 
 
-def _source_in_forward(recording: Run) -> Node | None:
+def _source_in_forward(run: Run) -> Node | None:
     # Only what reaches the loss counts: a mask's -inf that softmax turns into 0 is no mistake.
-    values, reaching = recording.values, set(recording.outputs)
+    values, reaching = run.values, set(run.outputs)
     tainted = []
-    for node in reversed(recording.nodes):
+    for node in reversed(run.nodes):
         if node in reaching and _is_bad(values[node]):
             tainted.append(node)
             reaching.update(node.parents)
@@ -100,28 +102,28 @@ def _source_in_forward(recording: Run) -> Node | None:
     return suspects[0] if suspects else None
 
 
-def _forward_finding(recording: Run, node: Node) -> Finding:
-    array, name = array_of(recording.values[node]), recording.names[node].text
+def _forward_finding(run: Run, node: Node) -> Finding:
+    array, name = array_of(run.values[node]), run.names[node].text
     cell = first_bad_cell(array)
     if isinstance(node, Leaf):
-        advice = _IN_WEIGHT if node in recording.parameters else _BEFORE[recording.is_replay]
+        advice = _IN_WEIGHT if node in run.parameters else _BEFORE[run.is_replay]
         return Finding(
             "not finite", f"{name} already holds {cell_text(array, cell)}.", advice, cell
         )
     text = f"{node.op.name} first made {cell_text(array, cell)}"
     if node.op.family.is_elementwise:
-        inputs = [recording.values[x] if isinstance(x, Node) else x for x in node.inputs]
+        inputs = [run.values[x] if isinstance(x, Node) else x for x in node.inputs]
         text += f", from {operands_text(inputs, array, cell)}"
     return Finding("not finite", f"{text}.", safe_form(node.op), cell, node.location)
 
 
-def _source_in_backward(recording: Run) -> Handoff | None:
+def _source_in_backward(run: Run) -> Handoff | None:
     """The first bad handoff that goes on to spoil a leaf's gradient."""
-    grads = recording.grads
+    grads = run.grads
     spoiled: set[Node] = {x for x in grads if isinstance(x, Leaf) and _is_bad(grads[x])}
     first = None
-    for handoff in (step.handoff for step in reversed(recording.steps) if step.handoff):
-        if handoff.node.inputs[handoff.position] not in spoiled or not _is_bad(handoff.total):
+    for handoff in (step.handoff for step in reversed(run.steps) if step.handoff):
+        if handoff.source not in spoiled or not _is_bad(handoff.total):
             continue
         if _is_bad(handoff.piece):
             first = handoff
@@ -137,16 +139,13 @@ def _guarded(op: Op) -> str:
     return _GUARDED.get(op.symbol or "", f"{x}.{op.name}()") if op.builtin else f"{op.name}({x})"
 
 
-def _backward_finding(recording: Run, handoff: Handoff) -> Finding:
+def _backward_finding(run: Run, handoff: Handoff) -> Finding:
     node, array = handoff.node, array_of(handoff.total)
-    cell, source = first_bad_cell(array), recording.names[node.inputs[handoff.position]].text
+    cell, source = first_bad_cell(array), run.names[handoff.source].text
     text = f"The loss is finite, but {node.op.name} hands {source} a gradient of "
     advice = safe_form(node.op)
     if array.shape == node.shape and node.op.family.is_elementwise:
-        after = {node}
-        for later in recording.nodes:
-            if after.intersection(later.parents):
-                after.add(later)
+        after = descendants([node], run.nodes)
         if array_of(handoff.incoming)[cell] == 0 and any(n.op.chooses for n in after):
             advice = _UNUSED_BRANCH.format(_guarded(node.op))
     return Finding("not finite", f"{text}{cell_text(array, cell)}.", advice, cell, node.location)

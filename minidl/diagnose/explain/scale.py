@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from minidl.diagnose.explain.case import CannotCheck, Case, is_product, only_moves
-from minidl.diagnose.explain.comparisons import Comparison, comparisons, pairings
+from minidl.diagnose.explain.loss_terms import LossTerm, loss_terms, pairings
 from minidl.diagnose.finding import Evidence, Finding
 from minidl.engine import Array, Node
 
@@ -27,7 +27,7 @@ def _fed(case: Case) -> Iterator[tuple[Node, Node, int]]:
         if x.dtype.kind == "f" and x not in case.learned and x.shape:
             is_right = is_product(layer) and layer.inputs[0] is not x
             yield layer, x, 1 if layer.op.channels_first else max(len(x.shape) - 1 - is_right, 0)
-    for node in case.nodes if not case.layers and comparisons(case) else ():  # as in w * x + b
+    for node in case.nodes if not case.layers and loss_terms(case) else ():  # as in w * x + b
         data = [x for x in node.parents if x not in case.learned and x.shape]
         if data and node.op.symbol == "*" and case.weights.intersection(node.parents):
             yield node, data[0], -1
@@ -73,7 +73,7 @@ def _is_normalised(case: Case, layer: Node) -> bool:
     return any("eps" in reader.attrs for reader in readers)
 
 
-def _mean_loss(case: Case, loss: Comparison) -> float:
+def _mean_loss(case: Case, loss: LossTerm) -> float:
     node = loss.node
     if not node.op.loss_of:
         picked = case.array(node)
@@ -86,7 +86,7 @@ def _mean_loss(case: Case, loss: Comparison) -> float:
 
 def first_loss(case: Case) -> Iterator[Finding | str]:
     """A model that knows nothing can still get log(classes), by giving every class its share."""
-    if not (found := comparisons(case)):
+    if not (found := loss_terms(case)):
         raise CannotCheck("no prediction is compared with a target")
     for loss in found:
         if loss.takes == "numbers":
@@ -114,7 +114,7 @@ def first_loss(case: Case) -> Iterator[Finding | str]:
                 yield case.finding("loss too high", what, advice, loss.node, evidence)
 
 
-def _target_scale(case: Case, loss: Comparison) -> Iterator[Finding]:
+def _target_scale(case: Case, loss: LossTerm) -> Iterator[Finding]:
     sizes = np.array([size_of(case.array(x)) for x in (loss.target, loss.prediction)])
     if sizes[0] > LARGE_TARGET and sizes[0] > 30 * sizes[1]:
         what = f"the targets are of size {sizes[0]:.3g}, and the predictions of {sizes[1]:.2g}."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from minidl.diagnose.explain.case import CannotCheck, Case, is_product, is_random, only_moves
-from minidl.diagnose.explain.comparisons import comparisons, sums_to_one
+from minidl.diagnose.explain.loss_terms import loss_terms, sums_to_one
 from minidl.diagnose.explain.symmetry import by_unit
 from minidl.diagnose.finding import Evidence, Finding
 from minidl.engine import Node
@@ -54,7 +54,7 @@ def stacked_layers(case: Case) -> Iterator[Finding | str]:
         pair = f"{case.name(first)} goes into {case.name(second)} with no activation between"
         is_branch = any(r.op.symbol == "+" for r in case.readers[onward(second)])
         is_narrow = middle < min(wide, outputs) or (is_branch and has_frozen)
-        is_autoencoder = any(c.target in case.hidden for c in comparisons(case))
+        is_autoencoder = any(c.target in case.hidden for c in loss_terms(case))
         if is_narrow and (is_branch or is_autoencoder or not has_no_bend):
             notes.append(f"{pair}, through {middle} units. LoRA and other bottlenecks mean to.")
         elif has_no_bend or _are_neighbours(case, first, second):

@@ -11,7 +11,7 @@ from minidl import engine
 from minidl.core.errors import MinidlError
 from minidl.core.features.source import here
 from minidl.diagnose.explain.case import NEEDS_A_RUN, CannotCheck, Case
-from minidl.diagnose.explain.comparisons import comparisons
+from minidl.diagnose.explain.loss_terms import loss_terms
 from minidl.diagnose.explain.scale import size_of
 from minidl.diagnose.finding import Evidence, Finding
 from minidl.engine import Array, Leaf, Node, Tensor, ancestors, array_of, using, wrap
@@ -141,7 +141,7 @@ def _too_large(case: Case, move: Move) -> Iterator[Finding | str]:
     ]
     what = f"the step raises the loss on its own batch, from {before:.4g} to {after:.4g}."
     if pulls and min(pulls) >= 0 and not any(u.state_before or u.settings for u in updates):
-        if comparisons(case) and all(x in case.hidden or not case.layers for x in move.updates):
+        if loss_terms(case) and all(x in case.hidden or not case.layers for x in move.updates):
             bars = np.array([before, after])
             evidence = Evidence("the loss", bars, ["before", "after"], bars > before)
             advice = "The gradient points uphill, so subtract it: w -= lr * w.grad."

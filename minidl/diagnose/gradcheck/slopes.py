@@ -9,6 +9,7 @@ import numpy as np
 from minidl import engine
 from minidl.autograd.differences import STEP, measure_slopes
 from minidl.core.errors import ArgumentError, DTypeError
+from minidl.diagnose.indexing import unravel
 from minidl.engine import Array, Tensor, array_of, dt, using, wrap
 from minidl.engine import gradients_for as grad
 from minidl.graph.trace import tensors_in
@@ -33,7 +34,7 @@ def _some_cells(x: Array) -> list[tuple[int, ...]]:
     if x.size > MOST_CELLS:  # always the two ends, where an index that is off by one shows
         between = 1 + _random(0).choice(x.size - 2, MOST_CELLS - 2, replace=False)
         chosen = [0, *sorted(between), x.size - 1]
-    return [tuple(map(int, np.unravel_index(flat, x.shape))) for flat in chosen]
+    return [unravel(flat, x.shape) for flat in chosen]
 
 
 def _step_for(value: complex) -> float:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from minidl.diagnose.indexing import Index, unravel
 from minidl.diagnose.why.expression import (
     Expression,
     Number,
@@ -16,7 +17,6 @@ from minidl.diagnose.why.expression import (
     sum_of,
     worded,
 )
-from minidl.diagnose.why.probe import Index
 from minidl.engine import Array, Node, Op
 from minidl.graph.text import infix
 
@@ -32,10 +32,6 @@ def sign_of(op: Op) -> str | None:
     return between and _ON_PAPER.get(between[0], between[0])
 
 
-def cell_name(name: str, index: Sequence[int | str]) -> str:
-    return f"{name}[{', '.join(map(str, index))}]" if index else name
-
-
 class Marked(NamedTuple):
     """The cells of one tensor that took part, in the order of their memory."""
 
@@ -46,7 +42,7 @@ class Marked(NamedTuple):
 
     def place(self, term: int) -> Place:
         flat = np.flatnonzero(self.mask)[term]
-        cell: Index = tuple(map(int, np.unravel_index(flat, self.mask.shape)))
+        cell: Index = unravel(flat, self.mask.shape)
         return Place(self.node, cell, self.grad)
 
     def listed(self) -> list[Piece]:

@@ -10,8 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minidl.core.features.display import Displayable
+from minidl.diagnose.indexing import (
+    Index,
+    broadcast_from,
+    cell_name,
+    copied_into,
+    one_cell,
+    reduced_cells,
+)
 from minidl.diagnose.why import arithmetic, derivation, probe
-from minidl.diagnose.why.arithmetic import Marked, cell_name, terms_of
+from minidl.diagnose.why.arithmetic import Marked, terms_of
 from minidl.diagnose.why.expression import (
     Expression,
     Number,
@@ -23,8 +31,8 @@ from minidl.diagnose.why.expression import (
     within,
 )
 from minidl.diagnose.why.nudge import Check
-from minidl.diagnose.why.probe import ByOperand, Function, Index, holding
-from minidl.diagnose.why.worked import Worked, broadcast_from, call_cell, reduced_cells
+from minidl.diagnose.why.probe import ByOperand, Function, holding
+from minidl.diagnose.why.worked import Worked, call_cell
 from minidl.engine import Array, Family, Node, Tensor, apply, array_of
 from minidl.graph.run import Run
 
@@ -135,10 +143,8 @@ def _elementwise(node: Node, operands: Sequence[Any], index: Index, answer: Why)
         numbers = [None if x is None else cell_of(x, source) for x, source in pairs]
         written = call_cell(node.op, node.attrs, numbers)
         answer.write(*equation(within(written, 2), answer.value))
-    cell = probe.one_cell(node.shape, index)
-    return {
-        k: probe.copied_into(cell, x.shape) for k, x in enumerate(operands) if isinstance(x, Tensor)
-    }
+    cell = one_cell(node.shape, index)
+    return {k: copied_into(cell, x.shape) for k, x in enumerate(operands) if isinstance(x, Tensor)}
 
 
 def _traced(

@@ -53,7 +53,7 @@ def of_definition(node: Node, values: Sequence[Any], textbook: bool = True) -> D
 
 def of_rule(use: Handoff, values: Sequence[Any], textbook: bool = True) -> Derivation:
     """The rule that made a handoff. `values` are the op's inputs, and then its output."""
-    node, shape = use.node, use.node.inputs[use.position].shape
+    node, shape = use.node, use.source.shape
     is_rewritten = textbook and node.op.slot_of(use.position) in node.op.rules_as_written
     if is_rewritten:
         written = copy.copy(node.op)

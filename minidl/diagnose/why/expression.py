@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from minidl.diagnose.why.probe import Index
+from minidl.diagnose.indexing import Index
 from minidl.engine import Handoff, Node
 from minidl.graph.text import number
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from minidl import engine
 from minidl.autograd.differences import STEP, measure_slopes
+from minidl.diagnose.indexing import Index, cell_name, copied_into, one_cell
 from minidl.diagnose.why import arithmetic, derivation, probe
-from minidl.diagnose.why.arithmetic import Marked, cell_name
+from minidl.diagnose.why.arithmetic import Marked
 from minidl.diagnose.why.cells import Source, Why, write_worked
 from minidl.diagnose.why.expression import Piece, Place, equation, signed
-from minidl.diagnose.why.probe import ByOperand, Index, holding
+from minidl.diagnose.why.probe import ByOperand, holding
 from minidl.engine import Array, Handoff, Node, Tensor, apply, array_of
 
 
@@ -82,11 +83,11 @@ def _slopes_by_rule(use: Handoff, operands: list[Any], index: Index) -> tuple[By
     node, last = use.node, len(operands) - 1
     tensors = [k for k, x in enumerate(operands) if isinstance(x, Tensor)]
     if node.op.family.is_elementwise and use.raw.shape == node.shape:
-        copies = np.broadcast_to(probe.one_cell(use.piece.shape, index), node.shape)
+        copies = np.broadcast_to(one_cell(use.piece.shape, index), node.shape)
         ones = holding(np.ones(node.shape, node.dtype), use.incoming)
         saved = [holding(array_of(x), x) if isinstance(x, Tensor) else x for x in operands[:-1]]
         slopes = array_of(probe.run_rule(node, use.position, [*saved, ones]))
-        return {k: probe.copied_into(copies, operands[k].shape) for k in tensors}, slopes
+        return {k: copied_into(copies, operands[k].shape) for k in tensors}, slopes
 
     def f(others: Sequence[Any]) -> Tensor:
         return engine.reduce_to_input(

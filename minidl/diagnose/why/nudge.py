@@ -14,8 +14,10 @@ import numpy as np
 from minidl.autograd.differences import STEP, measure_slopes
 from minidl.core.errors import DTypeError
 from minidl.core.features.display import printable
-from minidl.diagnose.why.probe import Index, aside, holding, run_rule
+from minidl.diagnose.indexing import Index
+from minidl.diagnose.why.probe import aside, holding, run_rule
 from minidl.engine import Array, Handoff, Node, Tensor, apply, array_of, sum_to
+from minidl.graph.downstream import descendants
 from minidl.graph.run import Run
 from minidl.graph.text import number
 
@@ -61,26 +63,26 @@ class Check(NamedTuple):
 class Nudger:
     """Checks the gradients of one backward pass. The float64 run that they share is made once."""
 
-    def __init__(self, recording: Run) -> None:
-        self.recording = recording
-        self._changes = [(step.node, step.change) for step in recording.steps if step.change]
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._changes = [(step.node, step.change) for step in run.steps if step.change]
 
     @functools.cached_property
     def _base(self) -> dict[Node, Tensor]:
         try:
-            return self.recording.replay(double=True)
+            return self.run.replay(double=True)
         except DTypeError:
             return {}
 
     def check(self, node: Node, index: Index, use: Handoff | None = None) -> Check:
         """Check the gradient of `node[index]`: all of it, or only what came from one `use`."""
         unchanged = [change.before for changed, change in self._changes if changed is node]
-        grads = array_of(use.piece if use else [*unchanged, self.recording.grads[node]][0])
+        grads = array_of(use.piece if use else [*unchanged, self.run.grads[node]][0])
         gradient = grads[index].item()
         with aside(grad_enabled=False):
             if not self._base:
                 return Check("no float64", gradient, np.nan, np.nan, np.nan)
-            moved = self._downstream(use.node if use else node)
+            moved = descendants([use.node if use else node], self.run.nodes)
             rise, values = self._rise(node, use, moved), array_of(self._base[node])
             step = STEP * max(1.0, abs(values[index]))
             below, above = measure_slopes(rise, values, index, step)
@@ -116,7 +118,7 @@ class Nudger:
                 verdict = "cut" if any(_cuts(n, moved) for n in moved) else "differs"
         if verdict == "agrees" and abs(slope) <= noise:
             slope = 0.0
-        if verdict == "agrees" and self.recording.is_doubtful:
+        if verdict == "agrees" and self.run.is_doubtful:
             verdict = "replayed"
         return Check(verdict, gradient, slope, below, above)
 
@@ -127,7 +129,7 @@ class Nudger:
         with aside(grad_enabled=False):
             if not self._base:
                 return None
-        rise = self._rise(node, use, self._downstream(use.node if use else node))
+        rise = self._rise(node, use, descendants([use.node if use else node], self.run.nodes))
 
         def loss(value: float) -> float:
             values = array_of(self._base[node]).copy()
@@ -137,21 +139,14 @@ class Nudger:
 
         return loss
 
-    def _downstream(self, start: Node) -> set[Node]:
-        moved = {start}
-        for node in self.recording.nodes:
-            if not moved.isdisjoint(node.parents):
-                moved.add(node)
-        return moved
-
     def _loss(self, values: dict[Node, Tensor]) -> float:
         """What the pass took the gradient of: each start, weighted by its own gradient."""
-        seeds = self.recording.passes[-1].seeds.items()
+        seeds = self.run.passes[-1].seeds.items()
         return float(sum(np.vdot(array_of(grad), array_of(values[n])).real for n, grad in seeds))
 
     def _rounding_of_loss(self, moved: set[Node]) -> float:
         """Each value on the way is rounded, and its gradient says how far that moves the loss."""
-        grads = self.recording.grads
+        grads = self.run.grads
         terms = (np.abs(array_of(grads[n]) * array_of(self._base[n])) for n in moved if n in grads)
         total = abs(self._loss(self._base)) + sum(x.sum(where=np.isfinite(x)) for x in terms)
         return float(4e-16 * total)
@@ -166,18 +161,18 @@ class Nudger:
                 inputs = use.node.inputs_in(base)
                 inputs[use.position] = changed[node]
                 changed = {use.node: apply(use.node.op, inputs, use.node.attrs)}
-            return self._loss(self.recording.replay(kept | changed, double=True)) - self._loss(base)
+            return self._loss(self.run.replay(kept | changed, double=True)) - self._loss(base)
 
         return rise
 
     def _in_float64(self, node: Node, use: Handoff | None, moved: set[Node]) -> Array:
         """The same gradient by the same rules, with hardly any rounding."""
-        base, seeds = self._base, self.recording.passes[-1].seeds
+        base, seeds = self._base, self.run.passes[-1].seeds
         grads = {n: grad.to(base[n].dtype) for n, grad in seeds.items()}
         with suppress(Exception):  # a learner's rule may take nothing but float32
-            for step in self.recording.steps:
+            for step in self.run.steps:
                 if (h := step.handoff) and h.node in moved:
-                    source = h.node.inputs[h.position]
+                    source = h.source
                     if h is use or source in moved:
                         operands = [*h.node.inputs_in(base), base[h.node], grads[h.node]]
                         own = [x.detach() if isinstance(x, Tensor) else x for x in operands]

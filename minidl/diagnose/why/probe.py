@@ -14,9 +14,9 @@ import numpy as np
 
 from minidl import engine
 from minidl.core.errors import MistakeWarning
-from minidl.engine import Array, Node, Shape, Tensor, array_of, using, walk, wrap
+from minidl.diagnose.indexing import Index
+from minidl.engine import Array, Node, Tensor, array_of, using, walk, wrap
 
-Index: TypeAlias = tuple[int, ...]
 Function: TypeAlias = Callable[[Sequence[Any]], Tensor]  # of a list of operands
 ByOperand: TypeAlias = dict[int, Array]
 
@@ -135,14 +135,9 @@ def rivals(f: Function, operands: Sequence[Any], k: int, index: Index) -> Array:
     return seen
 
 
-def one_cell(shape: Shape, index: Index) -> Array:
-    mask = np.zeros(shape, bool)
-    mask[index] = True
-    return mask
-
-
-def copied_into(mask: Array, shape: Shape) -> Array:
-    """The cells of an operand of this shape that broadcasting copies into the marked cells."""
-    mask = np.any(mask, tuple(range(mask.ndim - len(shape))))
-    stretched = tuple(axis for axis, size in enumerate(shape) if size == 1)
-    return np.asarray(np.any(mask, stretched, keepdims=True))
+def cells_shown(node: Node, inputs: Sequence[Any]) -> Array:
+    """For an op that only moves its first input: the flat index of each result's cell in that."""
+    x, *others = inputs
+    numbered = holding(np.arange(x.spec.numel).reshape(x.shape), x)
+    with aside(grad_enabled=False):
+        return array_of(node.op.apply([numbered, *others], node.attrs))

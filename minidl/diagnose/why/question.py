@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ArgumentError, BoundsError, NoValueError
-from minidl.diagnose.why.arithmetic import cell_name
+from minidl.diagnose.indexing import Index, cell_name, unravel
 from minidl.diagnose.why.cells import Why, value_cell
 from minidl.diagnose.why.expression import (
     ATOM,
@@ -28,7 +28,6 @@ from minidl.diagnose.why.expression import (
 )
 from minidl.diagnose.why.gradient_cells import gradient_cell
 from minidl.diagnose.why.nudge import Nudger
-from minidl.diagnose.why.probe import Index
 from minidl.engine import Handoff, Leaf, Node, Tensor, array_of
 from minidl.graph.recording import record
 from minidl.graph.run import Change, Run
@@ -53,34 +52,34 @@ def why(
     >>> md.why(loss, of=w, at=1, grad=True).check.verdict
     'agrees'
     """
-    recording = record(target, *inputs, backward=grad, **keywords)
-    node = recording.outputs[0] if of is None else recording.find(of)
-    name = recording.names[node].text
-    if recording.values[node].is_symbolic:
-        raise NoValueError(" ".join([f"{name} has no numbers to explain.", *recording.notes]))
+    run = record(target, *inputs, backward=grad, **keywords)
+    node = run.outputs[0] if of is None else run.find(of)
+    name = run.names[node].text
+    if run.values[node].is_symbolic:
+        raise NoValueError(" ".join([f"{name} has no numbers to explain.", *run.notes]))
     index = _index(at, name, node.shape)
-    node = recording.find(node, with_gradient=grad)
-    recording = recording.during(recording.last_pass_at(node))
-    explainer = Explainer(recording)
+    node = run.find(node, with_gradient=grad)
+    run = run.during(run.last_pass_at(node))
+    explainer = Explainer(run)
     answer = explainer.gradient(node, index) if grad else explainer.value(node, index)
-    answer.asked, answer.notes = (recording, node, index, grad), list(recording.notes)
+    answer.asked, answer.notes = (run, node, index, grad), list(run.notes)
     return answer
 
 
 class Explainer:
-    """Answers for the cells of one recording."""
+    """Answers for the cells of one run."""
 
-    def __init__(self, recording: Run, namer: Callable[[Node], str] | None = None) -> None:
-        self.recording, self.nudger = recording, Nudger(recording)
-        self._namer = namer or (lambda node: recording.names[node].text)
-        self._op_counts = Counter(x.op for x in recording.nodes if not isinstance(x, Leaf))
+    def __init__(self, run: Run, namer: Callable[[Node], str] | None = None) -> None:
+        self.run, self.nudger = run, Nudger(run)
+        self._namer = namer or (lambda node: run.names[node].text)
+        self._op_counts = Counter(x.op for x in run.nodes if not isinstance(x, Leaf))
         self.received: dict[Node, list[Handoff]] = defaultdict(list)
         self.changes: dict[Node, list[Change]] = defaultdict(list)
-        for step in recording.steps:
+        for step in run.steps:
             if step.change:
                 self.changes[step.node].append(step.change)
             if step.handoff:
-                self.received[step.node.inputs[step.handoff.position]].append(step.handoff)
+                self.received[step.handoff.source].append(step.handoff)
 
     def name(self, x: Any) -> str:
         return self._namer(x) if isinstance(x, Node) else repr(x)
@@ -89,7 +88,7 @@ class Explainer:
         """For all that a node is handed. Only if that is its `.grad` may it be called so."""
         whole = node.inputs[0] if self._only_regroups_rows(node, as_gradient=True) else node
         name = f"{self.name(whole)}.grad"
-        if node in self.recording.untrue:
+        if node in self.run.untrue:
             return f"{name} in this replay, not the real one"
         return f"{name}, so far" if self.changes[node] else name
 
@@ -97,13 +96,13 @@ class Explainer:
         """Such as weights[0, “sat”, “cat”]: by label, along the axes that have them."""
         while self._only_regroups_rows(node, bool(suffix)):
             flat, node = np.ravel_multi_index(index, node.shape), node.inputs[0]
-            index = tuple(map(int, np.unravel_index(flat, node.shape)))
-        axes = self.recording.axis_table[node].axes
+            index = unravel(flat, node.shape)
+        axes = self.run.axis_table[node].axes
         return cell_name(self.name(node) + suffix, list(map(_label, axes, index)))
 
     def _only_regroups_rows(self, node: Node, as_gradient: bool) -> bool:
         """Then a cell of `scores.reshape(-1, 6)` is best called a cell of `scores`."""
-        if isinstance(node, Leaf) or node.op is not reshaping or self.recording.names[node].is_own:
+        if isinstance(node, Leaf) or node.op is not reshaping or self.run.names[node].is_own:
             return False
         (whole,) = node.inputs
         has_all = not as_gradient or len(self.received[whole]) == 1
@@ -112,18 +111,18 @@ class Explainer:
     def giver(self, use: Handoff) -> str:
         """Who hands this gradient on: the learner's name, or else the op's if that is clear."""
         node = use.node
-        is_clear = not self.recording.names[node].is_own and self._op_counts[node.op] == 1
+        is_clear = not self.run.names[node].is_own and self._op_counts[node.op] == 1
         name = node.op.name if is_clear else self.name(node)
-        is_repeated = node.inputs.count(node.inputs[use.position]) > 1
+        is_repeated = node.inputs.count(use.source) > 1
         return f"{name} (operand {use.position + 1})" if is_repeated else name
 
     def operands(self, node: Node) -> list[Any]:
-        return [self.recording.values[x] if isinstance(x, Node) else x for x in node.inputs]
+        return [self.run.values[x] if isinstance(x, Node) else x for x in node.inputs]
 
     def value(self, node: Node, index: Index) -> Why:
-        result, name = self.recording.values[node], self.name(node)
+        result, name = self.run.values[node], self.name(node)
         if isinstance(node, Leaf):
-            kind = "a parameter" if node in self.recording.parameters else "an input"
+            kind = "a parameter" if node in self.run.parameters else "an input"
             value = array_of(result)[index].item()
             given = f"It was given: {name} is {kind}."
             return Why(self.cell(node, index), value, given, place=Place(node, index))
@@ -134,8 +133,8 @@ class Explainer:
 
     def piece(self, use: Handoff, index: Index, check: bool = True) -> Why:
         """What one use of a tensor hands to one of its cells."""
-        node, source = use.node, use.node.inputs[use.position]
-        operands = [*self.operands(node), self.recording.values[node]]
+        node, source = use.node, use.source
+        operands = [*self.operands(node), self.run.values[node]]
         names = [self.name(x) for x in (*node.inputs, node)]
         answer = gradient_cell(use, operands, names, index)
         answer.cell, answer.nudged = self.cell(source, index, ".grad"), self.cell(source, index)
@@ -171,8 +170,8 @@ class Explainer:
         name = self.name(node)
         cell = self.cell(node, index, ".grad")
         if not uses:
-            seeds = self.recording.passes[-1].seeds
-            value = array_of(seeds.get(node, self.recording.grads[node]))[index].item()
+            seeds = self.run.passes[-1].seeds
+            value = array_of(seeds.get(node, self.run.grads[node]))[index].item()
             how = f": raise {name} by 1, and it rises by 1."
             if value != 1 or node.spec.numel != 1:
                 how = ", with the gradient that it was given."
@@ -203,8 +202,8 @@ class Explainer:
 
     def _mark_if_doubtful(self, answer: Why, node: Node | None, index: Index) -> None:
         """A replay that differs from the real tensors may show a gradient that never was."""
-        answer.cell += " in this replay" if self.recording.is_doubtful else ""
-        if node and (real := self.recording.untrue.get(node)) is not None:
+        answer.cell += " in this replay" if self.run.is_doubtful else ""
+        if node and (real := self.run.untrue.get(node)) is not None:
             answer.add(f". The real one is {signed(array_of(real)[index], 4)}.")
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from minidl.diagnose.indexing import Index, broadcast_from, reduced_cells, unravel
 from minidl.diagnose.why import derivation
 from minidl.diagnose.why.arithmetic import long_sum, sign_of
 from minidl.diagnose.why.derivation import Derivation
@@ -29,8 +30,8 @@ from minidl.diagnose.why.expression import (
     signed,
     within,
 )
-from minidl.diagnose.why.probe import Index, holding, one_cell
-from minidl.engine import Array, Node, Op, Shape, Tensor, apply, array_of, registry, rules
+from minidl.diagnose.why.probe import cells_shown, holding
+from minidl.engine import Array, Node, Op, Tensor, array_of, registry
 from minidl.graph.interpreter import Interpreter
 from minidl.graph.text import infix
 
@@ -145,10 +146,9 @@ class Worked:
             if node.op is registry["concat"]:
                 node, index = self._piece_of(node, index)
                 continue
-            x, *others = node.inputs_in(self.values)
-            numbered = holding(np.arange(x.spec.numel).reshape(x.shape), x)
-            flat = array_of(apply(node.op, [numbered, *others], node.attrs))[index]
-            node, index = node.inputs[0], tuple(map(int, np.unravel_index(flat, x.shape)))
+            inputs = node.inputs_in(self.values)
+            flat = cells_shown(node, inputs)[index]
+            node, index = node.inputs[0], unravel(flat, inputs[0].shape)
         return node, index
 
     def _piece_of(self, whole: Node, index: Index) -> tuple[Node, Index]:
@@ -224,17 +224,6 @@ class Worked:
 def _is_seed(x: Number) -> bool:
     """The loss's own gradient, which is 1, goes without saying."""
     return bool(x.place and x.place.grad and x.place.cell == () and x.value == 1)
-
-
-def reduced_cells(node: Node, shape: Shape, index: Index) -> Array:
-    """The cells of an input of this shape that a reduction makes into one."""
-    gone = rules.axes(node.attrs["axis"], len(shape))
-    kept = [1 if axis in gone else size for axis, size in enumerate(shape)]
-    return np.broadcast_to(one_cell(node.shape, index).reshape(kept), shape)
-
-
-def broadcast_from(index: Index, shape: Shape) -> Index:
-    return tuple(i % n for i, n in zip(index[len(index) - len(shape) :], shape, strict=True))
 
 
 def _widened(x: Tensor) -> Tensor:

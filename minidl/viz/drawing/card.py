@@ -8,13 +8,13 @@ from minidl.engine import Node
 from minidl.graph.run import Run
 from minidl.viz import theme
 from minidl.viz.drawing.diagram import Box
-from minidl.viz.drawing.labels import box_label, printable
+from minidl.viz.drawing.labels import box_label
 from minidl.viz.drawing.marks import Cluster, Mark, Rectangle, Text
 from minidl.viz.drawing.outline import Outline
 from minidl.viz.drawing.placement import Area, Point
 from minidl.viz.drawing.thumbnail import Thumbnail, thumbnail
 from minidl.viz.drawing.timing import Timing
-from minidl.viz.picture import text_width
+from minidl.viz.lettering import name_text, text_width
 
 PADDING, GAP, LINE, TITLE_SIZE, WIDEST_TITLE = 7, 4, 15, 13, 100
 TINT, STRONGEST_TINT = theme.hex_of(theme.scale(np.ones(1))[0]), 0.75
@@ -45,26 +45,26 @@ class Card:
         thumbnails: bool = True,
     ) -> None:
         self.box, self.timing, self.shade = box, timing, shade
-        self.label, recording = box_label(box, outline.names), outline.recording
+        self.label, run = box_label(box, outline.names), outline.run
         is_many = box.fold.times > 1 if box.fold else len(box.nodes) > 1
         self._stack = 6 if is_many else 0  # how far the cards behind it stick out
         node = box.nodes[-1]
-        self.name = printable(box.fold.name if box.fold else recording.names[node].text)
+        self.name = name_text(box.fold.name if box.fold else run.names[node].text)
         # A box from outside the picture has its value from the start.
         self._once_computed: dict[str, object] = {}
         if timing and box.role == "forward" and node in timing.computed:
             self._once_computed = {"from": timing.computed[node]}
         self.slots: dict[str, list[Version]] = {}
-        value = recording.values[node]
+        value = run.values[node]
         has_room = thumbnails and self.label.shape and not shade
         if has_room and not value.is_symbolic and value.spec.numel:
             self.slots["value"] = [Version(thumbnail(value, "forward"), self._once_computed)]
-            if node in recording.grads:
-                self.slots["gradient"] = self._gradients(node, recording)
+            if node in run.grads:
+                self.slots["gradient"] = self._gradients(node, run)
 
-    def _gradients(self, node: Node, recording: Run) -> list[Version]:
+    def _gradients(self, node: Node, run: Run) -> list[Version]:
         if self.timing is None:
-            return [Version(thumbnail(recording.grads[node], "backward"), {})]
+            return [Version(thumbnail(run.grads[node], "backward"), {})]
         sums = self.timing.receives[node]
         sums = sums if len(sums) <= MOST_RUNNING_SUMS else sums[-1:]
         ends: list[dict[str, object]] = [{"until": index} for index, _ in sums[1:]]

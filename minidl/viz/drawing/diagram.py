@@ -78,10 +78,10 @@ class Diagram:
                     yield op, position, source
 
     def _sources(self) -> Iterator[Box]:
-        recording = self.outline.recording
+        run = self.outline.run
         readers: dict[Node, set[Box]] = defaultdict(set)
         if self.root is self.outline.top:  # an unused Input is drawn too
-            readers |= {node: set() for node in recording.nodes if isinstance(node, Leaf)}
+            readers |= {node: set() for node in run.nodes if isinstance(node, Leaf)}
         for op, _, source in self._reads():
             if source not in self.box_of:
                 readers[source].add(self.box_of[op])
@@ -90,7 +90,7 @@ class Diagram:
         for source, boxes in readers.items():
             owner = next(iter(boxes)).fold if len(boxes) == 1 else None
             if owner is None or source not in self.outline.state:  # a fold hides its own weights
-                alike[frozenset(boxes), source in recording.parameters].append(source)
+                alike[frozenset(boxes), source in run.parameters].append(source)
         for (users, is_parameter), nodes in alike.items():
             most = MOST_LEAVES_OF_A_FOLD if any(b.fold for b in users) else MOST_LEAVES_OF_AN_OP
             bundles = [nodes] if len(nodes) > most else [[node] for node in nodes]

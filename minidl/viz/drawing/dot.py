@@ -5,8 +5,8 @@ import graphviz
 from minidl.viz import theme
 from minidl.viz.drawing import labels
 from minidl.viz.drawing.diagram import Box, Edge
+from minidl.viz.drawing.painter import Painter
 from minidl.viz.drawing.placement import Part, digraph
-from minidl.viz.drawing.scene import Painter
 
 
 def to_dot(painter: Painter) -> str:
@@ -23,7 +23,7 @@ def to_dot(painter: Painter) -> str:
 
     graph = digraph(painter.diagram, attributes)
     graph.graph_attr.update(rankdir="LR" if painter.sideways else "TB", fontname="Helvetica")
-    if notes := painter.recording.notes:
+    if notes := painter.run.notes:
         graph.graph_attr.update(label=_label(*notes), labelloc="t")
     graph.node_attr.update(shape="box", style="rounded,filled", fontname="Helvetica")
     graph.edge_attr.update(color=theme.LIGHT["forward"], fontname="Helvetica")

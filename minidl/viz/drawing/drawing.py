@@ -11,16 +11,16 @@ from minidl.graph.run import Run
 from minidl.serialization.writing import write_whole
 from minidl.viz.drawing.diagram import Diagram, opened_to_depth, opened_to_fit
 from minidl.viz.drawing.dot import to_dot
-from minidl.viz.drawing.labels import counted
 from minidl.viz.drawing.outline import Group, Outline
-from minidl.viz.drawing.scene import Look, Painter
+from minidl.viz.drawing.painter import Look, Painter
 from minidl.viz.drawing.svg import to_svg
 from minidl.viz.drawing.tint import Tint
+from minidl.viz.lettering import counted
 from minidl.viz.picture import as_image
 from minidl.viz.widgets.still import WithStill
 
 if TYPE_CHECKING:
-    from minidl.viz.drawing.widget import FoldingWidget
+    from minidl.viz.drawing.folding import FoldingWidget
 
 MOST_OPS, MOST_BOXES, MOST_DETOURS = 20_000, 600, 5_000
 
@@ -51,9 +51,9 @@ def draw(
         raise ArgumentError(f"depth is a whole number from 0 up, not {depth!r}.")
     if tint is not None and not isinstance(tint, Mapping):
         raise ArgumentError(f"tint is a dict of numbers by name, not a {type(tint).__name__}.")
-    recording = recorded(target, inputs, keyword_inputs)
-    shading = None if tint is None else Tint(recording, tint, unit)
-    return Drawing(recording, depth, shading, Look(direction, thumbnails, legend, buttons))
+    run = recorded(target, inputs, keyword_inputs)
+    shading = None if tint is None else Tint(run, tint, unit)
+    return Drawing(run, depth, shading, Look(direction, thumbnails, legend, buttons))
 
 
 def recorded(
@@ -66,9 +66,9 @@ class Drawing(WithStill):
     """A picture of a graph. `.svg` is the picture, and `.source` is the same graph in DOT."""
 
     def __init__(
-        self, recording: Run, depth: int | None, tint: Tint | None, look: Look | None = None
+        self, run: Run, depth: int | None, tint: Tint | None, look: Look | None = None
     ) -> None:
-        self._outline, self._tint, self._look = Outline(recording), tint, look or Look()
+        self._outline, self._tint, self._look = Outline(run), tint, look or Look()
         self._widget: FoldingWidget | None = None
         top = self._outline.top
         if depth is None:
@@ -138,7 +138,7 @@ class Drawing(WithStill):
     def __repr__(self) -> str:
         diagram, cards = self._painter.diagram, self._painter.cards
         lines = [f"{self._summary()}. To see it outside a notebook: .save('graph.svg')"]
-        lines += self._outline.recording.notes
+        lines += self._outline.run.notes
         for box, card in cards.items():
             sources = (cards[edge.source] for edge in diagram.edges if edge.target is box)
             reads = ", ".join(source.name or source.label.title for source in sources)
@@ -153,7 +153,7 @@ class Drawing(WithStill):
         diagram = self._painter.diagram
         if not self._look.buttons or not (diagram.frames or any(b.fold for b in diagram.boxes)):
             return None  # nothing to click
-        from minidl.viz.drawing.widget import FoldingWidget  # loads ipywidgets
+        from minidl.viz.drawing.folding import FoldingWidget  # loads ipywidgets
 
         self._widget = self._widget or FoldingWidget(self._toggle, picture=to_svg(self._scene))
         return self._widget, "open and close its layers"

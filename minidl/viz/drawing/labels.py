@@ -9,9 +9,8 @@ from minidl.graph.run import Run
 from minidl.graph.text import infix
 from minidl.viz.drawing.diagram import Box, Edge
 from minidl.viz.drawing.outline import Group
-from minidl.viz.spelling import Names, copies
-
-LONGEST_NAME = 120
+from minidl.viz.formulas.names import Names, copies
+from minidl.viz.lettering import counted, name_text
 
 
 class Label(NamedTuple):
@@ -25,23 +24,9 @@ class Label(NamedTuple):
         return self.name + self.rest
 
 
-def printable(text: str, longest: int | None = LONGEST_NAME) -> str:
-    """Control characters have no glyph and no place in XML, so they show as Python writes them."""
-    shown = "".join(repr(c)[1:-1] if _is_control(c) else c for c in text[:longest])
-    return shown if text[:longest] == text else shown + "…"
-
-
-def _is_control(character: str) -> bool:
-    return character < " " or "\ud800" <= character <= "\udfff" or character in "\ufffe\uffff"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def group_label(group: Group) -> Label:
     times = {"loop": f" ×{group.times:,}", "turns": f" ×{group.times:,} more"}.get(group.kind, "")
-    name, what = printable(group.name), printable(group.what) + times
+    name, what = name_text(group.name), name_text(group.what) + times
     sign = " = " if group.kind == "call" else ": "
     return Label(name, sign + what if name else what)
 
@@ -50,7 +35,7 @@ def box_label(box: Box, names: Names) -> Label:
     node = box.nodes[-1]
     full = names.unique[node]
     name, is_own = full.text, full.is_own
-    shape = printable(str(node.shape)) if node.shape else "() scalar"
+    shape = name_text(str(node.shape)) if node.shape else "() scalar"
     shape += "" if node.dtype.kind == "f" else f" {node.dtype}"
     if box.fold:
         size = counted(len(box.nodes), "op") if len(box.nodes) > 1 else ""
@@ -58,29 +43,29 @@ def box_label(box: Box, names: Names) -> Label:
         return Label(names.inside(label.name, node.layer), label.rest, shape, size)
     if len(box.nodes) > 1:
         first = names.unique[box.nodes[0]].text
-        span = f"{printable(first)} … {printable(name)}"
+        span = f"{name_text(first)} … {name_text(name)}"
         return Label("", counted(len(box.nodes), box.role), detail=span)
     detail = counted(len(node.lod[-1]) - 1, "sequence") if node.lod else ""
     detail = detail or ("ragged" if node.spec.lod_level else "")
     if box.role != "forward":
-        return Label(printable(name), "", shape, detail)
+        return Label(name_text(name), "", shape, detail)
     if node.op is fused:
-        detail = printable(f"{node.attrs['form']}: {_chain(node.attrs['parts'])}")
+        detail = name_text(f"{node.attrs['form']}: {_chain(node.attrs['parts'])}")
     names.look_from(node)
     call = names.call(node) if _shows_its_call(node) else ""
-    axes = _new_axes(node, names.recording)
+    axes = _new_axes(node, names.run)
     if not is_own:  # a Graph has numbered it, as in relu_2, and prints it so
-        return Label("", printable(call or node.label or node.op.name), shape, detail or axes)
+        return Label("", name_text(call or node.label or node.op.name), shape, detail or axes)
     name = names.inside(name.removesuffix(full.when), node.layer)
     layer = names.layer_of(node)
     detail = (
         detail
-        or printable("" if layer in (name, node.op.name) else layer)
+        or name_text("" if layer in (name, node.op.name) else layer)
         or _line(full.when)
         or axes
     )
     rest = "" if name == (call or node.op.name) else f" = {call or node.op.name}"
-    return Label(printable(name), printable(rest), shape, detail)
+    return Label(name_text(name), name_text(rest), shape, detail)
 
 
 def _new_axes(node: Node, run: Run) -> str:
@@ -94,12 +79,12 @@ def _new_axes(node: Node, run: Run) -> str:
     own = named(node)
     if len(own) < 3 or None in own or any(named(x) == own for x in node.parents[:2]):
         return ""
-    return printable(" × ".join(map(str, own)))
+    return name_text(" × ".join(map(str, own)))
 
 
 def _line(when: str) -> str:
     """The line that tells a name from its namesakes. Its turn shows in where its box stands."""
-    return printable(re.sub(r"(, )?turn \d+$", "", when.strip(" ()")))
+    return name_text(re.sub(r"(, )?turn \d+$", "", when.strip(" ()")))
 
 
 def _chain(ops: tuple[str, ...]) -> str:
@@ -118,7 +103,7 @@ def broadcast_mark(edge: Edge) -> str:
     if edge.target.fold or not node.op.family.is_elementwise:
         return ""
     count, along = copies(node.inputs[position].shape, node.shape)
-    return "" if count == 1 else printable(f"×{count} {along}".strip())
+    return "" if count == 1 else name_text(f"×{count} {along}".strip())
 
 
 def operand_mark(edge: Edge) -> str:

@@ -17,7 +17,7 @@ from minidl.engine import Leaf, Node, Scope
 from minidl.graph.calls import Call, find_calls
 from minidl.graph.run import Run
 from minidl.viz.drawing.repeats import find_repeats
-from minidl.viz.spelling import Names, only_rearranges
+from minidl.viz.formulas.names import Names, only_rearranges
 
 MOST_CHILDREN = 40  # a group with more is cut into parts
 FEWEST_REPEATED_OPS = 10  # a shorter loop reads better unrolled
@@ -51,9 +51,9 @@ def ops_of(item: Item) -> list[Node]:
 class Outline:
     """Without `whole_calls`, the ops of a call each get a box, as in a kernel's definition."""
 
-    def __init__(self, recording: Run, whole_calls: bool = True) -> None:
-        self.recording, self.names = recording, Names(recording)
-        ops = [node for node in recording.nodes if not isinstance(node, Leaf)]
+    def __init__(self, run: Run, whole_calls: bool = True) -> None:
+        self.run, self.names = run, Names(run)
+        ops = [node for node in run.nodes if not isinstance(node, Leaf)]
         self._calls = {scope: self._named_calls(scope) for scope in {op.layer for op in ops}}
         self._last_reader = {source: op for op in ops for source in op.parents}
         found = find_calls(ops) if whole_calls else []
@@ -62,7 +62,7 @@ class Outline:
         while len(items) == 1 and isinstance(only := items[0], Group) and _opens(only):
             items = only.children  # a box around everything would say nothing
         layers = [item for item in items if isinstance(item, Group) and _opens(item)]
-        if len(recording.paths) == len(layers) == 1 and len(layers[0].ops) > 1:
+        if len(run.paths) == len(layers) == 1 and len(layers[0].ops) > 1:
             place = items.index(layers[0])  # nor would one around all but the loss
             items = [*items[:place], *layers[0].children, *items[place + 1 :]]
         self.top = Group("part", "", "graph", items)
@@ -72,9 +72,9 @@ class Outline:
             group.number = number
             self.parent |= dict.fromkeys(group.children, group)
             self.groups += [child for child in group.children if isinstance(child, Group)]
-        buffers = {id(x) for module in recording.paths for x in module._buffers.values()}
-        stored = {node for node, x in recording.originals.items() if id(x) in buffers}
-        self.state = recording.parameters | stored  # the leaves that belong to layers
+        buffers = {id(x) for module in run.paths for x in module._buffers.values()}
+        stored = {node for node, x in run.originals.items() if id(x) in buffers}
+        self.state = run.parameters | stored  # the leaves that belong to layers
         self.state |= {x for group in self.groups if group.result for x in self._constants(group)}
 
     def _constants(self, call: Group) -> set[Node]:
@@ -83,7 +83,7 @@ class Outline:
         own = set(call.ops)
         read = [x for op in call.ops for x in op.parents if x not in own and x not in self.state]
         leaves = {x for x in read if isinstance(x, Leaf) and x is not read[0]}  # first, its data
-        return {x for x in leaves - wanted if not self.recording.names[x].is_own}
+        return {x for x in leaves - wanted if not self.run.names[x].is_own}
 
     def is_passed_through(self, node: Node) -> bool:
         """Inside a model, a reshape that nobody has named is only a bend in an edge."""
@@ -91,7 +91,7 @@ class Outline:
             return False
         is_whole = node.spec.numel == node.inputs[0].spec.numel
         return is_whole and not (
-            self.names.is_named(node) or node.label or node in self.recording.outputs
+            self.names.is_named(node) or node.label or node in self.run.outputs
         )
 
     def around(self, item: Item) -> list[Group]:
@@ -105,7 +105,7 @@ class Outline:
     def _named_calls(self, scope: Scope | None) -> list[Scope]:
         """A lone model has no path, and needs no box around everything."""
         calls = scope.chain() if scope else []
-        return [call for call in calls if self.recording.paths.get(call.module)]
+        return [call for call in calls if self.run.paths.get(call.module)]
 
     def _nest(self, ops: list[Node], level: int) -> list[Item]:
         def call_of(op: Node) -> Scope | None:
@@ -126,7 +126,7 @@ class Outline:
         for call, stretch in itertools.groupby(ops, self._call_of.get):
             inside = list(stretch)
             if call and not call.entered and (result := self._result_of(inside)):
-                name = self.recording.names[result]
+                name = self.run.names[result]
                 own = name.text.removesuffix(name.when) if name.is_own else ""
                 items.append(Group("call", own, _function_of(call), [*inside], result=result))
             else:
@@ -138,20 +138,20 @@ class Outline:
         calls = {self._call_of.get(op) for op in ops}
         if len(ops) == 1 or len(calls) > 1 or None in calls:
             return None
-        own, outputs = set(ops), self.recording.outputs
+        own, outputs = set(ops), self.run.outputs
         used = [x for x in ops if self._last_reader.get(x, x) not in own or x in outputs]
-        named = [x for x in ops if x.label and self.recording.names[x].is_own and x not in used]
+        named = [x for x in ops if x.label and self.run.names[x].is_own and x not in used]
         if all(x.label for x in ops):  # a Graph names every node, and shows each of a function's
             named = [] if self._call_of[ops[0]].entered else ops
         return None if len(used) > 1 or named else (used or ops)[-1]
 
     def _layer(self, call: Scope, ops: list[Node], level: int) -> Item:
-        name, children = self.recording.paths[call.module], self._nest(ops, level + 1)
+        name, children = self.run.paths[call.module], self._nest(ops, level + 1)
         only = children[0] if len(children) == 1 else None
         if isinstance(only, Group) and only.kind == "loop":
             only.name = name
             return only
-        if isinstance(only, Node) and self.recording.parameters.isdisjoint(only.parents):
+        if isinstance(only, Node) and self.run.parameters.isdisjoint(only.parents):
             return only  # such as nn.ReLU: there is nothing to fold
         entered = (first := self._call_of.get(ops[0])) and first.entered
         result = self._result_of(ops) if entered and not call.module._modules else None

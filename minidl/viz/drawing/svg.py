@@ -10,7 +10,7 @@ from html import escape
 from minidl.viz import theme
 from minidl.viz.drawing.marks import Arrowhead, Cluster, Curve, Mark, Pixels, Rectangle, Scene, Text
 from minidl.viz.drawing.placement import Area
-from minidl.viz.heatmap import png_uri
+from minidl.viz.grids.heatmap import png_uri
 
 
 def _recoloured(colours: dict[str, str]) -> str:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from minidl.engine import Array, Tensor
-from minidl.viz import heatmap, theme
+from minidl.viz import theme
 from minidl.viz.drawing.marks import Mark, Pixels, Rectangle, Text
 from minidl.viz.drawing.placement import Area, Point
-from minidl.viz.picture import text_width
+from minidl.viz.grids import heatmap
+from minidl.viz.lettering import text_width
 
 HEIGHT, WIDTH, LARGEST_CELL = 36, 40, 8
 

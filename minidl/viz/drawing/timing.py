@@ -1,4 +1,4 @@
-"""When things happen: for each node, the steps of a recording that touch it.
+"""When things happen: for each node, the steps of a run that touch it.
 
 The stepper's picture is drawn once, with these numbers written on its marks. Stepping then only
 shows and hides what is already there, so nothing can move.
@@ -12,7 +12,7 @@ from minidl.graph.run import Run, Step
 
 
 class Timing:
-    def __init__(self, recording: Run, steps: Sequence[Step]) -> None:
+    def __init__(self, run: Run, steps: Sequence[Step]) -> None:
         self.computed: dict[Node, int] = {}
         self.first_read: dict[Node, int] = {}
         self.hands_on: dict[Node, list[int]] = defaultdict(list)
@@ -33,12 +33,12 @@ class Timing:
             if step.change:
                 self.receives[node].append((index, step.change.after))
             elif handoff is None:
-                seeds = step.within.seeds if step.within else recording.grads
+                seeds = step.within.seeds if step.within else run.grads
                 self.receives[node].append((index, seeds[node]))
             else:
                 self.handoff[node, handoff.position] = index
-                self.receives[node.inputs[handoff.position]].append((index, handoff.total))
-        for node, grad in recording.grads.items():
+                self.receives[handoff.source].append((index, handoff.total))
+        for node, grad in run.grads.items():
             if node not in self.receives:  # it came from outside, before the first of these steps
                 self.receives[node].append((-1, grad))
 

@@ -15,24 +15,24 @@ from minidl.viz.drawing.diagram import Box
 class Tint:
     """Amounts by the name of a node or the path of a layer. A folded box adds up what it holds."""
 
-    def __init__(self, recording: Run, amounts: Mapping[Any, float], unit: str) -> None:
+    def __init__(self, run: Run, amounts: Mapping[Any, float], unit: str) -> None:
         self.unit = unit
-        nodes = by_name(recording.names)
-        layers = {path: module for module, path in recording.paths.items()}
+        nodes = by_name(run.names)
+        layers = {path: module for module, path in run.paths.items()}
         self._of_node: dict[Node, float] = {}
         self._of_layer: dict[Any, float] = {}
         for key, amount in amounts.items():
             if not isinstance(amount, numbers.Real) or not 0 <= float(amount) < math.inf:
                 raise ArgumentError(f"A tint is a number from 0 up, but {key!r} has {amount!r}.")
-            if key in layers or key in recording.paths:
+            if key in layers or key in run.paths:
                 self._of_layer[layers.get(key, key)] = float(amount)
-            elif key in nodes or key in recording.names:
+            elif key in nodes or key in run.names:
                 self._of_node[nodes.get(key, key)] = float(amount)
             else:
                 hint = did_you_mean(str(key), [*nodes, *layers])
                 raise ArgumentError(f"This graph has no node or layer {key!r} to tint.{hint}")
         self._ops_of: dict[Any, set[Node]] = {module: set() for module in self._of_layer}
-        for node in recording.nodes:
+        for node in run.nodes:
             for call in node.layer.chain() if node.layer else ():
                 self._ops_of.get(call.module, set()).add(node)
 

@@ -3,7 +3,7 @@
 from minidl.engine import Leaf, ancestors
 from minidl.graph.axes import AxisTable
 from minidl.graph.run import Run
-from minidl.viz.panel.figures import Scene
+from minidl.viz.panel.scene import Scene
 
 
 def name_axes(scene: Scene, run: Run) -> None:
@@ -15,7 +15,7 @@ def name_axes(scene: Scene, run: Run) -> None:
     inner = AxisTable(ancestors([*given, *parts]), given)
     for figure in scene.figures:
         if figure.part is None:
-            own = node.inputs[use.position] if use else node
+            own = use.source if use else node
             found = table[own]
         else:
             own = operands[figure.part].node if figure.part in operands else None

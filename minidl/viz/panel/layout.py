@@ -7,11 +7,11 @@ import re
 from typing import NamedTuple
 
 from minidl.engine import array_of
-from minidl.viz import excerpts, photos
-from minidl.viz.digits import Style
-from minidl.viz.grid import Grid
-from minidl.viz.panel.figures import Figure, Scene
-from minidl.viz.picture import text_width
+from minidl.viz.grids import excerpts, photos
+from minidl.viz.grids.digits import Style
+from minidl.viz.grids.grid import Grid
+from minidl.viz.lettering import text_width
+from minidl.viz.panel.scene import Figure, Scene
 
 _WIDTH, _WHOLE_WIDTH = 585, 840  # pixels for all the figures, beside the explanation and over it
 _HEIGHT = 134  # for the cells of one figure, and what is written over them

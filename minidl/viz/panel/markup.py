@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from minidl.core.features.describe import source_of
-from minidl.diagnose.why.probe import Index
+from minidl.diagnose.indexing import Index, largest_cell
 from minidl.engine import Array, array_of
-from minidl.viz import heatmap
-from minidl.viz.grid import Grid
+from minidl.viz.formulas.wording import WHERE
+from minidl.viz.grids import heatmap
+from minidl.viz.grids.grid import Grid
 from minidl.viz.panel import layout, sizes
-from minidl.viz.panel.figures import Figure, Scene
-from minidl.viz.panel.wording import WHERE
+from minidl.viz.panel.scene import Figure, Scene
 
 
 class Pick(NamedTuple):
@@ -32,7 +32,7 @@ def telling_cell(scene: Scene) -> Pick | None:
         return Pick(scene.result, scene.first_pick)
     leading = (0,) * (values.ndim - 2)
     first = np.abs(heatmap.real(np.asarray(values[leading])).astype(float))
-    return Pick(scene.result, (*leading, *map(int, np.unravel_index(first.argmax(), first.shape))))
+    return Pick(scene.result, (*leading, *largest_cell(first)))
 
 
 def grid_of(scene: Scene, figure: Figure) -> Grid:

@@ -16,15 +16,15 @@ from minidl.diagnose.why.expression import Piece
 from minidl.engine import Leaf
 from minidl.graph.run import Run, Step
 from minidl.viz.blocks import blocks_behind
+from minidl.viz.formulas.updates import site_of
 from minidl.viz.panel import markup, quiz, sizes
-from minidl.viz.panel.figures import Scene, Stage
+from minidl.viz.panel.illustrations import illustrate
 from minidl.viz.panel.markup import Pick
-from minidl.viz.panel.pictures import illustrate
+from minidl.viz.panel.place_tokens import PlaceTokens
 from minidl.viz.panel.quiz import Question
-from minidl.viz.panel.targets import Target, Targets
+from minidl.viz.panel.scene import Scene
+from minidl.viz.panel.stage import Stage
 from minidl.viz.panel.update import scene_of
-from minidl.viz.panel.update_wording import site_of
-from minidl.viz.panel.wording import Wording
 
 # Before any click, a cell is explained only in a step this small, and checked only in a run this
 # small, so that stepping stays quick.
@@ -35,21 +35,21 @@ _TOKEN = re.compile(rf"(\d+):([\d,]*)(?:@{_FRACTION},{_FRACTION})?")
 
 
 class Panel:
-    """Renders the steps of one recording."""
+    """Renders the steps of one run."""
 
-    def __init__(self, recording: Run) -> None:
-        self.recording, self.stage = recording, Stage(recording)
-        self.wording, self.targets = Wording(recording), Targets(recording)
+    def __init__(self, run: Run) -> None:
+        self.run, self.stage = run, Stage(run)
+        self.wording, self.targets = self.stage.wording, PlaceTokens(run)
         self._latest: Scene | None = None
-        cells = sum(node.spec.numel for node in recording.nodes if node.spec.is_known)
-        self._checks_unasked = cells <= _RUN_CELLS and len(recording.nodes) <= _RUN_NODES
+        cells = sum(node.spec.numel for node in run.nodes if node.spec.is_known)
+        self._checks_unasked = cells <= _RUN_CELLS and len(run.nodes) <= _RUN_NODES
 
     def source(self, step: Step) -> str:
         """The learner's line, with the expression of this step marked."""
         node = step.node
         location = locate(site) if (site := site_of(step)) else None
         if location is None or not location.text:
-            name = self.recording.names[node].text if isinstance(node, Leaf) else node.op.name
+            name = self.run.names[node].text if isinstance(node, Leaf) else node.op.name
             number, code = "", f"<mark>{escape(name)}</mark> (no source to read)"
         else:
             (start, stop), text = location.span, location.text
@@ -88,7 +88,7 @@ class Panel:
             return None
         why = chosen.figure.explain(chosen.cell, False)
         tokens = [
-            f"{scene.figures.index(figure)}:{','.join(map(str, cell))}"
+            scene.token(figure, cell)
             for figure, mask in scene.marks(*chosen, why).items()
             if np.count_nonzero(mask) <= _MOST_SAVED_CELLS
             for cell in np.argwhere(mask).tolist()
@@ -139,12 +139,12 @@ class Panel:
             lines.append(
                 _invitation("Click a number to check it." if is_unchecked else "Click any number.")
             )
-        about = self.targets.about(why.cell, why.place and Target(*why.place))
+        about = self.targets.about(why.cell, why.place)
         return f'<div class="md-why"{about}{room}>{"".join(lines)}</div>'
 
     def _linked(self, piece: Piece) -> str:
         html = markup.unbroken(piece.text)
-        return self.targets.link(html, Target(*piece.place)) if piece.place else html
+        return self.targets.link(html, piece.place) if piece.place else html
 
 
 def _invitation(words: str) -> str:

@@ -12,7 +12,7 @@ from minidl.diagnose.why.cells import Why
 from minidl.engine import array_of
 from minidl.graph.text import number
 from minidl.viz.panel import markup, sizes
-from minidl.viz.panel.figures import Scene
+from minidl.viz.panel.scene import Scene
 
 _NUMBER = re.compile(r"-?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
 _MOST_TERMS = 8  # that anyone would add up in their head

@@ -5,9 +5,9 @@ from html import escape
 from typing import Any
 
 from minidl.engine import Shape, Spec, Tensor, registry
-from minidl.viz.boxes import Box, draw_boxes
-from minidl.viz.links import Place, matching_sizes
-from minidl.viz.panel.figures import Figure, Scene
+from minidl.viz.matching_sizes import OperandAxis, matching_sizes
+from minidl.viz.panel.scene import Figure, Scene
+from minidl.viz.shape_boxes import ShapeBox, draw_boxes
 
 _SIGNS = {op.symbol for op in registry.values()}
 
@@ -17,7 +17,7 @@ def _spec(figure: Figure) -> Spec:
     return figure.part.spec if figure.part and figure.faded is not None else figure.tensor.spec
 
 
-def _links(scene: Scene) -> list[list[Place]]:
+def _links(scene: Scene) -> list[list[OperandAxis]]:
     formula, parts = scene.formula, [figure.part for figure in scene.operands]
     if formula is None:
         return []
@@ -47,7 +47,7 @@ def line(scene: Scene, hidden: bool) -> str:
     return f"{text} → {'?' if hidden else _written(shapes[-1], last)}".strip()
 
 
-def _worth_marking(scene: Scene) -> set[Place]:
+def _worth_marking(scene: Scene) -> set[OperandAxis]:
     """The sizes that two operands must share: only those that the op uses up, if there are any."""
     last = len(scene.operands)
     shared = [group for group in _links(scene) if len({k for k, _ in group} - {last}) > 1]
@@ -65,7 +65,7 @@ def _written(shape: Shape, marked: set[int]) -> str:
 
 def boxes(scene: Scene, hidden: bool = False) -> str:
     drawn = [
-        Box(f.caption.partition(", copied to ")[0], _spec(f), f.role, f.sign)
+        ShapeBox(f.caption.partition(", copied to ")[0], _spec(f), f.role, f.sign)
         for f in [*scene.operands, scene.result]
     ]
     links = _links(scene)

@@ -7,17 +7,17 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from minidl.diagnose.why.arithmetic import cell_name
+from minidl.diagnose.indexing import Index, cell_name, one_cell
 from minidl.diagnose.why.cells import Why
 from minidl.diagnose.why.expression import Number, Place, equation, joined, signed
-from minidl.diagnose.why.probe import Index, one_cell
 from minidl.diagnose.why.question import Explainer
 from minidl.engine import Array, Tensor, array_of, wrap
 from minidl.graph.identity import same_numbers
 from minidl.graph.run import Change, Step
 from minidl.graph.updates import Update
-from minidl.viz.panel import update_wording as terms
-from minidl.viz.panel.figures import Figure, Scene, Stage, first_sentence
+from minidl.viz.formulas import updates as terms
+from minidl.viz.panel.scene import Figure, Scene
+from minidl.viz.panel.stage import Stage, first_sentence
 
 _MOST_CELLS = 1 << 19  # of a weight, so that a step through a table of words stays quick
 
@@ -52,7 +52,7 @@ def _changed(step: Step, change: Change, heading: str, explainer: Explainer) -> 
 
 
 def _outcome(step: Step, heading: str, explainer: Explainer) -> Scene:
-    run = explainer.recording
+    run = explainer.run
     name, old, new = explainer.name(step.node), run.values[step.node], run.loss_after(step)
     was, now = array_of(old).item(), array_of(new).item()
     digits = next((n for n in range(4, 9) if signed(was, n) != signed(now, n)), 4)
@@ -78,7 +78,7 @@ class _UpdateScene:
         )
         self._rows = rows  # if only the first are shown
         self.name = explainer.name(step.node)
-        self.found = explainer.recording.grads.get(step.node)  # as backward left it
+        self.found = explainer.run.grads.get(step.node)  # as backward left it
 
     def scene(self, heading: str) -> Scene:
         update, operands = self.update, list[Figure]()

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from minidl.engine import Array, Leaf, Node, Tensor, array_of
+from minidl.diagnose.magnitude import pooled, root_mean_square
+from minidl.engine import Leaf, Node, Tensor, array_of
 from minidl.graph.run import Run
-from minidl.viz.drawing.labels import printable
 from minidl.viz.drawing.timing import Timing
-from minidl.viz.spelling import Names
+from minidl.viz.formulas.names import Names
+from minidl.viz.lettering import name_text
 
 
 class Contents:
@@ -60,8 +61,8 @@ class Contents:
         """The rows of the outline. `parent` is a row, and `steps` has the first of each phase."""
         return [
             {
-                "name": printable(self._short(path)),
-                "path": printable(path),
+                "name": name_text(self._short(path)),
+                "path": name_text(path),
                 "parent": self._rows.get(self._parent[path]),
                 "steps": self.timing.firsts(self._ops[path]),
             }
@@ -85,18 +86,18 @@ class Contents:
             if steps := self.timing.steps_about(node):
                 kind = "" if isinstance(node, Leaf) else node.op.name
                 text = name.text if name.is_own or not kind else self._layer.get(node, "")
-                found.append({"path": printable(text), "op": printable(kind), "steps": steps})
+                found.append({"path": name_text(text), "op": name_text(kind), "steps": steps})
         return found
 
     def gradient_sizes(self) -> list[float | str | None]:
         """For each row, the root mean square of its parameters' gradients, if it has any."""
         learned = self.run.parameters & self.run.grads.keys()
-        squares = {x: _sum_of_squares(array_of(self.run.grads[x])) for x in learned}
+        typical = {x: root_mean_square(array_of(self.run.grads[x])) for x in learned}
         sizes: list[float | str | None] = []
         for path in self._rows:
             own = {x for op in self._ops[path] for x in op.parents if x in learned}
-            count = sum(self.run.grads[x].numel() for x in own)
-            size = float(np.sqrt(sum(squares[x] for x in own) / count)) if count else None
+            parts = [(typical[x], x.spec.numel) for x in own if x.spec.numel]
+            size = pooled(parts) if parts else None
             # JSON has no such numbers.
             sizes.append(
                 size if size is None or np.isfinite(size) else "NaN" if np.isnan(size) else "inf"
@@ -120,12 +121,3 @@ class Contents:
 
 def _may_hold_trouble(x: Tensor) -> bool:
     return not x.is_symbolic and x.dtype.kind in "fc" and not np.isfinite(array_of(x)).all()
-
-
-def _sum_of_squares(values: Array) -> float:
-    flat = values.ravel("K")
-    with np.errstate(all="ignore"):
-        total = abs(complex(np.vdot(flat, flat)))
-        if not 1e-20 < total < 1e30 or flat.itemsize < 4:  # the squares may be out of range
-            total = float(np.square(np.abs(flat), dtype=np.float64).sum())
-    return total

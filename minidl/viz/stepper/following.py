@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from minidl.diagnose.indexing import unravel
 from minidl.diagnose.why import probe
-from minidl.engine import Array, Leaf, Node, apply, array_of
+from minidl.diagnose.why.expression import Place
+from minidl.engine import Leaf
 from minidl.graph.run import Step
 from minidl.viz.panel import Panel
-from minidl.viz.panel.targets import Target
 
 
 class Follower:
@@ -14,7 +15,7 @@ class Follower:
 
     def __init__(self, panel: Panel) -> None:
         self.panel, self.is_minor = panel, panel.wording.is_minor
-        self.run, self.received = panel.recording, panel.stage.explainer.received
+        self.run, self.received = panel.run, panel.stage.explainer.received
         self._computes = {s.node: s for s in self.run.steps if s.phase == "forward"}
         # Seeds, and changes by hooks. The last of a node's has its finished gradient.
         self._finishes = {
@@ -22,24 +23,24 @@ class Follower:
         }
         self._hands_on = {id(s.handoff): s for s in self.run.steps if s.handoff}
 
-    def origin(self, target: Target) -> Target:
+    def origin(self, target: Place) -> Place:
         """The same number, where it was worked out."""
         while not isinstance((step := self.step(target)).node, Leaf) and self.is_minor(step):
             node, is_sum = step.node, self._is_sum(target)
             if not node.op.view or is_sum or (target.grad and not step.handoff):
                 break
-            places, shape = self._places(node), node.inputs[0].shape
+            places = probe.cells_shown(node, node.inputs_in(self.run.values))
+            shape = node.inputs[0].shape
             if not target.grad:
-                cell = np.unravel_index(places[target.cell], shape)
-                target = Target(node.inputs[0], tuple(map(int, cell)))
+                target = Place(node.inputs[0], unravel(places[target.cell], shape))
                 continue
             copies = np.argwhere(places == np.ravel_multi_index(target.cell, shape))
             if len(copies) != 1:
                 break
-            target = Target(node, tuple(copies[0].tolist()), grad=True)
+            target = Place(node, tuple(copies[0].tolist()), grad=True)
         return target
 
-    def step(self, target: Target) -> Step:
+    def step(self, target: Place) -> Step:
         """No step makes a leaf, so it gets one of its own, which is not among the run's."""
         if not target.grad:
             return self._computes.get(target.node) or Step("forward", target.node)
@@ -48,19 +49,12 @@ class Follower:
             return self._hands_on[id(target.use or uses[-1])]
         return self._finishes[target.node]
 
-    def pick(self, target: Target) -> str:
+    def pick(self, target: Place) -> str:
         """The token of the target's cell in its step."""
         scene = self.panel.scene(self.step(target))
         figure = scene.running_sum[-1] if self._is_sum(target) else scene.result
-        return f"{scene.figures.index(figure)}:{','.join(map(str, target.cell))}"
+        return scene.token(figure, target.cell)
 
-    def _is_sum(self, target: Target) -> bool:
+    def _is_sum(self, target: Place) -> bool:
         is_handed = self.step(target).handoff is not None
         return is_handed and target.use is None and len(self.received[target.node]) > 1
-
-    def _places(self, view: Node) -> Array:
-        """For each cell of a view, the flat index of the cell that it shows."""
-        x = self.run.values[view.inputs[0]]
-        counted = probe.holding(np.arange(x.numel()).reshape(x.shape), x)
-        with probe.aside(grad_enabled=False):
-            return array_of(apply(view.op, [counted], view.attrs))

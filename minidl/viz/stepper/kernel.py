@@ -1,4 +1,4 @@
-"""Stepping into a tuned kernel: a recording of its plain definition, on the same numbers."""
+"""Stepping into a tuned kernel: a run of its plain definition, on the same numbers."""
 
 from dataclasses import replace
 from typing import Any
@@ -19,7 +19,7 @@ def can_step_into(step: Step) -> bool:
 
 
 def record_definition(outer: Run, step: Step) -> tuple[Run, Run]:
-    """The whole recording, and the part of it to show: the definition's steps in this phase.
+    """The whole run, and the part of it to show: the definition's steps in this phase.
 
     Backward, the definition is closed with `(result * incoming).sum()`. Near these inputs that
     moves exactly as the real loss does, so every gradient and every check inside is true.

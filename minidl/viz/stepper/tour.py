@@ -1,4 +1,4 @@
-"""A tour: the steps of one recording, each rendered when it is first asked for."""
+"""A tour: the steps of one run, each rendered when it is first asked for."""
 
 from __future__ import annotations
 
@@ -12,16 +12,17 @@ from minidl.core.errors import ArgumentError
 from minidl.engine import Leaf, Node
 from minidl.graph.run import Pass, Run, Step
 from minidl.viz.drawing.diagram import Diagram, opened_to_fit
-from minidl.viz.drawing.labels import group_label, printable
+from minidl.viz.drawing.labels import group_label
 from minidl.viz.drawing.outline import Group, Item, Outline
-from minidl.viz.drawing.scene import Painter
+from minidl.viz.drawing.painter import Painter
 from minidl.viz.drawing.svg import to_svg
 from minidl.viz.drawing.timing import Timing
+from minidl.viz.lettering import name_text
 from minidl.viz.panel import Panel, Question
 from minidl.viz.stepper.contents import Contents
-from minidl.viz.stepper.curve import loss_curve
 from minidl.viz.stepper.following import Follower
 from minidl.viz.stepper.kernel import can_step_into, record_definition
+from minidl.viz.stepper.loss_curve import loss_curve
 
 # What the stage has room for: its height, and about two widths. It scrolls to the active node.
 ROOM_FOR_ROWS, ROOM_FOR_RANKS = 3, 14
@@ -31,26 +32,26 @@ _CELLS_AN_OP, _CHEAP, _BEARABLE = 2_000, 600_000, 10_000_000
 
 
 class Tour:
-    """`shown` is the part of the recording to step through, if not all of it."""
+    """`shown` is the part of the run to step through, if not all of it."""
 
-    def __init__(self, recording: Run, shown: Run | None = None) -> None:
-        self.recording = shown or recording
-        self.steps = self.recording.steps
-        self.panel = Panel(recording)
+    def __init__(self, run: Run, shown: Run | None = None) -> None:
+        self.run = shown or run
+        self.steps = self.run.steps
+        self.panel = Panel(run)
         # Where there are several backward passes, each has its own loss and gradients.
-        passes = recording.passes if len(recording.passes) > 1 else []
+        passes = run.passes if len(run.passes) > 1 else []
         self._passes: dict[Pass | None, int] = {p: number for number, p in enumerate(passes, 1)}
-        self._panels = [self.panel, *(Panel(recording.during(p)) for p in passes)]
+        self._panels = [self.panel, *(Panel(run.during(p)) for p in passes)]
         self.worded = [self._panel_of(step).wording.of(step) for step in self.steps]
         phases = [step.phase for step in self.steps]
         self.counts = {"forward": 0, "backward": 0} | Counter(phases)
         # A stretch is a run of steps of one phase. A GAN's training step has six.
         self.stretches = [(phase, len(list(same))) for phase, same in itertools.groupby(phases)]
         self._starts = [0, *itertools.accumulate(count for _, count in self.stretches)]
-        self._outline = Outline(self.recording, whole_calls=shown is None)
-        self._timing = Timing(self.recording, self.steps)
-        self.contents = Contents(self.recording, self._timing, self._outline.names)
-        cost = sum(x.spec.numel + _CELLS_AN_OP for x in recording.nodes if x.spec.is_known)
+        self._outline = Outline(self.run, whole_calls=shown is None)
+        self._timing = Timing(self.run, self.steps)
+        self.contents = Contents(self.run, self._timing, self._outline.names)
+        cost = sum(x.spec.numel + _CELLS_AN_OP for x in run.nodes if x.spec.is_known)
         self.curves = {"unasked": cost <= _CHEAP, "clicked": cost <= _BEARABLE}
         self._followers: dict[int, Follower] = {}
         self._diagrams: dict[Group, Diagram] = {}
@@ -65,7 +66,7 @@ class Tour:
             "count": len(self.steps),
             "stretches": self.stretches,
             "minor": minor if len(minor) < len(self.steps) else [],
-            "notes": self.recording.notes,
+            "notes": self.run.notes,
             "nested": has_inside or any(map(can_step_into, self.steps)),
             "layers": self.contents.layers(),
             "curves": self.curves,
@@ -98,16 +99,16 @@ class Tour:
         """The step's own title, with its place in its stretch."""
         stretch = bisect.bisect(self._starts, index) - 1
         phase, count = self.stretches[stretch]
-        stage = "Shapes" if self.recording.is_symbolic else phase.capitalize()
+        stage = "Shapes" if self.run.is_symbolic else phase.capitalize()
         what = self.worded[index].title.partition(": ")[2]
-        return printable(f"{stage} {index - self._starts[stretch] + 1} of {count}: {what}")
+        return name_text(f"{stage} {index - self._starts[stretch] + 1} of {count}: {what}")
 
     def find(self, at: Any) -> int:
         """The number of a step, or of the first step about a node, a tensor or a name."""
         if isinstance(at, Step):
             found = self._numbers.get(id(at))
         else:
-            node = self.recording.find(at)
+            node = self.run.find(at)
             found = min(self._timing.steps_about(node).values(), default=None)
         if found is None:
             raise ArgumentError(f"No step of this run is about {at!r:.60}.")
@@ -141,7 +142,7 @@ class Tour:
         panel = self._panels[during]
         target, explainer = panel.targets.read(token), panel.stage.explainer
         panel.stage.names.look_from(self._follower(during).step(target).node)
-        name = printable(explainer.cell(target.node, target.cell))
+        name = name_text(explainer.cell(target.node, target.cell))
         return loss_curve(explainer.nudger, target, name, 12 if self.curves["unasked"] else 4)
 
     def _panel_of(self, step: Step) -> Panel:
@@ -171,7 +172,7 @@ class Tour:
     def kernel(self, index: int) -> Tour:
         """The tour of the plain definition of the op at this step."""
         if index not in self._kernels:
-            self._kernels[index] = Tour(*record_definition(self.recording, self.steps[index]))
+            self._kernels[index] = Tour(*record_definition(self.run, self.steps[index]))
         return self._kernels[index]
 
     def _kernel_entry(self, index: int) -> dict[str, Any] | None:
@@ -182,7 +183,7 @@ class Tour:
         first = index
         if step.handoff:
             first = next(i for i in self._timing.hands_on[step.node] if self.steps[i].handoff)
-        return {"step": first, "name": f"definition of {printable(step.node.op.name)}"}
+        return {"step": first, "name": f"definition of {name_text(step.node.op.name)}"}
 
     def _diagram(self, root: Group) -> Diagram:
         if root not in self._diagrams:
@@ -201,7 +202,7 @@ class Tour:
             # Into a loop means into the turn that is running.
             while root.times > 1 and isinstance(inner := around[around.index(root) + 1], Group):
                 root = inner
-            name = printable(root.name.removeprefix(f"{outer}.")) or group_label(root).title
+            name = name_text(root.name.removeprefix(f"{outer}.")) or group_label(root).title
             # A jump enters the groups that have more to show than one op and its weights.
             is_roomy = len(root.ops) > 1 and root.result is None
             trail.append(

@@ -13,7 +13,7 @@ from minidl.core.errors import ArgumentError, BoundsError
 from minidl.graph.run import Run
 from minidl.serialization.writing import refuse_folder, write_whole
 from minidl.viz.drawing.drawing import Drawing, recorded
-from minidl.viz.drawing.scene import Look
+from minidl.viz.drawing.painter import Look
 from minidl.viz.stepper import shell
 from minidl.viz.stepper.page import SECONDS, to_page
 from minidl.viz.stepper.slides import to_slides
@@ -42,8 +42,8 @@ class Stepper(WithStill, LiveWidget):
     _opens_inside = traitlets.Bool().tag(sync=True)  # the layer that holds the first step
     index: Any = traitlets.Any(0).tag(sync=True)
 
-    def __init__(self, recording: Run, at: Any = None) -> None:
-        tour = self._tour = Tour(recording)
+    def __init__(self, run: Run, at: Any = None) -> None:
+        tour = self._tour = Tour(run)
         self.steps = list(tour.worded)
         index = 0
         if at is not None:
@@ -113,13 +113,13 @@ class Stepper(WithStill, LiveWidget):
         tour = self._tour
         counts = [f"{count:,} {phase}" for phase, count in tour.counts.items()]
         lines = [f"A stepper of {', '.join(counts[:-1])} and {counts[-1]} steps."]
-        lines += tour.recording.notes
+        lines += tour.run.notes
         near = range(max(self.index - 10, 0), min(self.index + 20, len(tour.steps)))
         lines += [f"{'>' if i == self.index else ' '} {tour.title(i)}" for i in near]
         return "\n".join([*lines, "To step outside a notebook: .save('stepper.html')"])
 
     def _still(self) -> str:
-        return Drawing(self._tour.recording, None, None, Look(buttons=False)).html
+        return Drawing(self._tour.run, None, None, Look(buttons=False)).html
 
     def _live(self) -> tuple[LiveWidget, str]:
         return self, "step through the graph"

@@ -5,9 +5,10 @@ from PIL import ImageColor
 
 from minidl.engine import Array
 from minidl.viz import theme
-from minidl.viz.heatmap import png_uri
-from minidl.viz.picture import Drawing, beside, box, caption, label, stacked
-from minidl.viz.training.chart import chart, round_ticks, shortened, tick_texts
+from minidl.viz.grids.heatmap import png_uri
+from minidl.viz.lettering import shortened
+from minidl.viz.picture import Sketch, beside, box, caption, label, stacked
+from minidl.viz.training.chart import chart, round_ticks, tick_texts
 from minidl.viz.training.experiment import Experiment
 
 SIDE, GRID, MOST_DRAWN = 340, 68, 300  # pixels, samples along a side, points of each part
@@ -30,19 +31,19 @@ _SHAPES = [
 _PAPER, _INK = theme.LIGHT["page"], theme.LIGHT["text"]  # the map is light in both themes
 
 
-def picture(run: Experiment) -> Drawing:
+def picture(run: Experiment) -> Sketch:
     losses = chart(run.losses, max(run.steps, 10), 420, 290, "from zero")
     train, held_out = run.accuracies
     scores = caption(f"Correct: {train:.0%} of train, {held_out:.0%} of held-out", "text")
-    lines = [losses, Drawing(scores.at(58, 8), scores.width + 58, 28)]
+    lines = [losses, Sketch(scores.at(58, 8), scores.width + 58, 28)]
     if not np.isfinite(run.losses["train loss"].values[-1]):
         advice = caption("The run has diverged. Lower the learning rate, then Reset.", "error")
-        lines += [Drawing(advice.at(58, 0), advice.width + 58, 20)]
+        lines += [Sketch(advice.at(58, 0), advice.width + 58, 20)]
     plane = stacked([_plane(run), _key(run.data.classes)], gap=4, centred=False)
     return beside([plane, stacked(lines, centred=False)], gap=14)
 
 
-def _plane(run: Experiment) -> Drawing:
+def _plane(run: Experiment) -> Sketch:
     everything = np.concatenate([run.data.train.x, run.data.held_out.x])
     low, high = everything.min(axis=0), everything.max(axis=0)
     margin = np.where(high > low, 0.08 * (high - low), 1 + 0.1 * np.abs(high))
@@ -62,7 +63,7 @@ def _plane(run: Experiment) -> Drawing:
     parts += [label(text, at, SIDE + 15) for at, text in _ticks(low[0], high[0])]
     end = "text-anchor:end"
     parts += [label(text, -5, SIDE - at + 4, style=end) for at, text in _ticks(low[1], high[1])]
-    return Drawing(Drawing("".join(parts), SIDE, SIDE).at(_LEFT, 2), _LEFT + SIDE + 2, SIDE + 20)
+    return Sketch(Sketch("".join(parts), SIDE, SIDE).at(_LEFT, 2), _LEFT + SIDE + 2, SIDE + 20)
 
 
 def _ticks(low: float, high: float) -> list[tuple[float, str]]:
@@ -107,16 +108,16 @@ def _marks(pixels: Array, k: int, is_hollow: bool) -> str:
     return f'<path d="{path}" style="fill:{fill};stroke:{edge};stroke-width:{width}"/>'
 
 
-def _key(classes: list[str]) -> Drawing:
-    rows: list[list[Drawing]] = [[]]
+def _key(classes: list[str]) -> Sketch:
+    rows: list[list[Sketch]] = [[]]
     for k, name in enumerate(classes):
         words = caption(shortened(f"class {name}", SIDE - 19), "text")
         chip = f'<rect width="16" height="16" y="1" rx="3" fill="{_PAPER}"/>'
         mark = chip + _marks(np.array([[8, 9]]), k, False)
-        entry = Drawing(mark + words.at(19, 0), words.width + 19, 18)
+        entry = Sketch(mark + words.at(19, 0), words.width + 19, 18)
         rows += [[]] if rows[-1] and beside([*rows[-1], entry]).width > SIDE else []
         rows[-1].append(entry)
     notes = [caption("Hollow points are held out: never trained on.")]
     notes += [caption("Deeper colour: the model is surer.")]
     key = stacked([*map(beside, rows), *notes], centred=False)
-    return Drawing(key.at(_LEFT, 0), key.width + _LEFT, key.height)
+    return Sketch(key.at(_LEFT, 0), key.width + _LEFT, key.height)

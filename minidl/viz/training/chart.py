@@ -8,20 +8,21 @@ import numpy as np
 
 from minidl.engine import Array
 from minidl.graph.text import number
-from minidl.viz.picture import Drawing, caption, colour, label, line, stacked, text_width
+from minidl.viz.lettering import shortened
+from minidl.viz.picture import Sketch, caption, colour, label, line, stacked
 from minidl.viz.training.curve import FEW, Curve
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 22, 12, 36
 _ROLES = ["forward", "backward", "parameter", "input", "text"]
 _DASHES = ["none", "6 3", "2 3", "8 3 2 3"]
 
-Axis = Literal["fitted", "from zero", "log"]
+YRange = Literal["fitted", "from zero", "log"]
 Scale = Callable[[Any], Any]  # from data to pixels
 
 
 def chart(
-    curves: dict[str, Curve], last_step: int, width: int, height: int, axis: Axis = "fitted"
-) -> Drawing:
+    curves: dict[str, Curve], last_step: int, width: int, height: int, axis: YRange = "fitted"
+) -> Sketch:
     """Curves on shared axes, under a key that gives the latest value of each."""
     blocks = [curve.blocks() for curve in curves.values()]
     known = np.concatenate([b[end][b["finite"] > 0] for b in blocks for end in ("low", "high")])
@@ -48,7 +49,7 @@ def chart(
     parts += [_plotted(b, i, x, y) for i, b in enumerate(blocks)]
     room = width - _LEFT - 110  # beside the line's sample and the latest value
     keys = [_key(shortened(name, room), curve, i) for i, (name, curve) in enumerate(curves.items())]
-    return stacked([*keys, Drawing("".join(parts), width, height)], centred=False)
+    return stacked([*keys, Sketch("".join(parts), width, height)], centred=False)
 
 
 def _scale(low: float, high: float, start: float, end: float, is_log: bool = False) -> Scale:
@@ -81,14 +82,6 @@ def tick_texts(ticks: list[float]) -> list[str]:
     return next(texts for texts in tries if len(set(texts)) == len(texts))
 
 
-def shortened(name: str, width: float) -> str:
-    """A name that fits this many pixels. Its middle goes, since names often differ at the end."""
-    text, kept = name, min(len(name), int(width / 4)) // 2
-    while text_width(text) > width:
-        text, kept = f"{name[:kept]}…{name[len(name) - kept :]}", kept - 1
-    return text
-
-
 def _stroke(path: str, index: int) -> str:
     dashes = f"stroke-linejoin:round;stroke-dasharray:{_DASHES[index % len(_DASHES)]}"
     return line(path, _ROLES[index % len(_ROLES)], 1.8, dashes)
@@ -118,9 +111,9 @@ def _points(xs: Array, ys: Array) -> list[str]:
     return [f"{a:.1f},{b:.1f}" for a, b in zip(xs.tolist(), ys.tolist(), strict=True)]
 
 
-def _key(name: str, curve: Curve, index: int) -> Drawing:
+def _key(name: str, curve: Curve, index: int) -> Sketch:
     lines = [caption(f"{name}: {number(curve.values[-1], 4)}", "text", bold=True)]
     lines += [caption(f"× {curve.trouble()}", "error")] if curve.trouble() else []
     words = stacked(lines, centred=False)
     body = _stroke(f"M{_LEFT},9h22", index) + words.at(_LEFT + 28, 0)
-    return Drawing(body, _LEFT + 28 + words.width, words.height)
+    return Sketch(body, _LEFT + 28 + words.width, words.height)

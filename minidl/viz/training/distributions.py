@@ -12,13 +12,14 @@ from matplotlib.ticker import MaxNLocator
 
 from minidl.core.errors import ArgumentError
 from minidl.diagnose.explain import health
+from minidl.diagnose.magnitude import root_mean_square
 from minidl.engine import Array, Leaf, Node, Scope, array_of
 from minidl.graph.run import Run
 from minidl.nn.recurrent import GRU, LSTM, RNN
 from minidl.viz import theme
-from minidl.viz.heatmap import real
-from minidl.viz.training.figures import add_notes, as_typed, themed
-from minidl.viz.training.measuring import recording_with_data, root_mean_square
+from minidl.viz.grids.heatmap import real
+from minidl.viz.training.measuring import run_with_data
+from minidl.viz.training.plotting import add_notes, as_typed, themed
 
 MOST_ROWS, BINS = 40, 48
 WIDEST_RATIO = 100  # between the rows' sizes. Past it, a plain axis shows only the largest rows.
@@ -41,16 +42,16 @@ def histograms(
     """
     if callable(target) and not inputs:
         raise ArgumentError("Activations need data: histograms(loss), or histograms(model, x).")
-    recording = recording_with_data(target, inputs)
-    found = _layer_results(recording) if names is None else _picked(recording, names)
+    run = run_with_data(target, inputs)
+    found = _layer_results(run) if names is None else _picked(run, names)
     pair = _pair(ax)
     given = pair[0] if pair else ax
     room = max(2, int(_inches(given)[1] / _ROW_INCHES)) if isinstance(given, Axes) else MOST_ROWS
     places = np.linspace(0, len(found) - 1, min(len(found), room, MOST_ROWS))
     nodes = [found[round(place)] for place in places]
-    labels = [_label(recording, node) for node in nodes]
-    activations = [_activation_row(array_of(recording.values[node]), node) for node in nodes]
-    gradients = [_gradient_row(recording, node) for node in nodes]
+    labels = [_label(run, node) for node in nodes]
+    activations = [_activation_row(array_of(run.values[node]), node) for node in nodes]
+    gradients = [_gradient_row(run, node) for node in nodes]
 
     height = 1.1 + len(nodes) * (0.55 if len(nodes) <= 8 else 0.26)
     with themed(given, (9.2, max(height, 2.2))) as host:
@@ -61,16 +62,16 @@ def histograms(
         _draw_rows(left, activations, "forward", in_powers=_differ_widely(activations))
         _draw_rows(right, gradients, "backward", in_powers=True)
         left.set_yticks(np.arange(len(nodes)) - 0.3, labels, **as_typed(labels))
-        if not recording.grads:
+        if not run.grads:
             right.set_xlabel("To see gradients, pass the loss.")
-        add_notes(left, recording.notes if len(recording.nodes) > 1 else [])
+        add_notes(left, run.notes if len(run.nodes) > 1 else [])
     return host
 
 
-def _layer_results(recording: Run) -> list[Node]:
+def _layer_results(run: Run) -> list[Node]:
     """The results of the activation functions; failing that of the layers; failing that of all."""
-    ops = [n for n in recording.nodes if not isinstance(n, Leaf) and n.dtype.kind in "fc"]
-    ops = [node for node in ops if array_of(recording.values[node]).size > 1]
+    ops = [n for n in run.nodes if not isinstance(n, Leaf) and n.dtype.kind in "fc"]
+    ops = [node for node in ops if array_of(run.values[node]).size > 1]
     last = {node.layer: node for node in ops if node.layer and node.layer.module is not None}
     layers = [node for call, node in last.items() if not call.module._modules]
     bends = [node for node in ops if node.op.activation]
@@ -79,7 +80,7 @@ def _layer_results(recording: Run) -> list[Node]:
     rows = [ends[call] if (call := _recurrent_call(node)) else node for node in bends]
     found = list(dict.fromkeys(rows)) or layers or ops
     if not found:
-        raise ArgumentError(" ".join(["There are no activations to show.", *recording.notes]))
+        raise ArgumentError(" ".join(["There are no activations to show.", *run.notes]))
     return found
 
 
@@ -88,18 +89,18 @@ def _recurrent_call(node: Node) -> Scope | None:
     return next((call for call in calls if isinstance(call.module, RNN | GRU | LSTM)), None)
 
 
-def _label(recording: Run, node: Node) -> str:
-    name, call = recording.names[node], _recurrent_call(node)
+def _label(run: Run, node: Node) -> str:
+    name, call = run.names[node], _recurrent_call(node)
     if call is None or name.is_own:
         return name.text
-    return recording.paths.get(call.module) or type(call.module).__name__.lower()
+    return run.paths.get(call.module) or type(call.module).__name__.lower()
 
 
-def _picked(recording: Run, names: Iterable[str]) -> list[Node]:
+def _picked(run: Run, names: Iterable[str]) -> list[Node]:
     wanted = [names] if isinstance(names, str) else list(names)
     if not wanted:
         raise ArgumentError("names is empty. Leave it out to see every activation function.")
-    return [recording.find(name) for name in wanted]
+    return [run.find(name) for name in wanted]
 
 
 def _percent(share: float) -> str:
@@ -119,7 +120,7 @@ def _activation_row(array: Array, node: Node) -> Row:
         return Row(finite, "empty")
     if finite.size < values.size:
         return Row(finite, _not_finite(values), True)
-    spread = f"std {root_mean_square([finite - finite.mean()]):.2g}"
+    spread = f"std {root_mean_square(finite - finite.mean()):.2g}"
     if op and op.saturates:
         share = health.saturated_share(values, op.saturates)
         return Row(
@@ -131,21 +132,21 @@ def _activation_row(array: Array, node: Node) -> Row:
     return Row(finite, spread)
 
 
-def _gradient_row(recording: Run, node: Node) -> Row:
-    if node not in recording.grads:
+def _gradient_row(run: Run, node: Node) -> Row:
+    if node not in run.grads:
         return Row(np.zeros(0), "no gradient")
-    sizes = np.abs(array_of(recording.grads[node])).astype(np.float64)
+    sizes = np.abs(array_of(run.grads[node])).astype(np.float64)
     finite = sizes[np.isfinite(sizes)]
     if finite.size < sizes.size:
         return Row(finite, _not_finite(sizes), True)
     if not sizes.any():
         return Row(sizes, "all exactly 0", True)
     zeros = "" if sizes.all() else f", {_percent(float(np.mean(sizes == 0)))} are 0"
-    return Row(sizes, f"rms {root_mean_square([sizes]):.2g}{zeros}")
+    return Row(sizes, f"rms {root_mean_square(sizes):.2g}{zeros}")
 
 
 def _differ_widely(rows: list[Row]) -> bool:
-    sizes = [root_mean_square([row.values]) for row in rows if row.values.any()]
+    sizes = [root_mean_square(row.values) for row in rows if row.values.any()]
     return bool(sizes) and max(sizes) > WIDEST_RATIO * min(sizes)
 
 

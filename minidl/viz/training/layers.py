@@ -11,14 +11,22 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from minidl.core.errors import ArgumentError, GradientError
+from minidl.diagnose.magnitude import root_mean_square
 from minidl.diagnose.why.probe import aside
 from minidl.engine import Array, Leaf, Node, Tensor, array_of
 from minidl.graph.naming import Unique, paths_of, variable_names
 from minidl.graph.run import Run
 from minidl.nn.module import Module
 from minidl.viz import theme
-from minidl.viz.training.figures import add_notes, as_typed, legend, mark_edge, series_style, themed
-from minidl.viz.training.measuring import numbers_of, recording_with_data, root_mean_square
+from minidl.viz.training.measuring import numbers_of, run_with_data
+from minidl.viz.training.plotting import (
+    add_notes,
+    as_typed,
+    legend,
+    mark_edge,
+    series_style,
+    themed,
+)
 
 USUAL_RATIO = 1e-3
 MOST_LABELS = 40
@@ -35,14 +43,14 @@ def gradient_flow(
     """
     notes: list[str] = []
     if inputs or isinstance(target, Run) or hasattr(target, "requires_grad"):
-        run = recording_with_data(target, inputs)
+        run = run_with_data(target, inputs)
         grads, notes = _recorded_gradients(run), run.notes
     else:
         named = _named(target).items()
         grads = {name: None if p.grad is None else numbers_of(p.grad) for name, p in named}
     sizes: Sizes = {
-        layer: root_mean_square(grads[name] for name in names) if names else None
-        for layer, names in _by_layer(grads).items()
+        layer: root_mean_square(*arrays.values()) if arrays else None
+        for layer, arrays in _by_layer(grads).items()
     }
     with themed(ax, _figure_size(sizes)) as ax:
         _add_run(ax, sizes, label)
@@ -61,16 +69,16 @@ def update_ratios(
     plots the step that was taken there.
     """
     if is_past := isinstance(model, Run):
-        weights, updates = _recorded_updates(recording_with_data(model, ()))
+        weights, updates = _recorded_updates(run_with_data(model, ()))
     else:
         weights = _named(model)
         updates = _coming_updates(weights, optimizer)
     sizes: Sizes = {}
-    for layer, names in _by_layer(updates).items():
-        moved = root_mean_square(updates[name] for name in names)
-        size = root_mean_square(numbers_of(weights[name]) for name in names)
+    for layer, moves in _by_layer(updates).items():
+        moved = root_mean_square(*moves.values())
+        size = root_mean_square(*(numbers_of(weights[name]) for name in moves))
         # Weights that are all 0 and then move have changed by an infinite factor.
-        sizes[layer] = (moved / size if size else moved and moved * math.inf) if names else None
+        sizes[layer] = (moved / size if size else moved and moved * math.inf) if moves else None
     with themed(ax, _figure_size(sizes)) as ax:
         if not _shown_on(ax).runs:
             rule = ax.axhline(USUAL_RATIO, color=theme.LIGHT["muted"], linewidth=1, linestyle=":")
@@ -115,17 +123,17 @@ def _named(target: Any) -> dict[str, Tensor]:
     return named
 
 
-def _recorded_gradients(recording: Run) -> dict[str, Array | None]:
-    if not recording.grads:
+def _recorded_gradients(run: Run) -> dict[str, Array | None]:
+    if not run.grads:
         raise GradientError(
             "Gradients start from a loss: one number, computed from parameters, outside no_grad. "
             "Pass the loss, or call loss.backward() and pass the model alone."
         )
     # In the order of first use, which is the order of the layers.
-    grads = {id(recording.originals.get(x, x)): grad for x, grad in recording.grads.items()}
+    grads = {id(run.originals.get(x, x)): grad for x, grad in run.grads.items()}
     return {
-        recording.names[x].text: array_of(grads[key]) if key in grads else None
-        for key, x in _weights_in(recording).items()
+        run.names[x].text: array_of(grads[key]) if key in grads else None
+        for key, x in _weights_in(run).items()
     }
 
 
@@ -171,16 +179,16 @@ def _coming_updates(weights: dict[str, Tensor], optimizer: Any) -> dict[str, Arr
     return updates
 
 
-def _by_layer(arrays: Mapping[str, Array | None]) -> dict[str, list[str]]:
-    """The names that have arrays, by layer. One that lacks what its siblings have stands alone."""
+def _by_layer(arrays: Mapping[str, Array | None]) -> dict[str, dict[str, Array]]:
+    """The arrays of each layer, by name. A name that lacks what its siblings have stands alone."""
     layer_of = {name: name.rpartition(".")[0] or name for name in arrays}
     measured = {layer_of[name] for name, array in arrays.items() if array is not None}
-    layers: dict[str, list[str]] = {}
+    layers: dict[str, dict[str, Array]] = {}
     for name, array in arrays.items():
         if array is not None:
-            layers.setdefault(layer_of[name], []).append(name)
+            layers.setdefault(layer_of[name], {})[name] = array
         else:
-            layers.setdefault(name if layer_of[name] in measured else layer_of[name], [])
+            layers.setdefault(name if layer_of[name] in measured else layer_of[name], {})
     return layers
 
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import minidl as md
-from minidl.viz.training import curve, live
+from minidl.viz.training import curve, monitor
 
 
 def svg_of(watch):
@@ -112,9 +112,9 @@ def test_a_long_history_keeps_its_spike_in_a_small_summary():
 @pytest.mark.parametrize("cost", [0.001, 0.05, 1.0])
 def test_drawing_takes_its_share_whatever_it_costs(monkeypatch, cost):
     clock = {"training": 0.0, "drawing": 0.0}
-    monkeypatch.setattr(live, "perf_counter", lambda: sum(clock.values()))
+    monkeypatch.setattr(monitor, "perf_counter", lambda: sum(clock.values()))
     monkeypatch.setattr(
-        live._Terminal, "update", lambda self: clock.update(drawing=clock["drawing"] + cost)
+        monitor._Terminal, "update", lambda self: clock.update(drawing=clock["drawing"] + cost)
     )
     with md.viz.monitor() as watch:
         for _ in range(10_000):
@@ -125,8 +125,8 @@ def test_drawing_takes_its_share_whatever_it_costs(monkeypatch, cost):
 
 def test_a_terminal_gets_one_line_even_after_an_interrupt(monkeypatch, capsys):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    monkeypatch.setattr(live, "SHORTEST_WAIT", 0)
-    monkeypatch.setattr(live, "DRAWING_SHARE", math.inf)
+    monkeypatch.setattr(monitor, "SHORTEST_WAIT", 0)
+    monkeypatch.setattr(monitor, "DRAWING_SHARE", math.inf)
     with pytest.raises(KeyboardInterrupt), md.viz.monitor() as watch:
         watch.log(loss=2)
         watch.log(loss=1)

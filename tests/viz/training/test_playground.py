@@ -68,7 +68,7 @@ def test_the_stepper_shows_the_very_step_that_comes_next():
     model = nn.Sequential(nn.Linear(2, 8), nn.Dropout(), nn.Linear(8, 2))
     play = md.viz.playground(model, optimizer="SGD", lr=0.5)
     play.train(3)
-    recording = play.stepper()._tour.recording
+    recording = play.stepper()._tour.run
     node = next(n for n, name in recording.names.items() if name.text == "linear0.weight")
     expected = recording.values[node].detach().numpy() - 0.5 * recording.grads[node].numpy()
     play.train()

@@ -13,16 +13,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from minidl.diagnose.why.probe import Index
+from minidl.diagnose.indexing import Index, largest_cell, unravel
 from minidl.engine import Array
 from minidl.ops.labelling import Labels
-from minidl.viz import heatmap, photos, rulers, theme
-from minidl.viz.digits import Digits, Style
-from minidl.viz.multiples import Sheet, head
-from minidl.viz.overlays import INK, Band, fences, grey_bar, outline, rings, scale_bar
-from minidl.viz.picture import Drawing, beside, box, caption, label, stacked, text_width
-from minidl.viz.rulers import Ruler, printable
-from minidl.viz.slices import Slices
+from minidl.viz import theme
+from minidl.viz.grids import heatmap, photos, rulers
+from minidl.viz.grids.digits import Digits, Style
+from minidl.viz.grids.multiples import Sheet, head
+from minidl.viz.grids.overlays import INK, Band, fences, grey_bar, outline, rings, scale_bar
+from minidl.viz.grids.rulers import Ruler
+from minidl.viz.grids.slices import Slices
+from minidl.viz.lettering import label_text, text_width
+from minidl.viz.picture import Sketch, beside, box, caption, label, stacked
 
 MOST_DIGITS = 10  # rows or columns
 _MOST_BLOCKS = 128  # along each side of a heat map
@@ -79,7 +81,7 @@ class Grid(Slices):
         chosen = list(range(first - first % count, math.prod(leading))[:count])
         if self.marks is not None and self.focus is None and self.marks.any():
             chosen = np.flatnonzero(self.marks.any(axis=(-2, -1)))[:count].tolist()
-        return [tuple(map(int, np.unravel_index(flat, leading))) for flat in chosen]
+        return [unravel(flat, leading) for flat in chosen]
 
     def cell_at(self, leading: Index, x: float, y: float) -> Index:
         """The cell that gave a heat map its colour at a point. x and y run from 0 to 1."""
@@ -89,7 +91,7 @@ class Grid(Slices):
             block = min(int(share * (len(cuts) - 1)), len(cuts) - 2)
             spans.append(slice(cuts[block], cuts[block + 1]))
         block_values = np.abs(heatmap.real(matrix[tuple(spans)]).astype(float))
-        row, column = np.unravel_index(block_values.argmax(), block_values.shape)
+        row, column = largest_cell(block_values)
         return self.index(leading, int(spans[0].start + row), int(spans[1].start + column))
 
     # Its numbers.
@@ -115,10 +117,10 @@ class Grid(Slices):
 
     # The whole drawing.
 
-    def draw(self) -> Drawing:
+    def draw(self) -> Sketch:
         if self.values.size == 0:
             dashed = box(1, 1, 58, 24, self.role, style="stroke-dasharray:4 3")
-            return Drawing(dashed + label("empty", 30, 17), 60, 26)
+            return Sketch(dashed + label("empty", 30, 17), 60, 26)
         return beside([self._titled(leading) for leading in self.slices()])
 
     def slice_width(self) -> float:
@@ -127,10 +129,10 @@ class Grid(Slices):
             return 60
         return self._titled((0,) * (self.values.ndim - 2), is_blank=True).width
 
-    def legend(self) -> Drawing:
+    def legend(self) -> Sketch:
         """The factor of the digits, the colour scale, and a count of what is not finite."""
         if self.values.size <= 1 or self.hidden:
-            return Drawing("", 0, 0)
+            return Sketch("", 0, 0)
         parts, kind = [], self.values.dtype.kind
         if self.shows_digits and self.digits.factor:
             parts.append(_strong(self.digits.factor, "text"))
@@ -143,29 +145,29 @@ class Grid(Slices):
         counts = {"NaN": self.summary.nans, "inf": self.summary.infinities}
         if words := ", ".join(f"{count:,} {name}" for name, count in counts.items() if count):
             parts.append(_strong(words, "error"))
-        return beside(parts) if parts else Drawing("", 0, 0)
+        return beside(parts) if parts else Sketch("", 0, 0)
 
     def block_shape(self) -> tuple[int, int]:
         """How many cells one square of the heat map stands for, at most."""
         rows, columns = (-(-n // most) for n, most in zip(self.plane, self._blocks(), strict=True))
         return rows, columns
 
-    def _titled(self, leading: Index, is_blank: bool = False) -> Drawing:
+    def _titled(self, leading: Index, is_blank: bool = False) -> Sketch:
         """One slice, under the words that say which it is, and beside the tiles of the others."""
         parts = [] if self.tiled is None else [self._sheet(leading, self.tiled, is_blank)]
         if not parts or self.tiles == "beside":
             parts.append(self.framed(leading, is_blank))
         tallest = max(part.height for part in parts)
-        parts = [Drawing(p.at(0, (tallest - p.height) // 2), p.width, tallest) for p in parts]
+        parts = [Sketch(p.at(0, (tallest - p.height) // 2), p.width, tallest) for p in parts]
         body, heads = beside(parts, 4), self._heads(leading)
-        lines: list[list[Drawing]] = []
+        lines: list[list[Sketch]] = []
         for words in heads:
             if not lines or beside([*lines[-1], words], 2).width > max(body.width, 150):
                 lines.append([])
             lines[-1].append(words)
         return stacked([*(beside(line, 2) for line in lines), body])
 
-    def _heads(self, leading: Index) -> list[Drawing]:
+    def _heads(self, leading: Index) -> list[Sketch]:
         shape, heads = self.values.shape, []
         if leading and not self.key and not any(axis.name for axis in self.axes):
             heads.append(caption(f"[{', '.join(map(str, leading))}, :, :]"))
@@ -194,7 +196,7 @@ class Grid(Slices):
     def _page(self, leading: Index, axis: int) -> range:
         return self._sheet_plan.page(self.values.shape[axis], leading[axis])
 
-    def _sheet(self, leading: Index, axis: int, is_blank: bool) -> Drawing:
+    def _sheet(self, leading: Index, axis: int, is_blank: bool) -> Sketch:
         plan, tiles, (name, labels, _) = self._sheet_plan, {}, self.axes[axis]
         is_alone = self.tiles == "alone"
         for place in () if is_blank else self._page(leading, axis):
@@ -205,14 +207,14 @@ class Grid(Slices):
             if is_alone and self.marks is not None:
                 marks = heatmap.shrunk(self.matrix(self.marks, at), plan.side, plan.side) > 0
                 tile += f'<g pointer-events="none">{outline(marks, plan.side, plan.side)}</g>'
-            tiles[place] = tile, printable(labels[place]) if labels else str(place)
+            tiles[place] = tile, label_text(labels[place]) if labels else str(place)
         chosen = None if is_alone else leading[axis]
         is_paged = plan.rows * plan.columns < self.values.shape[axis]  # the arrows have its name
-        return plan.draw("" if is_paged else printable(name or ""), tiles, chosen, self.role)
+        return plan.draw("" if is_paged else label_text(name or ""), tiles, chosen, self.role)
 
     # One slice.
 
-    def framed(self, leading: Index, is_blank: bool = False) -> Drawing:
+    def framed(self, leading: Index, is_blank: bool = False) -> Sketch:
         """Its cells in their frame. A blank one is only good for measuring."""
         width, height = self._digits_size(leading) if self.shows_digits else self._heat_size()
         over, left, top = fences([] if self.kept else self.bands, self.values.shape, width, height)
@@ -227,9 +229,9 @@ class Grid(Slices):
                 marks = self.marks[leading[:-1]].any(axis=0)
             marks = marks if self.shows_digits else heatmap.shrunk(marks, *self._blocks()) > 0
             over += outline(marks, width, height, on_photo=self.photo)
-        body = Drawing(f'{cells}<g pointer-events="none">{over}</g>', width, height)
+        body = Sketch(f'{cells}<g pointer-events="none">{over}</g>', width, height)
         if left or top:  # the bands' names are where the rulers would be
-            return Drawing(body.at(left + 3, top + 3), left + width + 6, top + height + 6)
+            return Sketch(body.at(left + 3, top + 3), left + width + 6, top + height + 6)
         rows, columns = map(self._ruler, self.sides)
         return rulers.around(body, rows, columns, self.longest)
 
@@ -237,7 +239,7 @@ class Grid(Slices):
         if axis is None or self.is_bare or photos.has_pixels(self.axes):
             return Ruler()
         (name, labels, _), places = self.axes[axis], self.places(axis)
-        title = printable(name or "", 2 * self.longest - 6) if self.values.shape[axis] > 1 else ""
+        title = label_text(name or "", 2 * self.longest - 6) if self.values.shape[axis] > 1 else ""
         first = places.index(self.centre[axis]) if self.centre[axis] in places else None
         if axis not in self.kept:
             return Ruler(title, labels or (), first)
@@ -249,7 +251,7 @@ class Grid(Slices):
             return ["?"] * len(values)
         names = self.words if self.words and self.values.dtype.kind in "iu" else ()
         named = {
-            v: printable(names[v], self.longest) for v in values if names and 0 <= v < len(names)
+            v: label_text(names[v], self.longest) for v in values if names and 0 <= v < len(names)
         }
         return [named[v] if v in named else self.digits.text(v) for v in values]
 
@@ -257,7 +259,9 @@ class Grid(Slices):
         rows, columns = self.plane
         width = max(28, max(map(text_width, self._texts(leading))) + 5)
         heads = self._ruler(self.sides[1]).labels
-        widest = max((text_width(printable(words, self.longest)) + 6 for words in heads), default=0)
+        widest = max(
+            (text_width(label_text(words, self.longest)) + 6 for words in heads), default=0
+        )
         width = max(width, widest) if widest <= width + 16 else width  # or else they are slanted
         height = self.room[1] - (0 if not heads else 16 if widest <= width else rulers.rise(widest))
         return width * columns, int(np.clip(height // rows, 15, 23)) * rows
@@ -348,6 +352,6 @@ class Grid(Slices):
         return theme.scale(shown, self.scale_end)
 
 
-def _strong(words: str, role: str) -> Drawing:
+def _strong(words: str, role: str) -> Sketch:
     width = text_width(words, 13)
-    return Drawing(label(words, width / 2, 12, role, "font-weight:600"), width, 16)
+    return Sketch(label(words, width / 2, 12, role, "font-weight:600"), width, 16)

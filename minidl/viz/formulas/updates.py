@@ -13,8 +13,8 @@ from minidl.diagnose.why.expression import Calculation, Expression, Number, Plac
 from minidl.engine import Leaf
 from minidl.graph.run import Step
 from minidl.graph.updates import GRADIENT, WEIGHT, Index, Term, Update
-from minidl.viz.notation import ATOM, NEGATION, POWER, PRODUCT, Text, chained, constant
-from minidl.viz.spelling import Names
+from minidl.viz.formulas.names import Names
+from minidl.viz.formulas.notation import ATOM, NEGATION, POWER, PRODUCT, Text, chained, constant
 
 # What optimizers keep, by PyTorch's keys for it.
 _IN_WORDS = {

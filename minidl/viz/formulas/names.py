@@ -10,7 +10,7 @@ from typing import Any
 from minidl.engine import Leaf, Node, Scope, Shape
 from minidl.graph.calls import is_learners
 from minidl.graph.run import Run
-from minidl.viz.notation import ATOM, Text, constant, derivative, spell
+from minidl.viz.formulas.notation import ATOM, Text, constant, derivative, spell
 
 __all__ = ["ATOM", "Names", "copies"]
 
@@ -48,11 +48,11 @@ def has_inside(module: Any) -> bool:
 class Names:
     """What to call the nodes of a run. `unique` has their full names."""
 
-    def __init__(self, recording: Run) -> None:
-        self.recording = recording
-        self.unique, self._paths = recording.names, recording.paths
-        self.root = recording.outputs[0] if recording.grads else None
-        root = self.unique[recording.outputs[0]] if recording.outputs else None
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.unique, self._paths = run.names, run.paths
+        self.root = run.outputs[0] if run.grads else None
+        root = self.unique[run.outputs[0]] if run.outputs else None
         is_taken = any(name.text == "loss" for name in self.unique.values())
         self.loss = (
             root.text.removesuffix(root.when) if root and (root.is_own or is_taken) else "loss"

@@ -4,17 +4,18 @@ import math
 
 import numpy as np
 
-from minidl.diagnose.why.probe import Index
-from minidl.viz import excerpts, photos
-from minidl.viz.grid import Grid
-from minidl.viz.picture import Drawing, beside, caption, stacked, text_width
+from minidl.diagnose.indexing import Index, unravel
+from minidl.viz.grids import excerpts, photos
+from minidl.viz.grids.grid import Grid
+from minidl.viz.lettering import text_width
+from minidl.viz.picture import Sketch, beside, caption, stacked
 
 _WIDTH = 760
 _MOST_SLICES, _MOST_DIGITS, _MOST_PIXELS = 64, 600, 64 * 48 * 48
 _MOST_LINES = 3  # of one title
 
 
-def gallery(whole: Grid) -> tuple[Drawing, Grid, int]:
+def gallery(whole: Grid) -> tuple[Sketch, Grid, int]:
     """The drawing, the grid as it was drawn, and how many slices are left out."""
     leading = whole.values.shape[: -3 if whole.is_colour else -2]
     total, cells = math.prod(leading), math.prod(excerpts.likeliest(whole).plane)
@@ -28,7 +29,7 @@ def gallery(whole: Grid) -> tuple[Drawing, Grid, int]:
     first = int(np.ravel_multi_index(grid.centre[: len(leading)], leading)) if leading else 0
     tiles = []
     for flat in range(first - first % count, total)[:count]:
-        at = tuple(map(int, np.unravel_index(flat, leading)))
+        at = unravel(flat, leading)
         corner = (*at, *[0] * (grid.values.ndim - len(at)))
         one = excerpts.likeliest(grid.but(focus=corner))
         one.digits = whole.digits  # one factor, in one legend
@@ -40,7 +41,7 @@ def gallery(whole: Grid) -> tuple[Drawing, Grid, int]:
     if len(leading) > 1 and 1 < leading[-1] <= across:
         across -= across % leading[-1]  # so that a column is one channel, or one head
     placed = [
-        Drawing(
+        Sketch(
             title.at((pitch - title.width) // 2, tallest - title.height)
             + picture.at((pitch - picture.width) // 2, tallest),
             pitch,
@@ -52,7 +53,7 @@ def gallery(whole: Grid) -> tuple[Drawing, Grid, int]:
     return stacked(rows, 4, centred=False), whole, total - len(tiles)
 
 
-def _title(grid: Grid, at: Index, width: float) -> Drawing:
+def _title(grid: Grid, at: Index, width: float) -> Sketch:
     """The slice's names, wrapped to about this width."""
     names = [
         grid.but(longest=60).name_of(axis, place)
@@ -66,7 +67,7 @@ def _title(grid: Grid, at: Index, width: float) -> Drawing:
                 lines[-1] += f" {word}"
             else:
                 lines.append(word)
-    return stacked([caption(line, "text") for line in lines], -3) if lines else Drawing("", 0, 0)
+    return stacked([caption(line, "text") for line in lines], -3) if lines else Sketch("", 0, 0)
 
 
 def with_pixels_last(grid: Grid) -> Grid:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from html import escape
 from typing import NamedTuple
 
-from minidl.diagnose.why.probe import Index
-from minidl.viz.overlays import INK
-from minidl.viz.picture import Drawing, box, caption, colour, label, text_width
-from minidl.viz.rulers import printable
-from minidl.viz.slices import Slices
+from minidl.diagnose.indexing import Index
+from minidl.viz.grids.overlays import INK
+from minidl.viz.grids.slices import Slices
+from minidl.viz.lettering import label_text, text_width
+from minidl.viz.picture import Sketch, box, caption, colour, label
 
 CONTROL = 24  # pixels: the least size of anything to click
 _LARGEST, _GAP, _LINE = 48, 3, 15
@@ -46,7 +46,7 @@ class Sheet(NamedTuple):
 
     def draw(
         self, title: str, tiles: dict[int, tuple[str, str]], chosen: int | None, role: str
-    ) -> Drawing:
+    ) -> Sketch:
         """`tiles` has the picture and the name of each, by its place along the axis."""
         width = max(self.width, text_width(title))
         top = _LINE + 1 if title else 2
@@ -60,16 +60,16 @@ class Sheet(NamedTuple):
                 inside = f"{_INERT};stroke:{INK};stroke-width:2"
                 tile += box(1, 1, self.side - 2, self.side - 2, "text", style=inside)
             if self.is_numbered:
-                short = printable(name, self.side // 7)
+                short = label_text(name, self.side // 7)
                 tile += label(short, self.side / 2, self.side + 13, "text")
             x = (width - self.width) // 2 + _GAP + column * (self.side + _GAP)
-            parts.append(Drawing(tile, 0, 0).at(x, top + row * pitch))
-        return Drawing("".join(parts), width, top + self.rows * pitch)
+            parts.append(Sketch(tile, 0, 0).at(x, top + row * pitch))
+        return Sketch("".join(parts), width, top + self.rows * pitch)
 
 
-def head(grid: Slices, leading: Index, axis: int, first: int, step: int, count: int = 0) -> Drawing:
+def head(grid: Slices, leading: Index, axis: int, first: int, step: int, count: int = 0) -> Sketch:
     """Which place, or run of `count` places, shows. If cells can be clicked, arrows go on."""
-    size, name = grid.values.shape[axis], printable(grid.axes[axis].name or "")
+    size, name = grid.values.shape[axis], label_text(grid.axes[axis].name or "")
     if count:
         words, widest = f"{name} {first}–{first + count - 1}", f"{name} {size}–{size}"
     elif name:
@@ -90,7 +90,7 @@ def head(grid: Slices, leading: Index, axis: int, first: int, step: int, count: 
     return _turner(words, widest, token_for)
 
 
-def _turner(words: str, widest: str, token_for: Callable[[int], str]) -> Drawing:
+def _turner(words: str, widest: str, token_for: Callable[[int], str]) -> Sketch:
     """◀ words ▶. It is as wide as its widest words, so that the arrows stay where they are."""
     width = max(text_width(words), text_width(widest)) + 2 * CONTROL - 8
     parts = [label(words, width / 2, 16, "text")]
@@ -99,5 +99,5 @@ def _turner(words: str, widest: str, token_for: Callable[[int], str]) -> Drawing
             f'<path d="{arrow}" style="fill:{colour("forward")}"/><rect width="{CONTROL}" '
             f'height="{CONTROL}" fill="transparent" data-pick="{token_for(way)}"/>'
         )
-        parts.append(Drawing(button, 0, 0).at(x, 0))
-    return Drawing("".join(parts), width, CONTROL - 2)
+        parts.append(Sketch(button, 0, 0).at(x, 0))
+    return Sketch("".join(parts), width, CONTROL - 2)

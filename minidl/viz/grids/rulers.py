@@ -1,11 +1,11 @@
 """The words around a grid: what its rows and columns count, and what each one is called."""
 
 import math
-import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from minidl.viz.picture import Drawing, label, text_width
+from minidl.viz.lettering import label_text, text_width
+from minidl.viz.picture import Sketch, label
 
 _LINE, PITCH = 13, 17  # the least room for each label: of a row, and of a column
 _SLANT = 45  # degrees, for labels that are wider than their columns
@@ -20,14 +20,6 @@ class Ruler(NamedTuple):
     first: int | None = None
 
 
-def printable(words: str, longest: int = 40) -> str:
-    """Text that any picture can hold. The blanks in tokens are made visible."""
-    words = words.replace("\n", "↵").replace("\t", "→")
-    words = "".join(c for c in words if unicodedata.category(c) not in ("Cc", "Cs", "Cn"))
-    words = "␣" * (len(words) - len(words.lstrip(" "))) + words.lstrip(" ")
-    return words if len(words) <= longest else words[: longest - 1] + "…"
-
-
 def rise(width: float) -> int:
     """The height of a slanted label."""
     return round(width * math.sin(math.radians(_SLANT))) + 8
@@ -40,10 +32,10 @@ def _spaced(ruler: Ruler, length: float, pitch: float, longest: int) -> list[tup
         return []
     every = math.ceil(pitch * count / length)
     places = range((ruler.first or 0) % every, count, every)
-    return [((i + 0.5) * length / count, printable(ruler.labels[i], longest)) for i in places]
+    return [((i + 0.5) * length / count, label_text(ruler.labels[i], longest)) for i in places]
 
 
-def around(cells: Drawing, rows: Ruler, columns: Ruler, longest: int) -> Drawing:
+def around(cells: Sketch, rows: Ruler, columns: Ruler, longest: int) -> Sketch:
     """The cells with their rulers. Labels are cut to `longest` characters."""
     parts, left, top, right = [], 0.0, 0.0, 0.0
     for y, words in _spaced(rows, cells.height, _LINE, longest):
@@ -76,5 +68,5 @@ def around(cells: Drawing, rows: Ruler, columns: Ruler, longest: int) -> Drawing
         start = max((cells.width - width) / 2, -left)
         parts.append(label(columns.title, start + width / 2, -top - 6))
         top, right = top + 15, max(right, start + width - cells.width)
-    whole = Drawing(cells.body + "".join(parts), 0, 0).at(left + 3, top + 3)
-    return Drawing(whole, left + cells.width + right + 6, top + cells.height + 6)
+    whole = Sketch(cells.body + "".join(parts), 0, 0).at(left + 3, top + 3)
+    return Sketch(whole, left + cells.width + right + 6, top + cells.height + 6)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from minidl.engine import Array
-from minidl.viz import heatmap
-from minidl.viz.grid import MOST_DIGITS, Grid
+from minidl.viz.grids import heatmap
+from minidl.viz.grids.grid import MOST_DIGITS, Grid
 
 _VOCABULARY = 64  # with more labels than this, an axis is taken for a choice even without a loss
 _MOST_LABELS = 40  # along a side of a picture that stands alone

@@ -18,8 +18,8 @@ from minidl.core.features.convert import refuse_pytorch
 from minidl.core.features.display import Printable
 from minidl.engine import Tensor, array_of
 from minidl.graph.text import number
-from minidl.viz.picture import Drawing, as_image, beside, caption, on_card, stacked
-from minidl.viz.training.chart import Axis, chart
+from minidl.viz.picture import Sketch, as_image, beside, caption, on_card, stacked
+from minidl.viz.training.chart import YRange, chart
 from minidl.viz.training.curve import Curve
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ class Monitor(Printable):
 
     def plot(self, *names: str, ax: "Axes | None" = None) -> "Axes":
         """Draw these metrics, or all of them, with matplotlib."""
-        from minidl.viz.training.figures import plot_curves  # matplotlib is slow to import
+        from minidl.viz.training.plotting import plot_curves  # matplotlib is slow to import
 
         for name in names:
             if name not in self._curves:
@@ -150,12 +150,12 @@ class Monitor(Printable):
         html = f'<div style="min-height:{picture.height + 6:g}px">{image}</div>'
         return {"text/html": html, "text/plain": repr(self)}
 
-    def _charts(self) -> Drawing:
+    def _charts(self) -> Sketch:
         groups: dict[str, dict[str, Curve]] = {}
         for name, label, curve in self._labelled():
             last_word = re.split(r"[\s_/]", name.lower())[-1]
             groups.setdefault(last_word, {})[label] = curve
-        axis: Axis = "log" if self._log_scale else "fitted"
+        axis: YRange = "log" if self._log_scale else "fitted"
         width = 640 if len(groups) == 1 else 420
         last_step = max(run._step for run in [*self._others, self])
         charts = [chart(g, last_step, width, 220, axis) for g in groups.values()]
@@ -163,9 +163,9 @@ class Monitor(Printable):
         return stacked(rows, gap=12, centred=False) if rows else caption(repr(self))
 
 
-def _bottoms_in_line(charts: list[Drawing]) -> Drawing:
+def _bottoms_in_line(charts: list[Sketch]) -> Sketch:
     height = max(c.height for c in charts)
-    return beside([Drawing(c.at(0, height - c.height), c.width, height) for c in charts])
+    return beside([Sketch(c.at(0, height - c.height), c.width, height) for c in charts])
 
 
 def _as_float(name: str, value: Any) -> float:

@@ -9,7 +9,8 @@ import numpy as np
 from minidl.engine import Array, LoD, Shape
 from minidl.graph.text import number
 from minidl.viz import theme
-from minidl.viz.picture import Drawing, label, line, text_width
+from minidl.viz.lettering import text_width
+from minidl.viz.picture import Sketch, label, line
 
 INK = theme.LIGHT["text"]  # cells keep their light colours on a dark page
 _ON_PHOTO = "#ffd400"  # shows on black and on white
@@ -40,7 +41,7 @@ def sequence_bands(lod: LoD) -> list[Band]:
     return [Band(0, *span, f"seq {name}", name.endswith(".0"), name) for name, span in spans]
 
 
-def fences(bands: Sequence[Band], shape: Shape, width: float, height: float) -> Drawing:
+def fences(bands: Sequence[Band], shape: Shape, width: float, height: float) -> Sketch:
     """Lines between the bands, and their names. Its size is the room needed left and above."""
     parts, left, top = [], 0.0, 0.0
     for band in bands[:MOST_BANDS]:
@@ -68,7 +69,7 @@ def fences(bands: Sequence[Band], shape: Shape, width: float, height: float) -> 
             parts.append(line(bracket, "muted"))
         if fits:
             parts.append(name)
-    return Drawing("".join(parts), left, top)
+    return Sketch("".join(parts), left, top)
 
 
 def outline(marks: Array, width: float, height: float, on_photo: bool = False) -> str:
@@ -114,7 +115,7 @@ def rings(blocks: Array, width: float, height: float) -> str:
 
 def scale_bar(
     limit: float, is_open: bool, magnitude: bool, signed: bool, is_short: bool = False
-) -> Drawing:
+) -> Sketch:
     """The colour scale between its two ends, which are printed. Open ones take in all beyond."""
     high = number(limit, 2 if limit < 1 else 3)
     low, high = (f"≤-{high}", f"≥{high}") if is_open else (f"-{high}", high)
@@ -125,12 +126,12 @@ def scale_bar(
     return _bar(low, theme.scale(np.linspace(-1 if signed else 0, 1, 7), 1), high)
 
 
-def grey_bar(black: float, white: float) -> Drawing:
+def grey_bar(black: float, white: float) -> Sketch:
     shades = np.linspace([0] * 3, [255] * 3, 7).astype(np.uint8)
     return _bar(number(black, 2), shades, number(white, 3))
 
 
-def _bar(low: str, shades: Array, high: str) -> Drawing:
+def _bar(low: str, shades: Array, high: str) -> Sketch:
     left = text_width(low) + 3
     body = "".join(
         f'<rect x="{left + 5 * i}" y="4" width="5" height="8" fill="{theme.hex_of(shade)}"/>'
@@ -138,4 +139,4 @@ def _bar(low: str, shades: Array, high: str) -> Drawing:
     )
     body += label(low, left - 3, 12, style="text-anchor:end")
     body += label(high, left + 38, 12, style="text-anchor:start")
-    return Drawing(f'<g class="md-scale">{body}</g>', left + 38 + text_width(high), 16)
+    return Sketch(f'<g class="md-scale">{body}</g>', left + 38 + text_width(high), 16)

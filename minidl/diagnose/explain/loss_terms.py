@@ -12,7 +12,7 @@ from minidl.diagnose.explain.case import Case, is_product, only_moves
 from minidl.engine import Array, Family, Node
 
 
-class Comparison(NamedTuple):
+class LossTerm(NamedTuple):
     node: Node
     prediction: Node
     target: Node
@@ -20,37 +20,37 @@ class Comparison(NamedTuple):
     class_axis: int | None = None  # if the target holds class numbers
 
 
-def comparisons(case: Case) -> list[Comparison]:
+def loss_terms(case: Case) -> list[LossTerm]:
     ends = (n for n in case.nodes if n.inputs and n in case.learned and n not in case.hidden)
-    found = [c for node in ends for c in _comparisons_at(case, node)]
+    found = [c for node in ends for c in _loss_terms_at(case, node)]
     return [c for c in found if c.prediction.spec.numel and c.prediction not in case.weights]
 
 
-def _comparisons_at(case: Case, node: Node) -> Iterator[Comparison]:
+def _loss_terms_at(case: Case, node: Node) -> Iterator[LossTerm]:
     op, parents = node.op, node.parents
     made = [x for x in parents if x in case.learned]
     given = [x for x in parents if x not in case.learned]
     if op.loss_of and len(parents) == 2:
         prediction, target = parents if parents[0] in made else parents[::-1]
         axis = min(1, len(prediction.shape) - 1) if op.selectors else None
-        yield Comparison(node, prediction, target, op.loss_of, axis)
+        yield LossTerm(node, prediction, target, op.loss_of, axis)
     elif op.loss_of and node.inputs[1] == 1:  # the loss if it were a yes, weighed by the target
         for weighed in (r for x in case.readers[node] for r in (x, *case.readers[x])):
             if weighed.op.symbol == "*" and weighed.parents[0] not in case.learned:
-                yield Comparison(node, made[0], weighed.parents[0], op.loss_of)
+                yield LossTerm(node, made[0], weighed.parents[0], op.loss_of)
     elif len(made) != 1 or not given:
         return
     elif op.symbol == "-" and given[0].shape == made[0].shape:
         for reader in case.readers[node]:
             factors = [x for x in reader.parents if x is not node]
             if not factors and reader.op.symbol in (None, "**", "*") and _is_even(case, reader):
-                yield Comparison(node, made[0], given[0], "numbers")
+                yield LossTerm(node, made[0], given[0], "numbers")
             elif reader.op.symbol == "*" and factors and sums_to_one(case.array(factors[0])):
-                yield Comparison(node, made[0], factors[0], "log-probabilities")  # a divergence
+                yield LossTerm(node, made[0], factors[0], "log-probabilities")  # a divergence
     elif op.symbol == "*" and given[0].shape == made[0].shape:  # as in -(one_hot * scores).sum()
         is_whole = case.onward(node, _is_plain) is case.loss and len(node.shape) > 1
         if is_whole and made[0] in case.layers and sums_to_one(case.array(given[0])):
-            yield Comparison(node, made[0], given[0], "log-probabilities")
+            yield LossTerm(node, made[0], given[0], "log-probabilities")
     elif (
         op.selectors and made[0].shape and node.spec.numel * made[0].shape[-1] == made[0].spec.numel
     ):
@@ -69,7 +69,7 @@ def _is_plain(reader: Node) -> bool:
     return len(reader.parents) == 1 and (is_sum or only_moves(reader))
 
 
-def _picked_classes(case: Case, node: Node, scores: Node, labels: Node) -> Iterator[Comparison]:
+def _picked_classes(case: Case, node: Node, scores: Node, labels: Node) -> Iterator[LossTerm]:
     """As in `-logp[rows, labels].mean()`, or the same with a `.log()` on the way."""
     if labels.dtype.kind not in "iu" or not 1 < labels.spec.numel == node.spec.numel:
         return
@@ -82,7 +82,7 @@ def _picked_classes(case: Case, node: Node, scores: Node, labels: Node) -> Itera
     logged = case.onward(picked, is_logarithm)
     if case.onward(logged, _is_plain) is case.loss:
         takes = "log-probabilities" if logged is picked else "probabilities"
-        yield Comparison(node, scores, labels, takes, len(scores.shape) - 1)
+        yield LossTerm(node, scores, labels, takes, len(scores.shape) - 1)
 
 
 def sums_to_one(values: Array, axis: int = -1) -> bool:
@@ -103,7 +103,7 @@ def softmax_range(case: Case, node: Node) -> tuple[float, float] | None:
 
 def predictions(case: Case) -> list[Node]:
     """What the model puts out: what the loss compares, and what the last layers' results become."""
-    found = [c.prediction for c in comparisons(case)]
+    found = [c.prediction for c in loss_terms(case)]
     for layer in case.layers:
         if layer not in case.hidden:
             made = {layer}

@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from minidl.diagnose.why.expression import Place
 from minidl.diagnose.why.nudge import Nudger
 from minidl.engine import Array, array_of
 from minidl.graph.text import number
-from minidl.viz.panel.targets import Target
-from minidl.viz.picture import Drawing, colour, line
+from minidl.viz.picture import Sketch, colour, line
 
 WIDTH, HEIGHT, _MARGIN = 190, 76, 7
 
 
-def loss_curve(nudger: Nudger, target: Target, name: str, steps: int) -> dict[str, Any] | None:
+def loss_curve(nudger: Nudger, target: Place, name: str, steps: int) -> dict[str, Any] | None:
     """The picture, and its points: `steps` on each side of the cell's own value."""
-    run, (node, cell, _, use) = nudger.recording, target
+    run, (node, cell, _, use) = nudger.run, target
     values = array_of(run.values[node])
     value = values[cell].item()
     slope = array_of(use.piece if use else run.grads[node])[cell].item()
@@ -67,7 +67,7 @@ def loss_curve(nudger: Nudger, target: Target, name: str, steps: int) -> dict[st
         '<div class="md-curve" title="The solid line is the loss, and the dashed line the slope'
         ' that the gradient gives."><div>loss <b class="md-curve-loss"></b> '
         "<i>drag the dot</i></div>"
-        f'<div class="md-plot">{Drawing("".join(parts), WIDTH, HEIGHT).svg}<input type="range" '
+        f'<div class="md-plot">{Sketch("".join(parts), WIDTH, HEIGHT).svg}<input type="range" '
         f'max="{2 * steps}" value="{steps}" aria-label="{escape(name)}"></div>'
         f'<div>{escape(name)} = <b class="md-curve-value"></b></div></div>'
     )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from minidl.diagnose.indexing import largest_cell
 from minidl.engine import Array
 
 
@@ -68,6 +69,6 @@ def summary(values: Array) -> Summary:
     count, nan_count = int(np.count_nonzero(finite)), int(np.count_nonzero(nans))
     low = distinct.min(where=finite, initial=np.inf) if count else 0
     high = distinct.max(where=finite, initial=-np.inf) if count else 0
-    first = np.unravel_index(nans.argmax() if nan_count else finite.argmin(), distinct.shape)
+    first = largest_cell(nans if nan_count else ~finite)
     infinities = distinct.size - count - nan_count
-    return Summary(low, high, nan_count * copies, infinities * copies, tuple(map(int, first)))
+    return Summary(low, high, nan_count * copies, infinities * copies, first)

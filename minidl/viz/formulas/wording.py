@@ -7,16 +7,16 @@ from minidl.diagnose.why.derivation import is_kernel
 from minidl.engine import Handoff, Leaf, Node
 from minidl.graph.calls import find_calls
 from minidl.graph.run import Pass, Run, Step
-from minidl.viz.notation import Text, chained, derivative
-from minidl.viz.panel.formula import (
+from minidl.viz.formulas.formula import (
     Formula,
     axes_of,
     backward_formula,
     definition_formula,
     forward_formula,
 )
-from minidl.viz.panel.update_wording import equation_of, has_no_op, title_of
-from minidl.viz.spelling import Names, has_inside, only_rearranges
+from minidl.viz.formulas.names import Names, has_inside, only_rearranges
+from minidl.viz.formulas.notation import Text, chained, derivative
+from minidl.viz.formulas.updates import equation_of, has_no_op, title_of
 
 # In characters: an op's definition, a heading that shows the call as well, and an opened kernel.
 _LONGEST_DEFINITION, _LONGEST_HEADING, _LONGEST_RULE = 88, 60, 120
@@ -49,7 +49,7 @@ class Wording:
             return title_of(step, names)
         what = names.of(node).words
         if step.handoff:
-            what += f" → {names.as_read_by(node.inputs[step.handoff.position], node).words}"
+            what += f" → {names.as_read_by(step.handoff.source, node).words}"
         elif step.phase == "backward":
             what = f"start at {what}"
         phase = "Shapes" if self.run.is_symbolic else step.phase.capitalize()
@@ -90,8 +90,8 @@ class Wording:
 
     def _backward(self, use: Handoff) -> Text:
         node, names = use.node, self._names
-        source = names.as_read_by(node.inputs[use.position], node)
-        left = names.gradient(node.inputs[use.position], source)
+        source = names.as_read_by(use.source, node)
+        left = names.gradient(use.source, source)
         formula = backward_formula(self.run, names, use)
         sign = " = " if use.earlier is None else " += "
         has_kernel = any(x.inputs and is_kernel(x.op) for x in formula.nodes)

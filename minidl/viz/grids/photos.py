@@ -7,7 +7,8 @@ from PIL import Image
 
 from minidl.engine import Array, Shape
 from minidl.ops.labelling import Axis
-from minidl.viz import heatmap, theme
+from minidl.viz import theme
+from minidl.viz.grids import heatmap
 
 
 def has_pixels(axes: Sequence[Axis]) -> bool:

@@ -12,7 +12,7 @@ def zero_gradients(case: Case) -> Iterator[Finding | str]:
     reached = [x for x in grads if isinstance(x, Leaf) and x in case.weights]
     steps = [step for step in case.run.steps if step.handoff and step.within is case.backward]
     handoffs = [step.handoff for step in steps if step.handoff]
-    leaving = [h.piece for h in handoffs if h.node.inputs[h.position] in reached]
+    leaving = [h.piece for h in handoffs if h.source in reached]
     if not reached or any(array_of(piece).any() for piece in leaving):
         return
     if not case.array(case.loss).any():
@@ -23,7 +23,7 @@ def zero_gradients(case: Case) -> Iterator[Finding | str]:
     if not live or (node := live[-1].node).op.staircase:
         return
     what = f"every weight's gradient is exactly 0. It is lost at {case.op_text(node)}"
-    x = case.array(node.inputs[live[-1].position])
+    x = case.array(live[-1].source)
     if node.op.dead_at_zero:
         what += f", whose inputs are all below 0: the largest is {x.max():.3g}."
         advice = f"Leave {node.op.name} off the last layer. Inside a network, lower the rate."
@@ -33,5 +33,5 @@ def zero_gradients(case: Case) -> Iterator[Finding | str]:
     else:
         what += f", whose inputs run from {x.min():.3g} to {x.max():.3g}."
         advice = "It is flat there, or multiplies by 0. Check its operands and their range."
-    evidence = case.corner(node.inputs[live[-1].position], "what it was given")
+    evidence = case.corner(live[-1].source, "what it was given")
     yield case.finding("zero gradient", what, advice, node, evidence)

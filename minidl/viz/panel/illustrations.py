@@ -11,13 +11,13 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from minidl.diagnose.indexing import Index, broadcast_from, one_cell
 from minidl.diagnose.why.cells import Why
-from minidl.diagnose.why.probe import Index, one_cell
 from minidl.engine import Leaf, array_of, wrap
-from minidl.viz.overlays import MOST_BANDS, Band
+from minidl.viz.formulas.names import Names, copies
+from minidl.viz.grids.overlays import MOST_BANDS, Band
 from minidl.viz.panel.figure_axes import name_axes
-from minidl.viz.panel.figures import Figure, Scene
-from minidl.viz.spelling import Names, copies
+from minidl.viz.panel.scene import Figure, Scene
 
 
 def illustrate(scene: Scene, names: Names) -> None:
@@ -26,7 +26,7 @@ def illustrate(scene: Scene, names: Names) -> None:
         return
     if scene.formula is not None and not isinstance(node, Leaf):
         _add_help(scene, names)
-    name_axes(scene, names.recording)
+    name_axes(scene, names.run)
 
 
 def _add_help(scene: Scene, names: Names) -> None:
@@ -74,14 +74,13 @@ def _copies(scene: Scene, names: Names) -> None:
 
 def _explain_original(explain: Callable[..., Why], shape: Index, index: Index, check: bool) -> Why:
     """A click on a copy asks about the cell that it is a copy of."""
-    own_axes = index[len(index) - len(shape) :]
-    return explain(tuple(i % n for i, n in zip(own_axes, shape, strict=True)), check)
+    return explain(broadcast_from(index, shape), check)
 
 
 def _summed_copies(scene: Scene, names: Names) -> None:
     node, piece = scene.step.node, scene.result.tensor
     if 0 < piece.spec.numel < node.spec.numel and scene.step.handoff:
-        source = names.of(node.inputs[scene.step.handoff.position]).words
+        source = names.of(scene.step.handoff.source).words
         places = _repeats(piece.shape, node.shape)
         scene.note = f"{source} was copied to {places}, so the copies' gradients are summed."
         scene.result.sign = scene.result.sign.replace("→", "→ Σ →")
@@ -101,7 +100,7 @@ def _concat(scene: Scene, names: Names) -> None:
     if use:
         whole.marks = np.zeros(node.shape, bool)
         whole.marks[(*[slice(None)] * axis, slice(*spans[use.position]))] = True
-        scene.note = f"The outlined piece came from {names.of(node.inputs[use.position]).words}."
+        scene.note = f"The outlined piece came from {names.of(use.source).words}."
         scene.picks_itself = False
     else:
         scene.note = "Nothing is computed: each cell is copied into its piece."

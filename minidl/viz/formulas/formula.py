@@ -6,10 +6,11 @@ from typing import NamedTuple
 from minidl.diagnose.why import derivation
 from minidl.diagnose.why.derivation import Derivation
 from minidl.engine import Handoff, Leaf, Node, Tensor, rules
+from minidl.graph.downstream import descendants
 from minidl.graph.interpreter import Interpreter, between
 from minidl.graph.run import Run
-from minidl.viz.notation import Text, chained, constant, indexed, listed, raised, spell
-from minidl.viz.spelling import Names
+from minidl.viz.formulas.names import Names
+from minidl.viz.formulas.notation import Text, chained, constant, indexed, listed, raised, spell
 
 _LONGEST_PART = 120  # characters
 
@@ -43,9 +44,8 @@ class Formula:
         along = self._reductions = [x for x in self.nodes if _runs_along_axes(x, is_call)]
         along = [x for x in along if x in self._in_main] or along
         self.along = along if len(set(map(axes_of, along))) == 1 else []
-        varying = set(self.operands)
+        varying = descendants(self.operands, self.nodes)
         for node in self.nodes:
-            varying.update([] if varying.isdisjoint(node.parents) else [node])
             text = self.texts[node] = self._spelled(node)
             if name := self._name_of(node):
                 self.texts[node] = Text(name)

@@ -1,102 +1,25 @@
-"""What one step puts on the table: its operands, the signs between them, and its result."""
+"""Setting the scene for a step that an op makes: which tensors to show, and under what words."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from minidl import engine
+from minidl.diagnose.indexing import Index, cell_name
 from minidl.diagnose.why import probe
-from minidl.diagnose.why.arithmetic import cell_name, sign_of
+from minidl.diagnose.why.arithmetic import sign_of
 from minidl.diagnose.why.cells import Why, value_cell
 from minidl.diagnose.why.expression import signed
-from minidl.diagnose.why.probe import Index
 from minidl.diagnose.why.question import Explainer
-from minidl.engine import Array, Handoff, Leaf, Node, Tensor, array_of
+from minidl.engine import Handoff, Leaf, Node, Tensor, array_of
 from minidl.graph.run import Run, Step
 from minidl.graph.text import infix
-from minidl.ops.labelling import Labelling
-from minidl.viz.grid import Grid
-from minidl.viz.overlays import Band, sequence_bands
-from minidl.viz.panel.formula import Formula, backward_formula, forward_formula
-from minidl.viz.panel.wording import Wording, starts_at_one
-from minidl.viz.spelling import ATOM, Names
+from minidl.viz.formulas.formula import Formula, backward_formula, forward_formula
+from minidl.viz.formulas.names import ATOM, Names
+from minidl.viz.formulas.wording import Wording, starts_at_one
+from minidl.viz.panel.scene import Figure, Scene
 
 MOST_OPERANDS = 5
 _LONGEST_CAPTION = 44  # characters
-
-
-@dataclass(eq=False)
-class Figure:
-    """One tensor of a step. `explain(index, check)` answers a click on one of its cells."""
-
-    tensor: Tensor
-    caption: str
-    role: str
-    explain: Callable[[Index, bool], Why]
-    sign: str = ""  # what is written before it
-    part: Node | None = None  # its node in the formula
-    marks: Array | None = None  # outlined until a cell is picked
-    faded: Array | None = None
-    bands: list[Band] = field(default_factory=list)
-    labelling: Labelling | None = None  # its axes
-    is_frozen: bool = False  # a parameter that does not learn
-    is_data: bool = False  # not made by learned weights, so an image is a photo
-    grid: Grid | None = None  # how it is drawn, once the scene is laid out
-
-    def __post_init__(self) -> None:
-        self.bands = sequence_bands(engine.lod_of(self.tensor))
-
-
-@dataclass
-class Scene:
-    step: Step
-    heading: str
-    sentence: str
-    operands: list[Figure]
-    result: Figure
-    formula: Formula | None = None
-    running_sum: list[Figure] = field(default_factory=list)  # what came earlier, and the total
-    note: str = ""  # how to read the picture
-    links: list[list[tuple[int, int]]] | None = None  # the sizes that match, once worked out
-    picks_itself: bool = True  # explain one cell before any is clicked
-    first_pick: Index | None = None  # which one, if not the largest
-
-    @property
-    def figures(self) -> list[Figure]:
-        return [*self.operands, self.result, *self.running_sum]
-
-    def marks(self, figure: Figure, index: Index, why: Why) -> dict[Figure, Array]:
-        """The cells to outline when this one is picked."""
-        cell = probe.one_cell(figure.tensor.shape, index)
-        if self.running_sum and figure is self.running_sum[-1]:
-            return dict.fromkeys([self.result, *self.running_sum], cell)
-        if figure is not self.result or self.formula is None:
-            return {figure: cell}
-        marks = {figure: cell}
-        for operand in self.operands:
-            if (mask := _took_part(self.formula, operand, cell, why)) is not None:
-                marks[operand] = np.broadcast_to(mask, operand.tensor.shape)
-        return marks
-
-
-def _took_part(formula: Formula, figure: Figure, cell: Array, why: Why) -> Array | None:
-    part, raw = figure.part, formula.raw
-    if part is None:
-        return None
-    if part in raw.inputs and raw.op.family.is_elementwise:
-        copies = np.broadcast_to(cell, raw.shape) if raw.spec.is_known else cell
-        return probe.copied_into(copies, part.shape)
-    base = formula.viewed(part)
-    if base is None and part.shape == cell.shape:  # such as softmax(scores)
-        return cell
-    if base is None or (operand := formula.operands[base]).key not in why.sources:
-        return None
-    with probe.aside():
-        mask = probe.holding(why.sources[operand.key].mask, operand.value)
-        return array_of(formula.evaluate(part, {base: mask}))
 
 
 def first_sentence(doc: str | None) -> str:
@@ -106,12 +29,12 @@ def first_sentence(doc: str | None) -> str:
 
 
 class Stage:
-    """Sets the scene for each step of one recording."""
+    """Sets the scene for each step of one run."""
 
-    def __init__(self, recording: Run) -> None:
-        self.recording, self.names = recording, Names(recording)
-        self.wording = Wording(recording)
-        self.explainer = Explainer(recording, lambda node: self.names.of(node).within(ATOM))
+    def __init__(self, run: Run) -> None:
+        self.run, self.names = run, Names(run)
+        self.wording = Wording(run)
+        self.explainer = Explainer(run, lambda node: self.names.of(node).within(ATOM))
 
     def scene(self, step: Step) -> Scene:
         """Until the next one is asked for, `names` calls things as this step's layer does."""
@@ -122,10 +45,10 @@ class Stage:
         return (self._forward if step.phase == "forward" else self._seed)(step, heading)
 
     def _value(self, node: Node, caption: str, sign: str = "") -> Figure:
-        is_parameter = node in self.recording.parameters
+        is_parameter = node in self.run.parameters
         role = "parameter" if is_parameter else "input" if isinstance(node, Leaf) else "forward"
         return Figure(
-            self.recording.values[node],
+            self.run.values[node],
             caption,
             role,
             lambda index, _: self.explainer.value(node, index),
@@ -137,7 +60,7 @@ class Stage:
         if isinstance(node, Leaf):
             name = names.of(node).words
             return Scene(step, heading, "It is given, not computed.", [], self._value(node, name))
-        formula, name = forward_formula(self.recording, names, node), names.of(node).words
+        formula, name = forward_formula(self.run, names, node), names.of(node).words
         operands, tail = self._operands(formula, formula.raw.inputs, of_last_op=True)
         sign = "=" if infix(node.op) else "→" if operands else ""
         result = self._value(node, name, f"{tail} {sign}".strip())
@@ -146,16 +69,16 @@ class Stage:
     def _seed(self, step: Step, heading: str) -> Scene:
         node, loss = step.node, self.names.loss
         explain = partial(self.explainer.gradient, node)
-        result = Figure(self.recording.grads[node], f"{loss}.grad", "backward", explain, "→")
+        result = Figure(self.run.grads[node], f"{loss}.grad", "backward", explain, "→")
         sentence = f"The backward pass starts here: raise {loss} by 1, and it rises by 1."
-        if not starts_at_one(self.recording, step):
+        if not starts_at_one(self.run, step):
             sentence = "The backward pass starts here, with the gradient that it was given."
         return Scene(step, heading, sentence, [self._value(node, loss)], result, picks_itself=False)
 
     def _backward(self, step: Step, heading: str, use: Handoff) -> Scene:
         node, explainer = use.node, self.explainer
-        source = node.inputs[use.position]
-        formula = backward_formula(self.recording, self.names, use)
+        source = use.source
+        formula = backward_formula(self.run, self.names, use)
         is_split = _shows_last_op(formula)
         parts = formula.raw.inputs if is_split else formula.operands_used()
         operands, tail = self._operands(formula, parts, is_split, ", saved in forward")

@@ -6,23 +6,13 @@ A target is written as a short token, such as "v:12:0,1" for cell [0, 1] of the 
 
 import functools
 from html import escape
-from typing import NamedTuple
 
-from minidl.diagnose.why.probe import Index
-from minidl.engine import Handoff, Node
+from minidl.diagnose.why.expression import Place
+from minidl.engine import Node
 from minidl.graph.run import Run
 
 
-class Target(NamedTuple):
-    """With `use`, only the share of the node's gradient that this handoff brought."""
-
-    node: Node
-    cell: Index
-    grad: bool = False
-    use: Handoff | None = None
-
-
-class Targets:
+class PlaceTokens:
     """Writes and reads the targets of one run."""
 
     def __init__(self, run: Run) -> None:
@@ -36,27 +26,27 @@ class Targets:
     def _uses(self) -> dict[int, int]:
         return {id(s.handoff): number for number, s in enumerate(self.run.steps) if s.handoff}
 
-    def link(self, html: str, target: Target) -> str:
+    def link(self, html: str, target: Place) -> str:
         """A term that can be followed. One that is no node of the run stays as it is."""
         if target.node not in self._nodes:
             return html
         return f'<a class="md-follow" href="#" data-follow="{self.token(target)}">{html}</a>'
 
-    def about(self, name: str, target: Target | None) -> str:
+    def about(self, name: str, target: Place | None) -> str:
         """The attributes of a why box, which say what it explains to the trail and the curve."""
         is_known = target is not None and target.node in self._nodes
         token = f' data-cell="{self.token(target)}"' if target and is_known else ""
         return f' data-name="{escape(name)}"{token}'
 
-    def token(self, target: Target) -> str:
+    def token(self, target: Place) -> str:
         cell = ",".join(map(str, target.cell))
         if target.use is not None:
             return f"s:{self._uses[id(target.use)]}:{cell}"
         return f"{'g' if target.grad else 'v'}:{self._nodes[target.node]}:{cell}"
 
-    def read(self, token: str) -> Target:
+    def read(self, token: str) -> Place:
         kind, number, listed = token.split(":")
         cell = tuple(int(i) for i in listed.split(",") if i)
         if kind == "s" and (use := self.run.steps[int(number)].handoff):
-            return Target(use.node.inputs[use.position], cell, True, use)
-        return Target(self.run.nodes[int(number)], cell, kind == "g")
+            return Place(use.source, cell, True, use)
+        return Place(self.run.nodes[int(number)], cell, kind == "g")

@@ -16,7 +16,7 @@ from minidl.viz.drawing.outline import Group
 from minidl.viz.drawing.placement import Area, Layout, Part, Point, lay_out
 from minidl.viz.drawing.timing import Timing
 from minidl.viz.drawing.tint import Tint
-from minidl.viz.picture import text_width
+from minidl.viz.lettering import name_text, text_width
 
 MARGIN, PAGE_WIDTH = 12, 920
 STAGE_HEIGHT = 290  # beyond which stepper.css scrolls
@@ -42,7 +42,7 @@ class Painter:
         look: Look | None = None,
     ) -> None:
         self.diagram, self.timing, self.tint, self.look = diagram, timing, tint, look or Look()
-        self.recording = diagram.outline.recording
+        self.run = diagram.outline.run
         amounts = {box: tint.of(box) for box in diagram.boxes} if tint else {}
         self.largest = max((amount or 0 for amount in amounts.values()), default=0)
         self.cards = {
@@ -65,7 +65,7 @@ class Painter:
     def _shade(self, amount: float | None) -> Shade | None:
         if self.tint is None:
             return None
-        text = "" if amount is None else labels.printable(self.tint.text(amount))
+        text = "" if amount is None else name_text(self.tint.text(amount))
         return Shade((amount or 0) / (self.largest or 1), text)
 
     def _lay_out(self, sideways: bool, flat: set[Box]) -> Layout:
@@ -109,7 +109,7 @@ class Painter:
 
     def _edge(self, edge: Edge) -> Cluster:
         points = self.layout.curves[edge]
-        grads = self.recording.grads
+        grads = self.run.grads
         carries_gradient = any(op in grads and position in op.wanted for op, position in edge.uses)
         line = [*points[:-1], back_from_end(points, ARROW / 2)]  # or it would blunt the arrow
         heads = [arrowhead(points, "forward")]
@@ -138,7 +138,7 @@ class Painter:
         """One line that says what the colours and the numbers on edges mean."""
         if self.tint:
             shades = np.linspace(0, STRONGEST_TINT, 32)
-            return _in_a_row(["0", _bar(shades), labels.printable(self.tint.text(self.largest))])
+            return _in_a_row(["0", _bar(shades), name_text(self.tint.text(self.largest))])
         slots = {kind for card in self.cards.values() for kind in card.slots}
         is_numbered = any(map(labels.operand_mark, self.diagram.edges))
         items: list[str | Rectangle | Pixels] = ["1, 2: operand order  "] if is_numbered else []
@@ -157,10 +157,10 @@ class Painter:
     def page(self) -> Scene:
         """Banners, the graph and the legend, one above the other."""
         graph, legend = self.graph(), self.legend() if self.look.legend else Scene(0, 0, [])
-        width = max(graph.width, legend.width, 520 if self.recording.notes else 0)
+        width = max(graph.width, legend.width, 520 if self.run.notes else 0)
         marks: list[Mark] = []
         y = 0.0
-        for part in [*(_banner(note, width) for note in self.recording.notes), graph, legend]:
+        for part in [*(_banner(note, width) for note in self.run.notes), graph, legend]:
             marks.append(Cluster(part.marks, shift=((width - part.width) / 2, y)))
             y += part.height
         return Scene(width, y, marks)
@@ -196,7 +196,5 @@ def _banner(note: str, width: float) -> Scene:
     lines = textwrap.wrap(note, int(0.9 * (width - 4 * MARGIN) / per_character))
     height = 16 * len(lines) + 12
     marks: list[Mark] = [Rectangle(Area(MARGIN, 8, width - 2 * MARGIN, height), "line", "card", 6)]
-    marks += [
-        Text((2 * MARGIN, 22 + 16 * i), labels.printable(s, None)) for i, s in enumerate(lines)
-    ]
+    marks += [Text((2 * MARGIN, 22 + 16 * i), name_text(s, None)) for i, s in enumerate(lines)]
     return Scene(width, height + 8, marks)

@@ -13,10 +13,12 @@ from minidl.core.features.sizes import Unknown
 from minidl.diagnose.why.probe import Function, aside
 from minidl.engine import Spec, wrap
 
-Place: TypeAlias = tuple[int, int]  # (operand, axis). The result comes after the last operand.
+OperandAxis: TypeAlias = tuple[
+    int, int
+]  # (operand, axis). The result comes after the last operand.
 
 
-def matching_sizes(f: Function, specs: Sequence[Spec]) -> list[list[Place]]:
+def matching_sizes(f: Function, specs: Sequence[Spec]) -> list[list[OperandAxis]]:
     """The groups of axes that `f(operands)` needs, or makes, equal in size."""
     # A rule may need to know some sizes, such as a window's. Those are rarely the first operand's.
     for count in dict.fromkeys([len(specs), 1]):
@@ -41,8 +43,8 @@ def matching_sizes(f: Function, specs: Sequence[Spec]) -> list[list[Place]]:
 
 def _groups(
     shapes: Sequence[tuple[Any, ...]], equal: Sequence[tuple[Any, Any]]
-) -> list[list[Place]]:
-    groups: dict[Unknown, list[Place]] = {}
+) -> list[list[OperandAxis]]:
+    groups: dict[Unknown, list[OperandAxis]] = {}
     for k, shape in enumerate(shapes):
         for axis, size in enumerate(shape):
             if isinstance(size, Unknown):

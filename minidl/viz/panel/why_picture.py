@@ -2,29 +2,22 @@
 
 from html import escape
 
-from minidl.diagnose.why.probe import Index
+from minidl.diagnose.indexing import Index
 from minidl.engine import Node
 from minidl.graph.run import Run, Step
+from minidl.viz.lettering import text_width
 from minidl.viz.panel import layout, markup
-from minidl.viz.panel.figures import Scene, Stage
-from minidl.viz.panel.pictures import illustrate
-from minidl.viz.picture import (
-    Drawing,
-    as_image,
-    beside,
-    caption,
-    label,
-    on_card,
-    stacked,
-    text_width,
-)
+from minidl.viz.panel.illustrations import illustrate
+from minidl.viz.panel.scene import Scene
+from minidl.viz.panel.stage import Stage
+from minidl.viz.picture import Sketch, as_image, beside, caption, label, on_card, stacked
 
 _MOST_USES = 3
 
 
-def why_html(words: str, recording: Run, node: Node, index: Index, grad: bool) -> str:
+def why_html(words: str, run: Run, node: Node, index: Index, grad: bool) -> str:
     """A value has one row of grids. A gradient has one for each use of its tensor."""
-    stage, rows, steps = Stage(recording), [], [Step("forward", node)]
+    stage, rows, steps = Stage(run), [], [Step("forward", node)]
     if grad:
         uses = stage.explainer.received[node]
         steps = [Step("backward", use.node, use) for use in uses] or [Step("backward", node)]
@@ -38,7 +31,7 @@ def why_html(words: str, recording: Run, node: Node, index: Index, grad: bool) -
     return f'{image}<pre style="white-space:pre-wrap">{escape(words)}</pre>'
 
 
-def _row(scene: Scene, index: Index) -> Drawing:
+def _row(scene: Scene, index: Index) -> Sketch:
     pick = markup.Pick(scene.result, index)
     marks = scene.marks(*pick, scene.result.explain(index, False))
     parts, grids = [], markup.marked_grids(scene, marks, pick)
@@ -48,9 +41,9 @@ def _row(scene: Scene, index: Index) -> Drawing:
         if figure.sign:
             width = text_width(figure.sign, 17)
             sign = label(figure.sign, width / 2, 16, "text", "font-size:17px")
-            parts.append(Drawing(sign, width, 56))  # as if it had a caption and a scale below
+            parts.append(Sketch(sign, width, 56))  # as if it had a caption and a scale below
         parts.append(
             stacked([grid.draw(), caption(layout.caption_of(figure, grid)), grid.legend()])
         )
     tallest = max(part.height for part in parts)
-    return beside([Drawing(p.at(0, (tallest - p.height) // 2), p.width, tallest) for p in parts])
+    return beside([Sketch(p.at(0, (tallest - p.height) // 2), p.width, tallest) for p in parts])

@@ -5,13 +5,14 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from minidl.engine import Spec
-from minidl.viz.links import Place
-from minidl.viz.picture import Drawing, box, label, line, text_width
+from minidl.viz.lettering import text_width
+from minidl.viz.matching_sizes import OperandAxis
+from minidl.viz.picture import Sketch, box, label, line
 
 _LAYER, _LANE = 4, 9  # pixels between the sheets of a stack, and between two links
 
 
-class Box(NamedTuple):
+class ShapeBox(NamedTuple):
     name: str
     spec: Spec | None  # None while it is the answer to a question
     role: str = "input"
@@ -23,11 +24,11 @@ def _side(size: Any) -> int:
     return min(round(14 + 13 * math.log2(max(size, 1))), 90) if isinstance(size, int) else 56
 
 
-def _sheets(b: Box) -> Drawing:
+def _sheets(b: ShapeBox) -> Sketch:
     """The last two axes as a rectangle. Each further axis adds a sheet behind it."""
     if b.spec is None:
         blank = box(0, 0, 44, 44, b.role, style="stroke-dasharray:4 3")
-        return Drawing(blank + label("?", 22, 28, "text", "font-size:18px"), 44, 44)
+        return Sketch(blank + label("?", 22, 28, "text", "font-size:18px"), 44, 44)
     rows, columns = (1, 1, *b.spec.shape)[-2:]
     width, height, behind = _side(columns), _side(rows), min(max(b.spec.ndim - 2, 0), 3)
     dashes = "" if b.spec.is_known else "stroke-dasharray:4 3"
@@ -35,12 +36,14 @@ def _sheets(b: Box) -> Drawing:
         box(_LAYER * i, _LAYER * (behind - i), width, height, b.role, f"{b.role}-fill", dashes)
         for i in range(behind, -1, -1)
     ]
-    return Drawing("".join(sheets), width + _LAYER * behind, height + _LAYER * behind)
+    return Sketch("".join(sheets), width + _LAYER * behind, height + _LAYER * behind)
 
 
 def draw_boxes(
-    boxes: Sequence[Box], links: Sequence[Sequence[Place]], clash: Collection[Place] = ()
-) -> Drawing:
+    boxes: Sequence[ShapeBox],
+    links: Sequence[Sequence[OperandAxis]],
+    clash: Collection[OperandAxis] = (),
+) -> Sketch:
     """Boxes in a row. Each has its sizes underneath, and links run below those."""
     sheets = list(map(_sheets, boxes))
     tallest = max(sheet.height for sheet in sheets)
@@ -72,11 +75,14 @@ def draw_boxes(
             left += chip + 4
         x += width
     lines, bottom = _lines(links, clash, centres, sizes_top + 20)
-    return Drawing("".join(parts) + lines, x + 2, bottom + 3)
+    return Sketch("".join(parts) + lines, x + 2, bottom + 3)
 
 
 def _lines(
-    links: Sequence[Sequence[Place]], clash: Collection[Place], xs: dict[Place, float], top: float
+    links: Sequence[Sequence[OperandAxis]],
+    clash: Collection[OperandAxis],
+    xs: dict[OperandAxis, float],
+    top: float,
 ) -> tuple[str, float]:
     """Each link in a lane of its own, the shortest first. Also, how far down they reach."""
     shortest_first = sorted(links, key=lambda group: xs[group[-1]] - xs[group[0]])

@@ -6,11 +6,11 @@ from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 
-from minidl.diagnose.why.probe import Index
+from minidl.diagnose.indexing import Index, largest_cell
 from minidl.engine import Array
 from minidl.ops.labelling import Axis
-from minidl.viz import heatmap
-from minidl.viz.rulers import printable
+from minidl.viz.grids import heatmap
+from minidl.viz.lettering import label_text
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Slices:
     def centre(self) -> Index:
         """The cell that must show: the focus, the first that is marked, or the first NaN."""
         if self.focus is None and self.marks is not None and self.marks.any():
-            return tuple(map(int, np.unravel_index(self.marks.argmax(), self.marks.shape)))
+            return largest_cell(self.marks)
         return self.focus or self.summary.first_bad or (0,) * self.values.ndim
 
     def turn_to(self, places: dict[int, int]) -> None:
@@ -65,8 +65,8 @@ class Slices:
         if self.marks is None or not self.marks.any():
             self.centre = tuple(places.get(axis, i) for axis, i in enumerate(self.centre))
         elif (marks := self.marks[key]).any():
-            rest = iter(np.unravel_index(marks.argmax(), marks.shape))
-            self.centre = tuple(i if isinstance(i, int) else int(next(rest)) for i in key)
+            rest = iter(largest_cell(marks))
+            self.centre = tuple(i if isinstance(i, int) else next(rest) for i in key)
 
     def token(self, index: Index) -> str:
         return f"{self.key}:{','.join(map(str, index))}"
@@ -85,8 +85,8 @@ class Slices:
         """Such as "head 2", or the place's label."""
         name, labels, _ = self.axes[axis]
         if labels:
-            return printable(labels[place], self.longest)
-        return f"{printable(name)} {place}" if name else f"axis {axis}: {place}"
+            return label_text(labels[place], self.longest)
+        return f"{label_text(name)} {place}" if name else f"axis {axis}: {place}"
 
     def excerpt(self) -> str:
         """Such as "likeliest 6 of 50,257"."""
