@@ -117,7 +117,17 @@ def _with_diagonal(x: Tensor, new: Tensor, offset: int, first: int, second: int)
     return put(x.movedim(axes, last_two), new, places, (), last_two).movedim(last_two, axes)
 
 
-@op(name="diagonal", infer=_diagonal_spec, view=True, write_back=_with_diagonal)
+def _add_to_diagonal(whole: Array, part: Array, **where: int) -> None:
+    _diagonal.kernel(whole, **where)[...] += part
+
+
+@op(
+    name="diagonal",
+    infer=_diagonal_spec,
+    view=True,
+    add_back=_add_to_diagonal,
+    write_back=_with_diagonal,
+)
 def _diagonal(x: Array, /, offset: int, first: int, second: int) -> Array:
     """One diagonal of the matrices that two axes form.
 

@@ -72,7 +72,6 @@ def _with_slice(x: Tensor, new: Tensor, key: Key) -> Tensor:
     return put(x, new, [], key)
 
 
-@np.errstate(all="ignore")
 def _add_to_slice(whole: Array, part: Array, key: Key) -> None:
     whole[key] += part
 
@@ -153,7 +152,6 @@ def _index_lod(x_lod: Any, indices_lod: list[Any], axes: tuple[int, ...]) -> Any
     return x_lod if _place_of_picked(axes) else max(indices_lod, key=len)
 
 
-@np.errstate(all="ignore")
 def add_to_picked(whole: Array, part: Array, *indices: Array, axes: tuple[int, ...]) -> None:
     """As `whole += unindex(part, ...)`, to the last bit, at the cost of the part alone."""
     if not part.size:

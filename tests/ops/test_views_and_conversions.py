@@ -68,9 +68,11 @@ LOOPS = [
     "h = h + big[T.tensor(t), T.tensor([1, 1, -2, 0, 3, 3])]",
     "h = h + big[:, T.tensor([[t], [t]])].sum((1, 2))",
     "h = h + big.gather(0, T.tensor([[t, 0, t, 1, 2, 3]] * 2)).sum(0)",
+    "h = h + T.nn.functional.embedding(T.tensor([t, t, 1]), big).sum(0)",
+    "h = h + T.nn.functional.embedding(T.tensor(t), big, padding_idx=-5)",
+    "out.view(-1)[t] = h[0]", "out.T[t] = h", "out.T[t] = out[t] * 2 + h",
+    "out.diagonal()[t] = h[0]",
 ]  # fmt: skip
-
-THROUGH_VIEWS = ["out.view(-1)[t] = h[0]", "out.T[t] = h[0]", "out.diagonal()[t] = h[0]"]
 
 
 def looped(line, steps):
@@ -84,7 +86,7 @@ def looped(line, steps):
     return program
 
 
-@pytest.mark.parametrize("line", LOOPS + THROUGH_VIEWS)
+@pytest.mark.parametrize("line", LOOPS)
 def test_a_loop_of_edits_or_picks(torch, line):
     agree(torch, looped(line, 6), normal(6), normal(6, 6))
 
@@ -102,7 +104,8 @@ def test_the_shortcuts_change_no_bit(line):
 @pytest.mark.parametrize("line", LOOPS)
 def test_a_loop_does_not_copy_the_whole_for_each_step(line, monkeypatch):
     calls = []
-    for op in (engine.registry[name] for name in ("put", "unindex", "unslice", "scatter", "clone")):
+    copying = "put", "unindex", "unslice", "scatter", "clone", "embedding_grad"
+    for op in (engine.registry[name] for name in copying):
 
         def counted(*args, kernel=op.kernel, **keywords):
             result = kernel(*args, **keywords)
@@ -120,6 +123,18 @@ def test_a_loop_does_not_copy_the_whole_for_each_step(line, monkeypatch):
         return sum(calls)
 
     assert whole_copies(6) == whole_copies(3)
+
+
+def test_a_gradient_that_is_kept_is_not_edited_on_its_way_through_a_view(torch):
+    def kept(T):
+        w = T.ones(3, 3, requires_grad=True)
+        whole = w * 2
+        row, turned = whole[0], whole.T
+        turned.retain_grad()
+        (row.sum() + turned[0].sum() + turned[1].sum() * 3).backward()
+        return turned.grad.tolist(), w.grad.tolist()
+
+    assert kept(md) == kept(torch)
 
 
 def test_a_failed_edit_in_a_loop_changes_nothing():

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from minidl.core.features.dtypes import Array
-from minidl.core.features.views import edited_after
+from minidl.core.features.views import edited_after, views_up_from
 from minidl.core.node import Leaf, Node
 from minidl.core.state import state
 from minidl.core.tensor import Tensor, wrap
@@ -42,16 +42,20 @@ class MemorySaver:
     ) -> list[tuple[int, Tensor]] | None:
         """The pieces that are left to hand on after a trick, or None if there is no trick."""
         if node.op.add_back:
-            return [] if self._added_in_place(node, grad, totals) else None
+            source = node.inputs[positions[0]]  # its other inputs are indices
+            return [] if self._added_in_place(node, grad, source, totals) else None
+        if node in self._own and node.op.view and node.op.builtin and node not in kept:
+            self._own[node.inputs[0]] = self._own[node]  # the rule may hand on a view of our copy
         return self._split_in_place(node, grad, positions, kept) if node.op.take_out else None
 
-    def _added_in_place(self, node: Node, grad: Tensor, totals: dict[Node, Tensor]) -> bool:
+    def _added_in_place(
+        self, node: Node, grad: Tensor, source: Node, totals: dict[Node, Tensor]
+    ) -> bool:
         """Add a part's gradient straight into its input's total, if that has been started.
 
         By the rule, each of n parts would make a gradient as large as all n together.
         """
-        source, add_back = node.inputs[0], node.op.add_back
-        total = totals.get(source)
+        total, add_back = totals.get(source), node.op.add_back
         if add_back is None or total is None or total.is_symbolic:
             return False
         if (indices := self._indices(node, grad)) is None:
@@ -76,9 +80,11 @@ class MemorySaver:
         return [(position, pieces[position]) for position in positions]
 
     def _editable(self, node: Node, total: Tensor) -> Tensor:
-        if self._own.get(node) != total._born:  # others may share its memory, so copy it once
-            total = total.clone()
-            self._own[node] = total._born
+        if self._own.get(node) != views_up_from(total)[-1]._born:
+            total = total.clone()  # others may share its memory, so copy it once
+        elif total._origin is not None:  # a view of our copy. Start afresh, or the chain grows.
+            total = wrap(total._array, total.spec, total._lod)
+        self._own[node] = total._born
         return total
 
     def _indices(self, node: Node, grad: Tensor) -> list[Array] | None:

@@ -5,6 +5,7 @@ import numpy as np
 from minidl.core.errors import BoundsError, DTypeError, ShapeError
 from minidl.engine import Array, Shape, Spec, Tensor, dt, op
 from minidl.ops.compare import keep_where
+from minidl.ops.index import add_to_picked
 from minidl.ops.losses.labels import all_below, one_hot
 
 __all__: list[str] = []
@@ -23,8 +24,17 @@ def _embedding_spec(ids: Spec, weight: Spec, padding_idx: int | None) -> Spec:
     return Spec((*ids.shape, width), weight.dtype, ids.lod_level)
 
 
+def _add_to_rows(table: Array, rows: Array, ids: Array, padding_idx: int | None) -> None:
+    """As `table += embedding_grad(rows, ...)`, at the cost of the rows alone."""
+    if padding_idx is not None:
+        counted = ids != padding_idx % len(table)
+        rows, ids = rows[counted], ids[counted]
+    add_to_picked(table, rows, ids, axes=(0,))
+
+
 @op(
     infer=_embedding_spec,
+    add_back=_add_to_rows,
     selectors=["ids"],
     lod=lambda ids_lod: ids_lod,
     axes={"ids": "... =_row", "weight": "_row feature"},
