@@ -23,9 +23,10 @@ __all__ = [
 
 BITS = (dt.bool_, *dt.INTEGERS)
 bitwise = op(infer=rules.broadcast, family=Family.PAIRWISE, promote="common", dtypes=BITS)
+_BRACKETS = "To combine comparisons, put each in brackets, as in (x > 0) & (x < 1)."
 
 
-@bitwise
+@bitwise(dtype_advice=_BRACKETS)
 def bitwise_and(a: Array, b: Array, /) -> Any:
     """True where both are. Integers are compared bit by bit.
 
@@ -35,7 +36,7 @@ def bitwise_and(a: Array, b: Array, /) -> Any:
     return np.bitwise_and(a, b)
 
 
-@bitwise
+@bitwise(dtype_advice=_BRACKETS)
 def bitwise_or(a: Array, b: Array, /) -> Any:
     """True where either is. Integers are compared bit by bit.
 
@@ -45,7 +46,7 @@ def bitwise_or(a: Array, b: Array, /) -> Any:
     return np.bitwise_or(a, b)
 
 
-@bitwise
+@bitwise(dtype_advice="In Python, ^ is not a power: write x ** 2.")
 def bitwise_xor(a: Array, b: Array, /) -> Any:
     """True where exactly one is. Integers are compared bit by bit.
 
@@ -55,7 +56,12 @@ def bitwise_xor(a: Array, b: Array, /) -> Any:
     return np.bitwise_xor(a, b)
 
 
-@op(infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=BITS)
+@op(
+    infer=rules.same_as_input,
+    family=Family.TRANSFORM,
+    dtypes=BITS,
+    dtype_advice="To negate a comparison, put it in brackets, as in ~(x > 0).",
+)
 def bitwise_not(x: Array, /) -> Any:
     """Swap True and False. In an integer, every bit flips.
 

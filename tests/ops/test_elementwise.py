@@ -262,3 +262,19 @@ def test_mistakes_are_named(mistake, message):
 def test_a_number_that_does_not_fit_is_never_wrapped(use):
     with pytest.raises((OverflowError, md.DTypeError), match="300.*uint8"):
         use(md.tensor([1, 2], md.uint8))
+
+
+@pytest.mark.parametrize(
+    ("slip", "advice"),
+    [
+        ("x ^ 2", r"x \*\* 2"),
+        ("2 ^ x", r"x \*\* 2"),
+        ("x ^= 2", r"x \*\* 2"),
+        ("x > 0 & x < 1", "brackets"),
+        ("x < 0 | x > 1", "brackets"),
+        ("~x > 0", "brackets"),
+    ],
+)
+def test_a_bitwise_sign_on_floats_says_what_was_likely_meant(slip, advice):
+    with pytest.raises(md.DTypeError, match=advice):
+        exec(slip, {"x": md.ones(3)})

@@ -82,6 +82,7 @@ class OpFields:
     loss_of: Literal["scores", "log-probabilities", "probabilities", "numbers"] | None = None
     advice: str | None = None  # how to keep its result and its slope finite
     safe_input: float = 1.0  # an operand for which they are
+    dtype_advice: str = ""  # what was likely meant, if it is given a dtype that it does not take
 
     # Hooks into the features.
     accumulation: Any = None  # for a reduction: how to compute it block by block

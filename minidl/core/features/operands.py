@@ -83,7 +83,8 @@ def promoted(op: Op, inputs: Sequence[Any]) -> tuple[list[Spec | None], dict[int
             specs[i] = specs[i]._replace(dtype=common)
     for i in data:
         if specs[i].dtype not in op.dtypes:
-            raise DTypeError(f"It takes {dt.names(op.dtypes)}, not {specs[i].dtype}.")
+            problem = f"It takes {dt.names(op.dtypes)}, not {specs[i].dtype}."
+            raise DTypeError(f"{problem} {op.dtype_advice}".rstrip())
     # Beside a tensor in an elementwise op, a Python number stays one: NumPy lets it adapt.
     stays_number = set(data) if tensors and op.family.is_elementwise else set()
     return specs, {
