@@ -12,6 +12,7 @@ from minidl.core.features.unsupported import not_in_minidl
 
 # Programs import these at the top, and use them only when they find several GPUs or export a model.
 PLACEHOLDERS = ("nn.parallel", "distributed", "multiprocessing", "onnx")
+_LIKE_PYTORCH = {"minidl"}  # the modules that PyTorch has too. `explain_missing_names` adds to it.
 # Any other name that a Module lacks is more likely the learner's own.
 MODULE_METHODS = {
     "compile", "get_buffer", "get_extra_state", "get_parameter", "ipu", "mtia",
@@ -42,6 +43,7 @@ def explain_missing_names(*modules: ModuleType) -> None:
         return refuse
 
     for module in modules:
+        _LIKE_PYTORCH.add(module.__name__)
         vars(module).setdefault("__getattr__", refusal_of(module.__name__))
         # `from module import name` drops that message. With a path, it asks _LastFinder next.
         vars(module).setdefault("__path__", [])
@@ -53,7 +55,7 @@ class _LastFinder:
     @staticmethod
     def find_spec(path: str, *where: Any) -> None:
         module, _, name = path.rpartition(".")
-        if path.startswith("minidl.") and not name.startswith("_"):
+        if module in _LIKE_PYTORCH and not name.startswith("_"):
             raise ModuleNotFoundError(f"No module named {path!r}. {_advice(module, name)}")
 
 

@@ -157,6 +157,12 @@ def test_using_what_is_missing_points_to_record(code, name):
         exec(code, {"md": md})
 
 
+@pytest.mark.parametrize("package", ["ops", "core", "viz", "graph.recording"])
+def test_a_package_that_pytorch_lacks_does_not_point_to_record(package):
+    with pytest.raises(ImportError, match="cannot import name 'manual_seed'"):
+        exec(f"from minidl.{package} import manual_seed")
+
+
 def test_a_missing_name_can_still_be_asked_about():
     assert not hasattr(md.nn, "Conv3d") and not hasattr(md.onnx, "__wrapped__")
     with pytest.raises(AttributeError, match="Did you mean 'Linear'"):
