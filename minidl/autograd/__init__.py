@@ -2,8 +2,7 @@
 
 from minidl.autograd import functional
 from minidl.autograd.function import Function
-from minidl.autograd.gradients import grad, gradcheck
-from minidl.autograd.roots import backward
+from minidl.autograd.gradients import backward, grad, gradcheck
 from minidl.compat.autograd import Variable
 
 __all__ = ["Function", "Variable", "backward", "functional", "grad", "gradcheck"]

@@ -14,7 +14,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from minidl import engine
-from minidl.autograd.roots import node_above
 from minidl.core.errors import ArgumentError, GradientError, NoValueError
 from minidl.core.features.random import default_generator
 from minidl.core.features.source import locate
@@ -256,6 +255,9 @@ def _rule(grad: Tensor, xs: list[Tensor], call: _Call) -> list[Tensor | None]:
 def _guarded(piece: Any, grad: Tensor, name: str) -> Any:
     """A gradient computed in NumPy has no history, and its own gradient would silently be 0."""
 
+    def in_numpy(incoming: Array, /) -> Array:
+        return np.array(array_of(piece))
+
     def refuse() -> None:
         raise GradientError(
             f"{name}.backward leaves minidl's ops, so it cannot be differentiated. Write it "
@@ -264,5 +266,7 @@ def _guarded(piece: Any, grad: Tensor, name: str) -> Any:
 
     needs_history = state.grad_enabled and grad.requires_grad and isinstance(piece, Tensor)
     if needs_history and not piece.requires_grad and piece.numpy().any():
-        return node_above([grad], piece.numpy().copy(), refuse)
+        stand_in = Op(in_numpy)  # it has the piece's value, and a gradient rule that raises
+        stand_in.gradient("incoming")(refuse)
+        return stand_in(grad)
     return piece

@@ -1,4 +1,4 @@
-"""`autograd.grad` and `autograd.gradcheck`, with PyTorch's arguments."""
+"""`autograd.backward`, `autograd.grad` and `autograd.gradcheck`, with PyTorch's arguments."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -12,6 +12,23 @@ from minidl.core.errors import ArgumentError, GradientError
 from minidl.core.features.nested import leaves_of
 from minidl.engine import Array, Tensor, wrap
 from minidl.ops.join import concat
+
+
+def backward(
+    tensors: Tensor | Sequence[Tensor],
+    grad_tensors: Tensor | Sequence[Tensor | None] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+) -> None:
+    """`backward()` from several tensors in one pass. Their gradients add up."""
+    roots = [tensors] if isinstance(tensors, Tensor) else list(tensors)
+    given = [grad_tensors] if isinstance(grad_tensors, Tensor) else grad_tensors
+    given = [None] * len(roots) if given is None else given
+    if len(given) != len(roots):
+        raise ArgumentError(f"There are {len(roots)} tensors but {len(given)} grad_tensors.")
+    for root in roots:
+        engine.array_of(root)  # refuses a symbolic one
+    engine.backward_from(list(map(engine.seed, roots, given)), retain_graph, create_graph)
 
 
 def grad(

@@ -1,7 +1,5 @@
 """Functions with kinks and jumps. At a kink any slope between the two sides would do, and each
 rule here makes the same choice as PyTorch.
-
-The two parts of a complex number are here too, beside `abs`.
 """
 
 from typing import Any
@@ -14,8 +12,8 @@ from minidl.ops.compare import ge, gt, keep_where, lt, where
 from minidl.ops.creation import zeros_like
 
 __all__ = [
-    "abs", "ceil", "clamp", "clamp_max", "clamp_min", "clip", "floor", "imag", "maximum", "minimum",
-    "real", "round", "sign", "trunc",
+    "abs", "ceil", "clamp", "clamp_max", "clamp_min", "clip", "floor", "maximum", "minimum",
+    "round", "sign", "trunc",
 ]  # fmt: skip
 
 stepped = op(
@@ -194,44 +192,3 @@ def clamp_min(x: Tensor, min: Any) -> Tensor:
 def clamp_max(x: Tensor, max: Any) -> Tensor:
     """Lower each element that is above `max` to it."""
     return clamp(x, None, max)
-
-
-COMPLEX = (dt.complex64, dt.complex128)
-
-
-@op(name="real", infer=real_spec, dtypes=COMPLEX, view=True)
-def _real(x: Array, /) -> Any:
-    """The real part of each element.
-
-    >>> md.tensor([1 + 2j]).real
-    tensor([1.])
-    """
-    return np.real(x)
-
-
-@_real.gradient("x")
-def _(grad: Tensor, x_dtype: dt.DType) -> Tensor:
-    """The gradient goes to the real part, and the imaginary part gets 0."""
-    return grad.to(x_dtype)
-
-
-@function
-def real(x: Tensor) -> Tensor:
-    """The real part of each element. A real tensor is returned as it is."""
-    return x if isinstance(x, Tensor) and x.dtype not in COMPLEX else _real(x)
-
-
-@op(infer=real_spec, dtypes=COMPLEX, view=True)
-def imag(x: Array, /) -> Any:
-    """The imaginary part of each element.
-
-    >>> md.tensor([1 + 2j]).imag
-    tensor([2.])
-    """
-    return np.imag(x)
-
-
-@imag.gradient("x")
-def _(grad: Tensor) -> Tensor:
-    """The gradient goes to the imaginary part, and the real part gets 0."""
-    return grad * 1j

@@ -1,4 +1,4 @@
-"""Powers, and division that keeps whole numbers whole."""
+"""Powers. The base and the exponent may each be a tensor or a number."""
 
 import math
 from collections.abc import Callable

@@ -422,9 +422,6 @@ def _(
     return mmul(slopes, columns, transpose_b=True).reshape(shape)
 
 
-# The same with PyTorch's arguments.
-
-
 @op(
     name="conv1d",
     infer=conv_spec,
@@ -469,6 +466,9 @@ def _as_images(
     settings = (*stride, 1), (*padding, 0), (*dilation, 1), groups
     out = convolve(x.reshape(*x.shape, 1), weight.reshape(*weight.shape, 1), bias, *settings)
     return out.reshape(out.shape[:-1])
+
+
+# The same with PyTorch's arguments.
 
 
 def padding_on_each_side(padding: Any, kernel: Shape, stride: Shape, dilation: Shape) -> Shape:

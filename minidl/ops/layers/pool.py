@@ -60,14 +60,10 @@ def pool_flops(out: Spec, *inputs: Spec, kernel: Pair, **others: Any) -> Any:
     return out.numel * math.prod(kernel)
 
 
-@op(
-    name="max_pool2d",
-    infer=pool_spec,
-    axes=_IMAGES,
-    dtypes=dt.FLOATS,
-    flops=pool_flops,
-    picture="window",
-)
+pooling = op(infer=pool_spec, axes=_IMAGES, dtypes=dt.FLOATS, flops=pool_flops, picture="window")
+
+
+@pooling(name="max_pool2d")
 def _max_pool2d(
     x: Array,
     /,
@@ -235,14 +231,7 @@ def _divisors(
     )
 
 
-@op(
-    name="avg_pool2d",
-    infer=pool_spec,
-    axes=_IMAGES,
-    dtypes=dt.FLOATS,
-    flops=pool_flops,
-    picture="window",
-)
+@pooling(name="avg_pool2d")
 def _avg_pool2d(
     x: Array,
     /,
