@@ -51,19 +51,20 @@ def _marked(cells: list[Cell], path: Path) -> Iterator[Cell]:
     waiting, names = cells[::-1], set[str]()
     while waiting:
         cell = waiting.pop()
-        where = f"Cell {len(cells) - len(waiting)} of {path.name}"
-        if stray := {"solution", "hidden-check"}.intersection(tags_of(cell)):
-            raise ArgumentError(f"{where} is tagged {stray.pop()}, but follows no exercise.")
+        number = len(cells) - len(waiting)
+        where = f"Cell {number} of {path.name}"
+        if part := _part_of_exercise(cell):
+            raise ArgumentError(f"{where} is tagged {part}, but follows no exercise.")
         if "exercise" not in tags_of(cell):
-            yield _with_links_moved(cell)
+            yield _carried_over(cell, number)
             continue
         parts: dict[str, str] = {}
-        while waiting and (
-            kind := {"solution", "hidden-check"} & {*tags_of(waiting[-1])} - {*parts}
-        ):
-            parts[kind.pop()] = _code_in(waiting.pop())
+        while waiting and (part := _part_of_exercise(waiting[-1])) and part not in parts:
+            parts[part] = _code_in(waiting.pop())
         if not parts.get("solution"):
-            raise ArgumentError(f"{where} must be followed by a cell tagged solution, with code.")
+            raise ArgumentError(
+                f"{where} must be followed by a cell tagged solution, with a ```python block."
+            )
         blank, call, name = _split(source_of(cell), where)
         if name in names:
             raise ArgumentError(f"{where} checks {name!r}, as an earlier one does.")
@@ -72,9 +73,14 @@ def _marked(cells: list[Cell], path: Path) -> Iterator[Cell]:
         yield code_cell("", answer.lstrip(), nbgrader=_role(f"{name}-answer", solution=True))
         test = f"from minidl.course import check\n\ndisplay(verdict := {call})\nassert verdict"
         if hidden := parts.get("hidden-check"):
+            hidden = _asserted(hidden, f"The hidden check of {name!r} in {path.name}")
             test += f"\n### BEGIN HIDDEN TESTS\n{hidden}\n### END HIDDEN TESTS"
-        points = cell["metadata"].get("points", 1)
-        yield code_cell("", test, nbgrader=_role(name, grade=True, locked=True, points=points))
+        role = _role(name, grade=True, locked=True, points=cell["metadata"].get("points", 1))
+        yield code_cell("", test, nbgrader=role, tags=tags_of(cell))
+
+
+def _part_of_exercise(cell: Cell) -> str | None:
+    return next((tag for tag in tags_of(cell) if tag in ("solution", "hidden-check")), None)
 
 
 def _role(name: str, **role: Any) -> dict[str, Any]:
@@ -82,17 +88,33 @@ def _role(name: str, **role: Any) -> dict[str, Any]:
     return plain | role | {"grade_id": re.sub(r"[^a-zA-Z0-9_-]", "_", name), "schema_version": 3}
 
 
-def _split(source: str, where: str) -> tuple[str, str, str]:
-    """An exercise's blank, the call of `check` that ends it, and the exercise's name."""
+def _parsed(source: str, where: str) -> ast.Module:
     try:
-        statements = ast.parse(source).body
+        return ast.parse(source)
     except SyntaxError as error:
         raise ArgumentError(f"{where} is not plain Python: {error.msg}.") from None
-    match statements[-1:]:
+
+
+def _split(source: str, where: str) -> tuple[str, str, str]:
+    """An exercise's blank, the call of `check` that ends it, and the exercise's name."""
+    match _parsed(source, where).body[-1:]:
         case [ast.Expr(ast.Call(ast.Name("check"), [ast.Constant(str(name)), *_])) as last]:
             blank = "\n".join(source.split("\n")[: last.lineno - 1]).rstrip()
             return blank, ast.unparse(last), name
     raise ArgumentError(f'{where} is an exercise, so it must end with check("its-name", ...).')
+
+
+def _asserted(source: str, where: str) -> str:
+    """nbgrader gives full points unless a cell raises, which a bare `check(...)` never does."""
+
+    class Assert(ast.NodeTransformer):
+        def visit_Expr(self, statement: ast.Expr) -> ast.stmt:
+            match statement.value:
+                case ast.Call(ast.Name("check") | ast.Attribute(attr="check")) | ast.Compare():
+                    return ast.Assert(statement.value, None)
+            return statement
+
+    return ast.unparse(Assert().visit(_parsed(source, where)))
 
 
 def _code_in(cell: Cell) -> str:
@@ -101,8 +123,11 @@ def _code_in(cell: Cell) -> str:
     return "\n\n".join(re.findall(r"```python\r?\n(.*?)\s*```", source_of(cell), re.DOTALL))
 
 
-def _with_links_moved(cell: Cell) -> Cell:
-    """Each lesson now has a folder of its own."""
-    if cell["cell_type"] != "markdown":
-        return cell
-    return cell | {"source": re.sub(r"\]\((\w+)\.ipynb\)", r"](../\1/\1.ipynb)", source_of(cell))}
+def _carried_over(cell: Cell, number: int) -> Cell:
+    """A cell that is no part of an exercise. Most stay as they are, for learners to play with."""
+    source = source_of(cell)
+    if cell["cell_type"] == "markdown":  # each lesson now has a folder of its own
+        return cell | {"source": re.sub(r"\]\((\w+)\.ipynb\)", r"](../\1/\1.ipynb)", source)}
+    if re.search(r"^@[\w.]*exercise\(", source, re.MULTILINE):  # nbgrader undoes edits to this
+        return code_cell("", source, nbgrader=_role(f"checks-in-cell-{number}", locked=True))
+    return cell

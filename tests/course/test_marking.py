@@ -90,6 +90,11 @@ OWN_CHECK = """from minidl.course import check, exercise, expect
 def _(double):
     expect(double(2), 4, "Twice 2 is 4.")"""
 
+HIDDEN_CHECK = """assert double(21) == 42
+double(0.5) == 1
+exercise("negative")(lambda double: expect(double(-1), -2))
+check("negative", double)"""
+
 
 def tagged(cell, tag, **more):
     cell.metadata |= {"tags": [tag], **more}
@@ -103,7 +108,7 @@ def own_cells():
             new_code_cell('def double(x): ...\n\ncheck("double", double)'), "exercise", points=3
         ),
         tagged(new_markdown_cell("```python\ndef double(x): return x + x\n```"), "solution"),
-        tagged(new_code_cell("assert double(21) == 42"), "hidden-check"),
+        tagged(new_code_cell(HIDDEN_CHECK), "hidden-check"),
     ]
 
 
@@ -114,11 +119,19 @@ def test_a_teachers_own_exercise_and_hidden_check(tmp_path):
     given = nbformat.writes(read(tmp_path, "release", "week_1"))
     assert "x + x" not in given and "double(21)" not in given
     noisy = "import sys\ndef double(x): print('hm', file=sys.stderr); return 2 * x"
-    for student, answer in {"right": noisy, "lucky": "double = lambda x: x * x"}.items():
+    wrong = {
+        "lucky": "double = lambda x: x * x",
+        "whole": "double = lambda x: 2 * int(x)",
+        "positive": "double = lambda x: 2 * abs(x)",
+        "meddler": "double = lambda x: 0 if x == 2 else 2 * x",
+    }
+    for student, answer in {"right": noisy, **wrong}.items():
         notebook = read(tmp_path, "release", "week_1")
         having("solution", notebook)[0].source = answer
+        if student == "meddler":
+            notebook.cells[0].source = OWN_CHECK.replace("double(2)", "4")
         hand_in(tmp_path, student, "week_1", notebook)
-    assert marks(tmp_path, "week_1") == {"right": 3, "lucky": 0}
+    assert marks(tmp_path, "week_1") == {"right": 3} | dict.fromkeys(wrong, 0)
 
 
 @pytest.mark.parametrize(("left_out", "message"), [(1, "follows no exercise"), (2, "solution")])
