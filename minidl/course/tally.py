@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from minidl.course.handout import Cell, read, source_of
+from minidl.course.handout import Cell, read, source_of, tags_of
 from minidl.course.verdict import MIME_TYPE, SIGNS
 from minidl.diagnose.finding import Prose
 from minidl.serialization import FileError
 
 _CALL = re.compile(r"""^[^#\n]*\bcheck\(\s*["']([^"'\n]+)["']""", re.MULTILINE)
+_WORST_FIRST = ["not yet", "try again", "passed"]
 
 
 @dataclass(repr=False)
@@ -20,25 +21,37 @@ class Progress(Prose):
 
     lessons: dict[str, dict[str, str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    optional: set[str] = field(default_factory=set)  # the names of those that may be left out
 
     @property
     def next(self) -> tuple[str, str] | None:
-        """The first exercise that is not passed, as (lesson, exercise)."""
-        statuses = ((k, name, s) for k, found in self.lessons.items() for name, s in found.items())
-        return next(((lesson, name) for lesson, name, s in statuses if s != "passed"), None)
+        """The first exercise that is not passed, as (lesson, exercise). Optional ones come last."""
+        left = [
+            (lesson, name)
+            for lesson, statuses in self.lessons.items()
+            for name, status in statuses.items()
+            if status != "passed"
+        ]
+        return min(left, key=lambda exercise: exercise[1] in self.optional, default=None)
 
     def __repr__(self) -> str:
         if not self.lessons:
             return "\n".join(["No saved notebook here has an exercise.", *self.notes])
-        width, lines = max(map(len, self.lessons)), []
+        width, rows, needed, extra = max(map(len, self.lessons)), [], list[str](), list[str]()
         for lesson, statuses in self.lessons.items():
-            signs = " ".join(SIGNS[status] for status in statuses.values())
-            lines.append(f"{lesson:{width}}  {signs}")
-        every = [status for statuses in self.lessons.values() for status in statuses.values()]
-        coming = "Next: {1}, in {0}.".format(*self.next) if self.next else "That is all of them."
+            signs = []
+            for name, status in statuses.items():
+                (extra if name in self.optional else needed).append(status)
+                signs.append(f"({SIGNS[status]})" if name in self.optional else SIGNS[status])
+            rows.append(f"{lesson:{width}}  {' '.join(signs)}")
+        total = f"Passed {needed.count('passed')} of {len(needed)} exercises"
         key = ", ".join(f"{sign} {status}" for status, sign in SIGNS.items())
-        total = f"Passed {every.count('passed')} of {len(every)} exercises. {coming}"
-        return "\n".join([total, *lines, f"{key}. Only what is saved counts.", *self.notes])
+        if extra:
+            total += f", and {extra.count('passed')} of {len(extra)} optional ones"
+            key += ", ( ) optional"
+        coming = "Next: {1}, in {0}.".format(*self.next) if self.next else "That is all of them."
+        lines = [f"{total}. {coming}", *rows, f"{key}. Only what is saved counts.", *self.notes]
+        return "\n".join(lines)
 
 
 def progress(folder: str | os.PathLike[str] = ".") -> Progress:
@@ -46,18 +59,25 @@ def progress(folder: str | os.PathLike[str] = ".") -> Progress:
     root, found = Path(folder), Progress()
     if not root.is_dir():
         raise FileError(f"There is no folder {root}.")
-    for path in sorted([*root.glob("*.ipynb"), *root.glob("[!.]*/*.ipynb")]):
+    for path in sorted([*root.glob("[!.]*.ipynb"), *root.glob("[!.]*/[!.]*.ipynb")]):
         try:
-            statuses = dict(pair for cell in read(path)["cells"] for pair in _statuses(cell))
+            cells = read(path)["cells"]
         except FileError as error:
             found.notes.append(str(error))
             continue
-        if statuses:
-            found.lessons[path.relative_to(root).with_suffix("").as_posix()] = statuses
+        for cell in cells:
+            for name, status in _statuses(cell):
+                lesson = path.relative_to(root).with_suffix("").as_posix()
+                statuses = found.lessons.setdefault(lesson, {})
+                # An experiment in a second cell does not take a pass away.
+                statuses[name] = max(status, statuses.get(name, status), key=_WORST_FIRST.index)
+                if "optional" in tags_of(cell):
+                    found.optional.add(name)
     return found
 
 
 def _statuses(cell: Cell) -> Iterator[tuple[str, str]]:
+    """The name and the status of each exercise that a cell checks."""
     names = _CALL.findall(source_of(cell)) if cell["cell_type"] == "code" else []
     shown = [output.get("data", {}) for output in cell.get("outputs", ())]
     verdicts = {

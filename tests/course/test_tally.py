@@ -36,6 +36,19 @@ def test_what_is_passed_and_what_comes_next(tmp_path, capsys):
     assert "Passed 2 of 4 exercises. Next: c, in 02." in printed and "03.ipynb is not a" in printed
 
 
+def test_an_optional_exercise_is_counted_apart_and_comes_last(tmp_path):
+    extra = answered("extra")
+    extra.metadata.tags = ["exercise", "optional"]
+    save(tmp_path / "01.ipynb", answered("a", "passed"), answered("a", "try again"), extra)
+    save(tmp_path / "02.ipynb", answered("b"))
+    assert repr(progress(tmp_path)).splitlines()[:2] == [
+        "Passed 1 of 2 exercises, and 0 of 1 optional ones. Next: b, in 02.",
+        "01  ✓ (○)",
+    ]
+    save(tmp_path / "02.ipynb", answered("b", "passed"))
+    assert progress(tmp_path).next == ("01", "extra")
+
+
 def test_fresh_lessons_start_at_the_first(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     main(["lab", "--copy-only"])
