@@ -1,4 +1,8 @@
-"""The `minidl` command."""
+"""The `minidl` command: `lab` hands out the lessons, `progress` reads them, and `course` sets
+them as assignments.
+
+The work is done in minidl/course/. Here the arguments are checked, all before anything is written.
+"""
 
 import argparse
 import difflib
@@ -51,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     course = commands.add_parser("course", allow_abbrev=False, help=about, description=about)
     course.add_argument("folder", metavar="DIR", type=_path)
     course.add_argument(
-        "own", metavar="NOTEBOOK", nargs="*", type=_path, help="add these of your own instead"
+        "own", metavar="NOTEBOOK", nargs="*", default=[], type=_path, help="your own, instead"
     )
     for command in (lab, course):
         command.add_argument(
@@ -75,9 +79,8 @@ def _split_folder(rest: list[str]) -> tuple[Path, list[str]]:
             options.append(word)
         elif name not in aliases and "." not in name:  # as in --ServerApp.port
             near = difflib.get_close_matches(name, [*_OUR_OPTIONS, *flags, *aliases], n=1)
-            raise ArgumentError(
-                f"there is no option {word}.{(near and f' Did you mean --{near[0]}?') or ''}"
-            )
+            advice = f" Did you mean --{near[0]}?" if near else ""
+            raise ArgumentError(f"there is no option {word}.{advice}")
         elif not has_value and (not waiting or waiting[-1].startswith("--")):
             raise ArgumentError(f"{word} needs a value.")
         elif name in _FOLDER_OPTIONS:
@@ -163,7 +166,9 @@ def _course(args: argparse.Namespace) -> None:
     new, old = (
         [path.stem for path in paths if path.suffix == ".ipynb"] for paths in (written, kept)
     )
-    print(f"Made {len(new)} assignments in {(args.folder / 'source').resolve()}")
+    print(
+        f"Made {len(new)} assignment{'s' * (len(new) != 1)} in {args.folder.resolve() / 'source'}"
+    )
     if old:
         print(f"Left {len(old)} that were already there as they are")
     print(f"Next, in that course's folder: nbgrader generate_assignment {[*new, *old][0]}")

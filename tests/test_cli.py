@@ -81,14 +81,17 @@ def test_the_folder_that_is_named_is_the_one_used(tmp_path, monkeypatch, argumen
     assert f"--ServerApp.root_dir={tmp_path.resolve() / 'here'}" in launched
 
 
-def test_only_a_copy_that_lacks_some_text_is_called_older(tmp_path, capsys):
+def test_only_a_copy_that_lacks_some_text_or_a_cell_is_called_older(tmp_path, capsys):
     main(["lab", str(tmp_path), "--copy-only", "--no-solutions"])
     for lesson, kind in zip(notebooks()[1:3], ["code", "markdown"], strict=True):
         notebook = json.loads((tmp_path / lesson.name).read_bytes())
         next(cell for cell in notebook["cells"] if cell["cell_type"] == kind)["source"] = "other"
         (tmp_path / lesson.name).write_text(json.dumps(notebook))
+    shorter = json.loads(notebooks()[3].read_bytes())
+    assert shorter["cells"].pop()["cell_type"] == "code"
+    (tmp_path / notebooks()[3].name).write_text(json.dumps(shorter))
     main(["lab", str(tmp_path), "--copy-only"])
-    assert f"was edited: {notebooks()[2].name}\n" in capsys.readouterr().out
+    assert f"was edited: {notebooks()[2].name}, {notebooks()[3].name}\n" in capsys.readouterr().out
 
 
 def test_an_install_cell_comes_first_and_keeps_its_address_as_text(tmp_path):

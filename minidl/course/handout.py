@@ -93,11 +93,19 @@ def hand_out(
 
 
 def is_outdated(copy: Path) -> bool:
-    """Does the installed lesson have text that this copy lacks? Learners edit only the code."""
+    """Does the installed lesson have a cell that this copy lacks?
+
+    Learners edit the code, so a code cell is also known by its id.
+    """
     try:
-        theirs = {source_of(cell).strip() for cell in read(copy)["cells"]}
+        cells = read(copy)["cells"]
     except FileError:
         return False
+    sources = {source_of(cell).strip() for cell in cells}
+    ids = {cell.get("id") for cell in cells if cell["cell_type"] == "code"}
     (installed,) = (read(path) for path in notebooks() if path.name == copy.name)
-    prose = (c for c in installed["cells"] if c["cell_type"] == "markdown" and not tags_of(c))
-    return any(source_of(cell).strip() not in theirs for cell in prose)
+    return any(
+        source_of(cell).strip() not in sources and cell["id"] not in ids
+        for cell in installed["cells"]
+        if "solution" not in tags_of(cell)
+    )
