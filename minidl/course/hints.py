@@ -64,7 +64,7 @@ def expect_like(
     by: Answer | None = None,
     returns: Sequence[str] = (),
     tolerance: float = 1e-5,
-    slow: str = "",
+    slow: str = "Look for a loop that never ends, or that does the same work again and again.",
 ) -> None:
     """In a check: stop unless `answer` gives what `right` gives, or raises what it raises.
 

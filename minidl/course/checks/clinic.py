@@ -1,11 +1,12 @@
 """The checks of lesson 15: the clinic."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import minidl.nn.functional as F
 from minidl import allclose, arange, concat, manual_seed, nn, optim, randn, tensor, where
+from minidl.course.differences import labelled
 from minidl.course.exercises import exercise
 from minidl.course.hints import Answer, expect_like, written
 from minidl.engine import Tensor
@@ -77,8 +78,8 @@ def _(train_step: Answer) -> None:
     )
 
 
-def _spread(x: Tensor) -> Tensor:
-    spread: Tensor = where(x.std(0) == 0, 1.0, x.std(0))
+def _spread(x: Tensor, correction: int = 1) -> Tensor:
+    spread: Tensor = where(x.std(0) == 0, 1.0, x.std(0, correction=correction))
     return spread
 
 
@@ -110,6 +111,11 @@ def _(standardised: Answer) -> None:
                 "A tiny number in place of 0 blows up any other value in `test`. Divide a "
                 "constant column by 1.",
             ),
+            (
+                _by(means, partial(_spread, correction=0)),
+                "Your deviation divides by n, as NumPy's does, which would serve as well. Here use "
+                "the tensor's own `.std`, which divides by n − 1.",
+            ),
             (_by(Tensor.mean, Tensor.std), "Each column needs a mean and a spread of its own."),
             (_by(means, lambda x: _spread(x) ** 2), "That is the variance. Divide by its root."),
             (
@@ -124,11 +130,6 @@ def _(standardised: Answer) -> None:
         returns=["new training", "new test"],
         tolerance=1e-4,
     )
-
-
-def _described(model: Callable[[Tensor], Tensor], words: str) -> Callable[[Tensor], Tensor]:
-    model.__doc__ = words
-    return model
 
 
 def _mixes(model: Answer, x: Tensor, changing: Sequence[int] = range(4)) -> bool:
@@ -146,13 +147,13 @@ def _(mixes_examples: Answer) -> None:
     x = tensor([[1.0, -2, 0.5], [0, 1, 2], [-1, 0.5, 1], [2, 0, -1]])
     third = tensor([[0.0], [0], [1], [0]])
     models = [
-        _described(lambda x: x.tanh() * 2, "one that works on each number alone"),
-        _described(lambda x: x.log_softmax(1), "a log-softmax along axis 1"),
-        _described(lambda x: x.log_softmax(0), "a log-softmax along axis 0"),
-        _described(lambda x: x - x.mean(0), "one that takes away each column's mean"),
-        _described(lambda x: x.T.reshape(x.shape), "one that reshapes x.T to the shape of x"),
-        _described(
-            lambda x: x + third[: len(x)] * x[1:2].sum(), "one in which example 2 sees example 1"
+        labelled("one that works on each number alone", lambda x: x.tanh() * 2),
+        labelled("a log-softmax along axis 1", lambda x: x.log_softmax(1)),
+        labelled("a log-softmax along axis 0", lambda x: x.log_softmax(0)),
+        labelled("one that takes away each column's mean", lambda x: x - x.mean(0)),
+        labelled("one that reshapes x.T to the shape of x", lambda x: x.T.reshape(x.shape)),
+        labelled(
+            "one in which example 2 sees example 1", lambda x: x + third[: len(x)] * x[1:2].sum()
         ),
     ]
     expect_like(

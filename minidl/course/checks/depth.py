@@ -82,9 +82,12 @@ def _(layer_norm: Answer) -> None:
         _normed,
         ordinary,
         mistakes=[
-            (
-                partial(_normed, divisor=lambda variance: variance + 1e-5),
-                "You divide by the variance. The standard deviation is its square root.",
+            *(
+                (
+                    partial(_normed, correction=n, divisor=lambda variance: variance + 1e-5),
+                    "You divide by the variance. The standard deviation is its square root.",
+                )
+                for n in (0, 1)
             ),
             (
                 partial(_normed, correction=1),

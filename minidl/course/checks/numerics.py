@@ -11,7 +11,7 @@ from minidl.ops.creation import tensor
 from minidl.ops.layers.softmax import log_softmax
 from minidl.ops.logic import where
 
-_CUT = "The values are right, but `.detach()`, `.item()` or NumPy has cut them off from the graph."
+_CUT = "The values are right, but `.detach()`, `.item()` or NumPy has cut off the gradient."
 
 
 def _shifted(scores: Tensor, shift: Answer, axis: int = 1) -> Any:
@@ -77,7 +77,7 @@ def _(my_log_softmax: Answer) -> None:
         ],
         tolerance=1e-3,
     )
-    cut = [(lambda s: right(s).detach(), _CUT)]
+    cut = [(lambda s: right(s).detach(), _CUT), (lambda s: s + (right(s) - s).detach(), _CUT)]
     expect_like(my_log_softmax, right, small + large, cut, by=with_gradient, tolerance=1e-3)
 
 

@@ -71,8 +71,11 @@ def _(measured_gradient: Answer) -> None:
             (labelled("10000 * np.sum(x**2)", lambda x: 1e4 * np.sum(x**2)), np.zeros(2)),
             (labelled("np.prod(x)", lambda x: np.prod(x)), np.array([2.0, 3.0, 5.0])),
             (labelled("np.sum(np.sin(x))", lambda x: np.sum(np.sin(x))), matrix),
+            # So steep that a slope which is far too small is not taken for 0.
+            (labelled("1e9 * np.sum(x)", lambda x: 1e9 * np.sum(x)), np.zeros((2, 4))),
         ],
         mistakes=[
+            (partial(_nudged, apart=2 / 1e-6), "`/ 2 * nudge` multiplies by it. Add brackets."),
             (partial(_nudged, apart=1e-6), "The two nudged points are two nudges apart."),
             (partial(_nudged, down=0, apart=1e-6), one_way),
             (partial(_nudged, up=0, apart=1e-6), one_way),
