@@ -26,6 +26,8 @@ def load_pretrained(name: str | os.PathLike[str]) -> tuple[GPT, Any]:
 
     A folder must hold config.json, tokenizer.json and model.safetensors.
     """
+    if str(name).startswith("~"):
+        name = Path(name).expanduser()
     for library in ("tokenizers", *([] if Path(name).is_dir() else ["huggingface_hub"])):
         if importlib.util.find_spec(library) is None:
             raise ImportError(
