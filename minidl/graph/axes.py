@@ -57,7 +57,7 @@ class AxisTable:
         return AxisTable(nodes, given, values)
 
     def __getitem__(self, node: Node) -> Labelling:
-        roles, axes = self._roles, []
+        roles, axes = self._roles, []  # the first use of `_roles` works everything out
         for at in (Place(node, axis) for axis in range(len(node.shape))):
             name = roles.get(at) or self._name(at)
             axes.append(Axis(name, self._labels.get(at), self._kinds.get(at, name)))
@@ -73,7 +73,7 @@ class AxisTable:
 
     @cached_property
     def _roles(self) -> dict[Place, str]:
-        """Fills the other tables too."""
+        """Such as query and key, which go before any other name. Fills the other tables too."""
         steps = [(node, links_of(node)) for node in self._nodes if node.inputs]
         for node, (axes, values) in self._given.items():
             for axis, (name, labels, kind) in [*enumerate(axes), (VALUES, Axis(None, values))]:

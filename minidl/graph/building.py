@@ -16,7 +16,7 @@ from minidl.core.features.runtime_attributes import Mode
 from minidl.core.features.sizes import Unknown
 from minidl.engine import Leaf, Node, Tensor, Update, ancestors
 from minidl.graph.input import Input
-from minidl.graph.interpreter import unknown_names
+from minidl.graph.interpreter import last_uses_in, unknown_names
 from minidl.graph.naming import Unique, identifiers
 from minidl.nn.module import Module
 
@@ -206,12 +206,7 @@ def index(
     outputs: list[Node],
     updates: list[Update],
 ) -> Index:
-    last_reader = {source: node for node in nodes for source in (node, *node.parents)}
-    for kept in (*outputs, *(update.node for update in updates)):
-        last_reader.pop(kept, None)
-    last_uses: dict[Node, list[Node]] = {}
-    for source, reader in last_reader.items():
-        last_uses.setdefault(reader, []).append(source)
+    last_uses = last_uses_in(nodes, kept=[*outputs, *(update.node for update in updates)])
     by_name = {str(node.name): node for node in (*inputs, *leaves, *nodes)}
     return Index((inputs, leaves, nodes, outputs, updates), by_name, last_uses)
 

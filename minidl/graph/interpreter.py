@@ -124,6 +124,17 @@ class Interpreter:
         return result
 
 
+def last_uses_in(nodes: Iterable[Node], kept: Iterable[Node]) -> dict[Node, list[Node]]:
+    """For each node, the values that nothing needs once it has run. Those `kept` are in none."""
+    last_reader = {source: node for node in nodes for source in (node, *node.parents)}
+    for node in kept:
+        last_reader.pop(node, None)
+    last_uses: dict[Node, list[Node]] = {}
+    for source, reader in last_reader.items():
+        last_uses.setdefault(reader, []).append(source)
+    return last_uses
+
+
 def between(given: Container[Node], ends: Iterable[Node]) -> list[Node]:
     """The nodes that make the ends out of the given ones, in running order."""
     found, stack = set(), list(ends)

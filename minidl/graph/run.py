@@ -6,7 +6,7 @@ Its nodes and tensors are copies, so later training changes nothing in it. recor
 from __future__ import annotations
 
 import difflib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
@@ -20,7 +20,7 @@ from minidl.core.features.source import Site
 from minidl.engine import Handoff, Node, Scope, Tensor, array_of, dt, using, wrap
 from minidl.graph.axes import Axis, AxisTable
 from minidl.graph.identity import ByIdentity
-from minidl.graph.interpreter import Interpreter
+from minidl.graph.interpreter import Interpreter, last_uses_in
 from minidl.graph.naming import Name, by_name
 from minidl.graph.updates import Update
 
@@ -83,8 +83,9 @@ class Run(Printable):
     numbers, and `opaque` the PyTorch functions that minidl has no op for.
     """
 
+    # What was computed.
     nodes: list[Node] = field(default_factory=list)  # leaves and ops, in running order
-    outputs: list[Node] = field(default_factory=list)
+    outputs: list[Node] = field(default_factory=list)  # the loss first, if there is one
     names: dict[Node, Name] = field(default_factory=dict)
     paths: dict[Any, str] = field(default_factory=dict)  # of the layers, by Module
     values: dict[Node, Tensor] = field(default_factory=dict)  # symbolic where there is no data
@@ -93,19 +94,26 @@ class Run(Printable):
     notes: list[str] = field(default_factory=list)
     opaque: list[str] = field(default_factory=list)
     grads: dict[Node, Tensor] = field(default_factory=dict)  # from the last pass to reach each
+    # What happened, in order.
     steps: list[Step] = field(default_factory=list)
     passes: list[Pass] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     warnings: list[tuple[Site, str]] = field(default_factory=list)  # each MistakeWarning raised
     modes: dict[Scope, bool] = field(default_factory=dict)  # was each call of a layer training?
+    # The ways in from the learner's objects, for `find`.
     twins: ByIdentity[Node] = field(default_factory=ByIdentity)  # by the real tensor, or its node
     stand_ins: ByIdentity[Any] = field(default_factory=ByIdentity)  # by PyTorch's object
     aliases: dict[str, Node] = field(default_factory=dict)  # variables, and layers' paths
-    untrue: dict[Node, Tensor] = field(default_factory=dict)  # real gradients that a replay misses
+    # In a replay: each real `.grad` that differs from the gradient here.
+    untrue: dict[Node, Tensor] = field(default_factory=dict)
     axis_table: AxisTable = field(default_factory=AxisTable)
+    # It was computed again from a history, not watched. So it has no events, modes or updates.
     is_replay: bool = False
-    is_doubtful: bool = False  # a replay that has been found to differ, or that may
+    # It is a replay, and its notes give a reason why the real numbers may have been others.
+    is_doubtful: bool = False
     is_open: bool = False  # its `with` block has not ended
+    # PyTorch rounded some values to half precision, so an op that is run again gives other numbers.
+    has_halves: bool = False
 
     # For the learner.
 
@@ -160,7 +168,7 @@ class Run(Printable):
     def find(self, x: Any, with_gradient: bool = False) -> Node:
         """The node for a tensor or a name."""
         self.require_finished()
-        node = self._named(x) if isinstance(x, str) else self._twin(self.own(x))
+        node = self._named(x) if isinstance(x, str) else self._standing_for(self.own(x))
         if not with_gradient:
             return node
         # A weight that is read again after its update has a leaf for each of its values.
@@ -186,21 +194,21 @@ class Run(Printable):
             raise ArgumentError(f"Nothing here is named {name!r}.{hint}")
         return known[name]
 
-    def _twin(self, x: Any) -> Node:
+    def node_of(self, x: Any) -> Node | None:
+        """The node for one of the learner's tensors or nodes. A weight's is its first leaf."""
+        leaves = [leaf for leaf, original in self.originals.items() if original is x]
+        history = engine.history_of(x) if isinstance(x, Tensor) else None
+        found = (*leaves, self.twins.get(x), history and self.twins.get(history))
+        return next((node for node in found if node in self.names), None)
+
+    def _standing_for(self, x: Any) -> Node:
         if isinstance(x, Node) and x in self.names:
             return x
-        for node, original in self.originals.items():
-            if original is x:
+        if node := self.node_of(x):
+            return node
+        for node in reversed(self.nodes):  # a layer stands for its last result
+            if node.layer and any(call.module is x for call in node.layer.chain()):
                 return node
-        twin = self.twins.get(x)
-        if twin is None and isinstance(x, Tensor):
-            twin = self.twins.get(engine.history_of(x))
-        if twin in self.names and twin is not None:
-            return twin
-        if layer := [
-            n for n in self.nodes if n.layer and any(s.module is x for s in n.layer.chain())
-        ]:
-            return layer[-1]
         if not hasattr(x, "shape"):
             raise ArgumentError(f"That takes a tensor or its name, not {type(x).__name__}.")
         raise ArgumentError("The result was not computed from that tensor. Try giving its name.")
@@ -226,11 +234,9 @@ class Run(Printable):
     ) -> dict[Node, Tensor]:
         """All values again, with some nodes given other values, and in float64 if `double`.
 
-        With `ends_only`, each value is dropped once it has been read for the last time.
+        With `ends_only`, all but the outputs are dropped as soon as they have been read.
         """
-        last_uses: dict[Node, list[Node]] = defaultdict(list)
-        for x, reader in {x: n for n in self.nodes if ends_only for x in n.parents}.items():
-            last_uses[reader].append(x)
+        last_uses = last_uses_in(self.nodes, kept=self.outputs) if ends_only else None
         wide = {dt.float32: dt.float64, dt.complex64: dt.complex128} if double else {}
 
         def widened(x: Tensor) -> Tensor:
@@ -261,4 +267,5 @@ class Run(Printable):
                 moved[id(self.originals[step.node])] = step.update.after
         weights = ((leaf, id(self.originals.get(leaf))) for leaf in read)
         changed = {leaf: moved[key] for leaf, key in weights if key in moved}
-        return replace(self, nodes=read).replay(changed, ends_only=True)[last.node]
+        part = replace(self, nodes=read, outputs=[last.node])
+        return part.replay(changed, ends_only=True)[last.node]

@@ -117,13 +117,9 @@ def term_of_array_code(
 
     def cell(x: Any) -> Any:
         array = np.asarray(x)
-        return (
-            array.item()
-            if array.size == 1
-            else array[index].item()
-            if array.shape == shape
-            else None
-        )
+        if array.size == 1:
+            return array.item()
+        return array[index].item() if array.shape == shape else None
 
     def noting(array: Array, term: Term) -> Noting:
         result = array.view(Noting)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from minidl.core.errors import NoValueError
+from minidl.core.errors import DTypeError, NoValueError
 from minidl.core.features.nested import leaves_of, map_leaves, with_leaves
 from minidl.engine import Array, Op, Spec, Tensor, dt, state, using, wrap
 from minidl.pytorch.numbers import RandomState, numbers_of, tensors_in, widened
@@ -83,7 +83,9 @@ class Box:
                 try:
                     array = numbers_of(self.compute([torch.from_numpy(np.array(x)) for x in xs]))
                 except Exception as error:
-                    raise NoValueError(f"PyTorch could not compute this again: {error}") from error
+                    is_widened = [x.dtype for x in xs] != self.dtypes  # not all take float64
+                    kind = DTypeError if is_widened else NoValueError
+                    raise kind(f"PyTorch could not compute this again: {error}") from error
         return array.astype(_spec(xs, self).dtype, copy=False)
 
     def gradient(self, place: int, x: Tensor, inputs: Sequence[Tensor]) -> Box:

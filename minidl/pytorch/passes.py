@@ -177,7 +177,7 @@ class Passes:
         return same
 
     def _agree(self, ours: Array, theirs: Array, floor: float = 0) -> bool:
-        if self._twins.has_halves:
+        if self._recorder.run.has_halves:
             return agree(ours, theirs, 3 * ROUNDING_OF_HALVES, 1000 * floor)
         return agree(ours, theirs, _ROUNDING, floor)
 

@@ -18,11 +18,8 @@ class Progress:
 
     def tick(self, *told: Any) -> None:
         now = monotonic()
-        self._count, self._waited, self._latest = (
-            self._count + 1,
-            self._waited + now - self._latest,
-            now,
-        )
+        self._count += 1
+        self._waited, self._latest = self._waited + now - self._latest, now
         if self._bar is not None:
             self._bar.update()
         elif self._waited > PATIENCE:

@@ -50,7 +50,6 @@ class Twins:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._entries = ByIdentity[_Entry]()
-        self.has_halves = False
 
     def known(self, x: Any) -> Tensor | None:
         entry = self._entries.get(x)
@@ -67,6 +66,11 @@ class Twins:
         if _catch_up(entry) or entry.mark != _mark_of(x):
             self._reconcile(x, entry)
         return self._entries[x].twin
+
+    def distrust(self, tensors: Sequence[torch.Tensor]) -> None:
+        """Have these compared when they are next read. PyTorch's fused kernels count no edit."""
+        for entry in filter(None, map(self._entries.get, tensors)):
+            entry.mark = ()
 
     def copy(self, x: torch.Tensor) -> Array:
         if self._recorder.is_full(bytes_for(x)):
@@ -147,13 +151,14 @@ class Twins:
             self._meet(x, array, entry.is_kept)
 
     def _note_kind(self, x: torch.Tensor) -> None:
-        self.has_halves |= is_half(x)
+        self._recorder.run.has_halves |= is_half(x)
         odd = [str(x.dtype).removeprefix("torch.")] if is_half(x) else []
         odd += [] if x.is_cpu else [f"on {x.device.type}"]
         if odd:
             self._recorder.note(
                 f"Some of PyTorch's tensors are {' '.join(odd)}. They were copied to "
-                f"{'float32 on ' if is_half(x) else ''}the CPU, where the gradients are computed."
+                f"{'float32 on ' if is_half(x) else ''}the CPU, where the gradients and the "
+                "loss after an update are computed."
             )
 
 
@@ -162,6 +167,7 @@ def share_memory(x: torch.Tensor, y: torch.Tensor) -> bool:
 
 
 def _mark_of(x: torch.Tensor) -> tuple[Any, ...]:
+    """Cheap to take, and different after nearly any change of x."""
     edits = 0 if x.is_inference() else getattr(x, "_version")  # noqa: B009  (PyTorch's own)
     place = x.data_ptr() if x.layout == torch.strided else 0
     content = hash(numbers_of(x).tobytes()) if x.numel() <= _ALWAYS_READ else 0
@@ -169,6 +175,7 @@ def _mark_of(x: torch.Tensor) -> tuple[Any, ...]:
 
 
 def _path_up(view: Tensor, base: Tensor) -> list[Origin] | None:
+    """The view ops that made `view` of `base`, the last first. None if it is no view of it."""
     path = []
     while view is not base:
         origin = engine.origin_of(view)
@@ -201,6 +208,7 @@ def _catch_up(entry: _Entry) -> bool:
 
 
 def _take(entry: _Entry, new: Tensor, is_hidden: bool) -> None:
+    """Give the entry new numbers. If autodiff did not see the edit, the old history stays."""
     old = entry.twin
     entry.changes += 1
     if entry.is_kept and not new.requires_grad and old.spec == new.spec:

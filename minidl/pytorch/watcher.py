@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -29,11 +30,12 @@ from minidl.engine import Scope, Tensor, state, using, wrap
 from minidl.graph.identity import same_numbers
 from minidl.graph.recording.guests import Guest
 from minidl.graph.recording.recorder import Recorder
+from minidl.nn.module import Module
 from minidl.ops.inplace import overwrite
 from minidl.ops.labelling import labelling_of, remember
 from minidl.pytorch.counterparts import name_of, without_edit
 from minidl.pytorch.fused import may_be_fused, unwatched
-from minidl.pytorch.numbers import RandomState, tensors_in
+from minidl.pytorch.numbers import RandomState, numbers_of, tensors_in
 from minidl.pytorch.passes import Asked, Passes, graph_below
 from minidl.pytorch.progress import Progress
 from minidl.pytorch.repeating import Call, Repeater
@@ -43,7 +45,8 @@ from minidl.pytorch.undoing import Undoing
 
 Function = Callable[..., Any]
 
-# What these files compute is housekeeping. Its effects are noticed when a tensor is next read.
+# What these files compute is housekeeping, unless it has a gradient, as a scaled loss has. Its
+# effects are noticed when a tensor is next read.
 _HOUSEKEEPING = tuple(
     os.path.join(os.path.dirname(torch.__file__), *path.split("/"))
     for path in (
@@ -54,13 +57,14 @@ _HOUSEKEEPING = tuple(
         "distributions/constraints.py",
     )
 )
+# These look like edits, or return tensors, but they compute nothing.
 _NOT_ARITHMETIC = frozenset((
     "requires_grad_", "detach_", "share_memory_", "__deepcopy__", "__reduce_ex__", "__setstate__",
     "_base", "_grad", "resize_", "resize_as_", "set_", "_is_all_true",
 ))  # fmt: skip
 _TO_PLAIN_NUMBERS = frozenset(("item", "tolist", "numpy", "__float__", "__array__"))
 _RESHAPES_IN_PLACE = frozenset(("squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_"))
-_WITH_STATISTICS = frozenset(("batch_norm", "instance_norm"))
+_WITH_STATISTICS = frozenset(("batch_norm", "instance_norm"))  # they edit arguments 1 and 2
 
 
 class Watcher(Guest, torch.overrides.TorchFunctionMode):
@@ -95,8 +99,8 @@ class Watcher(Guest, torch.overrides.TorchFunctionMode):
         listen(optimizers.register_optimizer_step_pre_hook(self._step_begins))
         listen(optimizers.register_optimizer_step_post_hook(self._step_ends))
         listen(_around_functions(self._function))
-        if "torch._dynamo" in sys.modules:  # compiled code would hide its ops
-            listen(torch.compiler.set_stance("force_eager"))
+        if "torch._dynamo" in sys.modules:
+            listen(_uncompiled())
         listen(self)
 
     def stop(self) -> None:
@@ -124,9 +128,12 @@ class Watcher(Guest, torch.overrides.TorchFunctionMode):
             )
 
     def argument(self, x: Any, fn: Any) -> Any:
-        if isinstance(x, np.ndarray) and isinstance(fn, torch.nn.Module):
-            with torch._C.DisableTorchFunction():
-                return torch.tensor(x, dtype=torch.float32 if x.dtype.kind == "f" else None)
+        if isinstance(fn, torch.nn.Module) and isinstance(x, np.ndarray):
+            return torch.tensor(x, dtype=torch.float32 if x.dtype.kind == "f" else None)
+        if isinstance(fn, torch.nn.Module) and isinstance(x, Tensor):
+            return torch.tensor(x.numpy(), requires_grad=x.requires_grad)
+        if isinstance(fn, Module) and isinstance(x, torch.Tensor):
+            return wrap(numbers_of(x)).requires_grad_(x.requires_grad)
         return x
 
     def own(self, x: Any) -> Any:
@@ -212,10 +219,14 @@ class Watcher(Guest, torch.overrides.TorchFunctionMode):
         if caller.co_filename.endswith("overrides.py"):  # through handle_torch_function
             caller = sys._getframe(3).f_code
         is_in_step = self._steps and has_counterpart(self._steps[-1][0])
-        if caller.co_filename in _HOUSEKEEPING or (is_in_step and not torch.is_grad_enabled()):
+        if is_in_step and not torch.is_grad_enabled():  # _step_ends reads what it comes to
             return real()
-        if name in ("grad", "grad=", "data=", "register_hook") or name in _TO_PLAIN_NUMBERS:
-            if name == "data=":
+        is_housekeeping = caller.co_filename in _HOUSEKEEPING
+        if is_housekeeping and (edited or _is_attribute(name)):
+            self._twins.distrust(edited)
+            return real()
+        if _is_attribute(name):
+            if name == "data=":  # afterwards, the old values are gone
                 self.own(args[0])
             result = real()
             with self._following():
@@ -232,12 +243,15 @@ class Watcher(Guest, torch.overrides.TorchFunctionMode):
                 inputs = list(map(self._twins.read, call.inputs))
         result = real()
         results = edited or _results_in(result)
+        if is_housekeeping and not any(x.grad_fn for x in results):
+            return result
         if results and (inputs is not None or not edited):
             with self._following():
                 self._repeat(call, inputs, results)
         return result
 
     def _repeat(self, call: Call, before: list[Tensor] | None, results: list[torch.Tensor]) -> None:
+        """Give the results their twins. For an edit, `before` has those of the old inputs."""
         name = name_of(call.func)
         given_back = set(map(id, call.inputs)) if before is None else set()  # as by `contiguous`
         is_leaf = not call.inputs and (results[0].requires_grad or name in ("tensor", "as_tensor"))
@@ -389,11 +403,17 @@ class Watcher(Guest, torch.overrides.TorchFunctionMode):
             with self._following(), self._steps.pop()[1]:
                 for weight in _weights_of(optimizer) if has_counterpart(optimizer) else ():
                     self._twins.update(weight)
+                self._twins.distrust(tensors_in(list(optimizer.state.values())))
                 self._stand_ins.optimizer(optimizer)
 
 
 def _weights_of(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
     return [x for group in optimizer.param_groups for x in group["params"] if x.requires_grad]
+
+
+def _is_attribute(name: str) -> bool:
+    """Whether the call only reads or sets something of one tensor's that autodiff cares about."""
+    return name in ("grad", "grad=", "data=", "register_hook") or name in _TO_PLAIN_NUMBERS
 
 
 def _edited_by(name: str, args: Sequence[Any], keywords: dict[str, Any]) -> list[torch.Tensor]:
@@ -407,6 +427,18 @@ def _results_in(result: Any) -> list[torch.Tensor]:
     """Without a look at each number of a long list."""
     is_several = isinstance(result, tuple | list) and result and isinstance(result[0], torch.Tensor)
     return tensors_in(result) if is_several or isinstance(result, torch.Tensor) else []
+
+
+@contextmanager
+def _uncompiled() -> Iterator[None]:
+    """Compiled code would hide its ops. Its warning about global hooks would be about ours."""
+    warnings.filterwarnings("ignore", "Using `torch.compile.module.` when there are global hooks")
+    ours = warnings.filters[0]
+    try:
+        with torch.compiler.set_stance("force_eager"):
+            yield
+    finally:  # unlike catch_warnings, this keeps the filters that the learner set meanwhile
+        warnings.filters[:] = [x for x in warnings.filters if x is not ours]  # type: ignore[index]
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 mirror     keeps a copy of each op that runs, with its value
 recorder   adds the backward passes, the updates, and the order in which they came
+passes     tells one real backward pass again, in the mirror's nodes
 guests     lets PyTorch's code be watched too
 finishing  names it all, when the code has ended
 restoring  puts back what a function changed
@@ -86,7 +87,7 @@ def record(
     each update. Past `most_ops` (20,000) or `most_bytes` (4 GiB) it stops, and the code runs on.
 
     `md.record(fn, *inputs)` calls a function or Module, and then puts back all that it changed.
-    If the result is a loss, its backward pass is added, unless `backward` is false.
+    If a loss is among its results, the backward pass is added, unless `backward` is false.
 
     Both also watch PyTorch's code, unchanged.
 
@@ -171,14 +172,12 @@ def _call(
             pairs = [(x, guest.own(x)) for x in leaves_of(result)]
             results = [ours for _, ours in pairs if isinstance(ours, Tensor)]
             if not results and not recorder.run.passes and not recorder.stopped:
-                raise ArgumentError(
-                    f"The function must return a tensor, not {type(result).__name__}."
-                )
+                must = f"The function must return a tensor, not {type(result).__name__}."
+                raise ArgumentError(" ".join(recorder.run.notes) or must)
             outputs = [] if recorder.stopped else list(map(recorder.mirror.node_for, results))
-            if backward and results and _is_loss(results[0]) and not recorder.has_walked:
-                loss = next(x for x, ours in pairs if ours is results[0])
-                if not guest.add_backward(loss):
-                    _add_backward(recorder, loss, started)
+            losses = [x for x, ours in pairs if _is_loss(ours)]
+            if backward and losses and not (recorder.has_walked or guest.add_backward(losses[0])):
+                _add_backward(recorder, losses[0], started)
         return finish(recorder, outputs, labels)
 
 
@@ -195,8 +194,8 @@ def _add_backward(recorder: Recorder, loss: Tensor, started: int) -> None:
         recorder.follow(seeds, partial(engine.walk, seeds, ends), returns=False)
 
 
-def _is_loss(x: Tensor) -> bool:
-    return x.requires_grad and x.spec.numel == 1 and x.dtype.kind == "f"
+def _is_loss(x: Any) -> bool:
+    return isinstance(x, Tensor) and x.requires_grad and x.spec.numel == 1 and x.dtype.kind == "f"
 
 
 def _argument(x: Any, for_graph: bool) -> Any:

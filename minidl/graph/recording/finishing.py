@@ -108,10 +108,7 @@ def find_aliases(run: Run, with_variables: bool) -> None:
             run.aliases |= paths
     run.aliases.pop("", None)
     for name, x in variables.items() if with_variables else ():
-        node = leaves.get(id(x)) or run.twins.get(x)
-        if node is None and isinstance(x, Tensor):
-            node = run.twins.get(engine.history_of(x))
-        if node is not None and node in run.names:
+        if isinstance(x, Tensor) and (node := run.node_of(x)):
             run.aliases[name] = node
 
 

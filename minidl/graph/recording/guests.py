@@ -21,7 +21,7 @@ class Guest:
         """Stop watching, and fill in the Run's `stand_ins`."""
 
     def argument(self, x: Any, fn: Any) -> Any:
-        """An argument for `fn`, in the form that it takes."""
+        """An argument for `fn`. A layer gets its own framework's kind of tensor."""
         return x
 
     def own(self, x: Any) -> Any:

@@ -60,12 +60,10 @@ class Mirror:
         """The node that has the values which x has now."""
         engine.refresh(x)
         seen = self._seen.get(x)
-        is_known = seen and (seen.history, seen.requires_grad) == (
-            engine.history_of(x),
-            x.requires_grad,
-        )
-        if not (seen and is_known and not engine.edited_after(x, seen.when)):
-            seen = self._remember(x, self._look_for(x, seen.node if seen and is_known else None))
+        if seen and (seen.history, seen.requires_grad) != (engine.history_of(x), x.requires_grad):
+            seen = None  # it has become another tensor, as after detach_()
+        if seen is None or engine.edited_after(x, seen.when):
+            seen = self._remember(x, self._look_for(x, seen.node if seen else None))
         engine.annotate(seen.node, name=x.name)
         return seen.node
 
@@ -92,6 +90,7 @@ class Mirror:
         return engine.snapshot(x)
 
     def _look_for(self, x: Tensor, before: Node | None) -> Node:
+        """A node for a tensor that is new here, or has been edited since it was `before`."""
         history, values = engine.history_of(x), self.run.values
         if isinstance(history, Leaf) and history.tensor is not None:  # its values before an edit
             return self.node_for(history.tensor)

@@ -83,10 +83,10 @@ class PassFollower:
     def _receive(
         self, real: Node, copy: Node, piece: Tensor, real_earlier: Tensor | None, real_total: Tensor
     ) -> tuple[Tensor | None, Tensor]:
+        """Add a piece to the copy's gradient. Returns that gradient before and after."""
         earlier = self.backward.grads.get(copy)
-        if self._real_totals.pop(copy, None) is real_earlier and (earlier is None) == (
-            real_earlier is None
-        ):
+        is_in_step = self._real_totals.pop(copy, None) is real_earlier
+        if is_in_step and (earlier is None) == (real_earlier is None):
             self._real_totals[copy], total = real_total, self._keep(real_total)
         else:  # one real tensor is several nodes here, since it had several values
             total = self._keep(piece)

@@ -124,6 +124,7 @@ class Recorder:
     def follow(
         self, seeds: Sequence[engine.Seed], walk: Callable[..., dict[Node, Tensor]], returns: bool
     ) -> dict[Node, Tensor]:
+        """Run a walk, and keep its steps. One that `returns` its gradients is autograd.grad's."""
         self.has_walked, self._follower = self.has_walked or not returns, None
         if self.is_full() or any(grad.is_symbolic for _, grad in seeds):
             return walk()
@@ -151,11 +152,8 @@ class Recorder:
 
     @contextmanager
     def adding_to_grad(self, node: Node, x: Tensor) -> Iterator[None]:
-        had_one, was_walking, self._is_walking = (
-            engine.grad_of(x) is not None,
-            self._is_walking,
-            True,
-        )
+        had_one = engine.grad_of(x) is not None
+        was_walking, self._is_walking = self._is_walking, True
         try:
             yield
         finally:
@@ -166,8 +164,8 @@ class Recorder:
         if x.is_leaf:
             self.notice(x)
             self._event("backward", x, follower and follower.backward)
-        if follower and had_one and (twin := follower.close(node, grad)):
-            follower.change(twin, "earlier passes", self.mirror.copy_of(grad))
+        if follower and had_one and (leaf := follower.close(node, grad)):
+            follower.change(leaf, "earlier passes", self.mirror.copy_of(grad))
 
     def will_set_grad(self, x: Tensor, value: Tensor | None) -> None:
         if self._is_walking or self.stopped:
@@ -269,12 +267,8 @@ class Recorder:
     def _event(self, kind: Any, weight: Tensor, cause: object = None, site: Any = None) -> None:
         """The same thing done to several weights in a row is one event."""
         events = self.run.events
-        if (
-            not events
-            or events[-1].kind != kind
-            or events[-1].optimizer
-            or cause is not self._cause
-        ):
+        goes_on = events and events[-1].kind == kind and not events[-1].optimizer
+        if not (goes_on and cause is self._cause):
             events.append(Event(kind, site or here(), len(self.run.steps)))
         self._cause = cause
         events[-1].weights.append(weight)
