@@ -1,7 +1,8 @@
 """One mistake that `explain` found, and the way that reports show in a notebook."""
 
-import html
+import re
 from collections.abc import Sequence
+from html import escape
 from typing import Any, NamedTuple, Self
 
 from minidl.core.errors import ArgumentError
@@ -11,12 +12,22 @@ from minidl.engine import Array, Node
 from minidl.graph.run import Run
 
 
+def prose_html(text: str) -> str:
+    """Sentences, with their line breaks. As plain text, Jupyter would break them in mid-word."""
+    return f'<pre style="white-space:pre-wrap;word-break:normal;margin:4px 0">{escape(text)}</pre>'
+
+
+def report_html(text: str) -> str:
+    """The same for a report, which has code between backticks."""
+    code = r'<code style="font:inherit;font-weight:600;background:none;padding:0">\1</code>'
+    return re.sub(r"`([^`\n]+)`", code, prose_html(text))
+
+
 class Prose(Printable):
-    """A report whose repr is sentences. As plain text, Jupyter would break them in mid-word."""
+    """A report whose repr is sentences."""
 
     def _repr_html_(self) -> str:
-        style = "white-space: pre-wrap; word-break: normal; margin: 0"
-        return f'<pre style="{style}">{html.escape(repr(self))}</pre>'
+        return report_html(repr(self))
 
 
 class Evidence(NamedTuple):
@@ -59,4 +70,4 @@ class Finding(_Words):
     def __str__(self) -> str:
         place = [f"  at {self.location}"] if self.location else []
         lines = [f"✗ {self.kind.capitalize()}: {self.what}", *place, f"  {self.advice}"]
-        return printable("\n".join(lines))
+        return printable("\n".join(lines).rstrip())

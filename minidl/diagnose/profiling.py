@@ -15,6 +15,7 @@ from minidl.core.features.display import view
 from minidl.core.features.source import here
 from minidl.engine import Leaf, Node, Op, Tensor, array_of, state
 from minidl.graph.naming import paths_of
+from minidl.graph.text import number
 
 
 class OpAt(NamedTuple):
@@ -115,7 +116,7 @@ class profile(Stopwatch):
 
     def __repr__(self) -> str:
         in_kernels = sum(row.forward_ms + row.backward_ms for row in self.by_op)
-        total = f"{in_kernels:.3g} ms in kernels, of {self.elapsed_ms:.3g} ms in all"
+        total = f"{number(in_kernels)} ms in kernels, of {number(self.elapsed_ms)} ms in all"
         has_layers = any(place.layers for place in self._costs)
         layers = [_table("layer", self.by_layer)] if has_layers else []
         return "\n\n".join([total, _table("op", self.by_op), *layers])

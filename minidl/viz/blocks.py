@@ -16,7 +16,7 @@ from minidl.ops.reduce.accumulation import Accumulation, Blockwise
 from minidl.viz.grids import heatmap
 from minidl.viz.grids.grid import Grid
 from minidl.viz.lettering import text_width
-from minidl.viz.picture import Picture, Sketch, box, caption, label, line, on_card, stacked
+from minidl.viz.picture import Picture, Sketch, box, caption, label, line, on_card, titled
 
 MOST_BLOCKS = 16
 _ROW = 32  # pixels
@@ -57,11 +57,9 @@ def picture_of(run: Blockwise, title: str = "block by block") -> Picture:
         return Picture(on_card(caption(words)).svg, words)
     if run.result.size > 1:
         title += f" (the first of {run.result.size:,} results)"
-    drawing = stacked([caption(title, "text", bold=True), _draw(run, cells=True)], 6, centred=False)
+    svg = titled(caption(title, "text", bold=True), _draw(run, cells=True))
     partials = ", ".join(_text(b.partial) for b in run.blocks)
-    return Picture(
-        on_card(drawing).svg, f"{title}: partial results {partials}; result {_text(run.result)}"
-    )
+    return Picture(svg, f"{title}: partial results {partials}; result {_text(run.result)}")
 
 
 def blocks_behind(node: Node, operands: Sequence[Any], why: Why) -> Sketch | None:

@@ -7,17 +7,17 @@ import ipywidgets
 import numpy as np
 import traitlets
 
-from minidl.diagnose.finding import Evidence, Finding
+from minidl.diagnose.finding import Evidence, Finding, report_html
+from minidl.graph.text import number
 from minidl.viz import theme
 from minidl.viz.grids.grid import Grid
 from minidl.viz.grids.heatmap import edges, real
 from minidl.viz.lettering import text_width
-from minidl.viz.picture import Sketch, as_image, box, caption, label, line, on_card, stacked
+from minidl.viz.picture import Sketch, as_image, box, caption, label, line, titled
 from minidl.viz.widgets.live import LiveWidget, script, style
 from minidl.viz.widgets.still import WithStill
 
 _MOST_BARS, _LONG, _TALL, _ROW = 64, 320, 64, 20
-_PRE = "white-space:pre-wrap;word-break:normal;margin:4px 0"
 _SCRIPT = """
 export default { render({ model, el }) {
   el.innerHTML = `<div class="md-view md-findings">${model.get("_page")}</div>`;
@@ -57,7 +57,7 @@ def _named_bars(values: Any, labels: list[str], wrong: Any) -> Sketch:
         parts.append(label(name, left - 8, k * _ROW + 14, "text", "text-anchor:end"))
         parts.append(_bar(left + min(end, zero), k * _ROW + 3, abs(end - zero), 14, wrong[k]))
         at = left + max(end, zero) + 6
-        parts.append(label(f"{value:.3g}", at, k * _ROW + 14, "text", "text-anchor:start"))
+        parts.append(label(number(value), at, k * _ROW + 14, "text", "text-anchor:start"))
     return Sketch("".join(parts), left + _LONG * 0.6 + 70, len(labels) * _ROW)
 
 
@@ -72,9 +72,9 @@ def _counted_bars(values: Any, wrong: Any) -> Sketch:
         top = floor - max(end, zero)
         parts.append(_bar(left + k * step + 1, top, step - 2, abs(end - zero), wrong[k]))
     for y, value in ((10, max(values.max(), 0)), (floor + 4, min(values.min(), 0))):
-        parts.append(label(f"{value:.3g}", left - 6, y, style="text-anchor:end"))
-    for k, number in {0: 0, len(values) - 1: count - 1}.items():
-        parts.append(label(str(number), left + (k + 0.5) * step, floor + 16))
+        parts.append(label(number(value), left - 6, y, style="text-anchor:end"))
+    for k, place in {0: 0, len(values) - 1: count - 1}.items():
+        parts.append(label(str(place), left + (k + 0.5) * step, floor + 16))
     return Sketch("".join(parts), left + step * len(values) + 12, floor + 20)
 
 
@@ -87,20 +87,19 @@ def picture(evidence: Evidence) -> str:
         wrong = np.zeros(len(values), bool) if wrong is None else wrong
         labels = [name[-40:] for name in evidence.labels]
         drawn = _named_bars(values, labels, wrong) if labels else _counted_bars(values, wrong)
-    card = on_card(stacked([caption(evidence.caption), drawn], 4, centred=False))
-    return as_image(card.svg, evidence.caption)
+    return as_image(titled(caption(evidence.caption), drawn), evidence.caption)
 
 
 def page(findings: list[Finding], rest: list[str], buttons: bool = False) -> str:
     parts = []
-    for number, finding in enumerate(findings):
-        parts.append(f'<pre style="{_PRE}">{escape(str(finding))}</pre>')
+    for place, finding in enumerate(findings):
+        parts.append(report_html(str(finding)))
         if finding.evidence and finding.evidence.values.size:
             parts.append(picture(finding.evidence))
         if buttons and finding.run and finding.node and len(finding.run.steps):
             name = escape(finding.run.names[finding.node].text)
-            parts.append(f'<button value="{number}">Open the stepper at {name}</button>')
-    return "".join(parts + [f'<pre style="{_PRE}">{escape(text)}</pre>' for text in rest])
+            parts.append(f'<button value="{place}">Open the stepper at {name}</button>')
+    return "".join([*parts, *map(report_html, rest)])
 
 
 class _Board(LiveWidget):
@@ -128,8 +127,8 @@ class Report(WithStill):
         self.model_id = self._box.model_id
         return board, "open the stepper at a finding"
 
-    def _open(self, number: int) -> None:
+    def _open(self, place: int) -> None:
         board, *earlier = self._box.children
-        self._box.children = (board, self._findings[number].step())
+        self._box.children = (board, self._findings[place].step())
         for stepper in earlier:
             stepper.close()

@@ -10,6 +10,7 @@ from typing import Any
 
 from minidl.core.features.describe import describe
 from minidl.diagnose.comparing import Comparison
+from minidl.diagnose.finding import prose_html
 from minidl.diagnose.why.cells import Why
 from minidl.engine import Op, Tensor
 from minidl.graph.graph import Graph
@@ -49,7 +50,7 @@ def _comparison(found: Comparison) -> str:
     tensors = [side.tensor for side in found.sides]
     both = [x is not None and show(x)._repr_mimebundle_()["text/html"] for x in tensors]
     table = _table(["first", "second"], [[html or "" for html in both]]) if found else ""
-    return f'<pre style="white-space:pre-wrap">{escape(repr(found))}</pre>{table}'
+    return prose_html(repr(found)) + table
 
 
 def _table(headings: list[str], rows: list[list[str]]) -> str:

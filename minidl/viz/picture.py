@@ -69,22 +69,29 @@ def box(
     )
 
 
-def stacked(drawings: list[Sketch], gap: float = 0, centred: bool = True) -> Sketch:
+def stacked(sketches: list[Sketch], gap: float = 0, centred: bool = True) -> Sketch:
     """One above the other."""
-    width, y, parts = max(d.width for d in drawings), 0.0, []
-    for drawing in drawings:
-        parts.append(drawing.at((width - drawing.width) // 2 if centred else 0, y))
-        y += drawing.height + gap
+    width, y, parts = max(d.width for d in sketches), 0.0, []
+    for sketch in sketches:
+        parts.append(sketch.at((width - sketch.width) // 2 if centred else 0, y))
+        y += sketch.height + gap
     return Sketch("".join(parts), width, y - gap)
 
 
-def beside(drawings: list[Sketch], gap: float = 8) -> Sketch:
+def beside(sketches: list[Sketch], gap: float = 8) -> Sketch:
     """One after the other, with their tops in line."""
     x, parts = 0.0, []
-    for drawing in drawings:
-        parts.append(drawing.at(x, 0))
-        x += drawing.width + gap
-    return Sketch("".join(parts), x - gap, max(d.height for d in drawings))
+    for sketch in sketches:
+        parts.append(sketch.at(x, 0))
+        x += sketch.width + gap
+    return Sketch("".join(parts), x - gap, max(d.height for d in sketches))
+
+
+def in_line(sketches: list[Sketch], share: float = 0.5, gap: float = 8) -> Sketch:
+    """The same, with their middles in line. A `share` of 1 lines up their bottoms."""
+    height = max(d.height for d in sketches)
+    lowered = [Sketch(d.at(0, (height - d.height) * share // 1), d.width, height) for d in sketches]
+    return beside(lowered, gap)
 
 
 def caption(words: str, role: str = "muted", bold: bool = False) -> Sketch:
@@ -94,11 +101,16 @@ def caption(words: str, role: str = "muted", bold: bool = False) -> Sketch:
     return Sketch(label(words, 0, 13, role, style), width, 18)
 
 
-def on_card(drawing: Sketch) -> Sketch:
-    width, height = drawing.width + 2 * CARD_MARGIN, drawing.height + 2 * CARD_MARGIN
+def on_card(sketch: Sketch) -> Sketch:
+    width, height = sketch.width + 2 * CARD_MARGIN, sketch.height + 2 * CARD_MARGIN
     card = f'<rect width="{width:g}" height="{height:g}" rx="6" style="fill:{colour("page")}"/>'
-    inside = card + drawing.at(CARD_MARGIN, CARD_MARGIN)
+    inside = card + sketch.at(CARD_MARGIN, CARD_MARGIN)
     return Sketch(f'<style>{theme.CARD_CSS}</style><g class="md-card">{inside}</g>', width, height)
+
+
+def titled(title: Sketch, sketch: Sketch) -> str:
+    """A finished picture as SVG: on a card, under its title."""
+    return on_card(stacked([title, sketch], 6, centred=False)).svg
 
 
 def as_image(svg: str, alt: str) -> str:
@@ -124,9 +136,9 @@ class Picture(Printable):
                 f"A picture saves as .svg or .png, so {str(path)!r} must end in one."
             )
         if suffix == ".png":
-            from minidl.viz.raster import to_png  # late, since it loads matplotlib
+            from minidl.viz.raster import painted  # late, since it loads matplotlib
 
-        write_whole(path, to_png(self.svg) if suffix == ".png" else self.svg)
+        write_whole(path, painted(self.svg) if suffix == ".png" else self.svg)
 
     def __repr__(self) -> str:
         return self.text

@@ -1,6 +1,6 @@
-"""A picture as PNG, in the light colours and with no browser.
+"""A picture as PNG or PDF, in the light colours and with no browser.
 
-This reads only the little SVG that picture.py and the grids write, and has matplotlib paint it.
+This reads only the little SVG that the views write, and has matplotlib paint it.
 """
 
 import base64
@@ -12,9 +12,10 @@ from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
-from matplotlib import font_manager, patches
+from matplotlib import font_manager, patches, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.offsetbox import AnnotationBbox, HPacker, TextArea
 from matplotlib.path import Path
 from matplotlib.transforms import Affine2D
 from PIL import Image
@@ -23,11 +24,11 @@ from minidl.viz import theme
 
 MOST_PIXELS = 40_000_000
 _ALIGNED = {"start": "left", "middle": "center", "end": "right"}
-_INHERITED = ("fill", "font-size", "font-weight", "text-anchor")
+_INHERITED = ("fill", "font-size", "font-weight", "text-anchor", "stroke-width")
 _CODES = {"M": Path.MOVETO, "L": Path.LINETO, "Q": Path.CURVE3, "C": Path.CURVE4}
 
 
-def to_png(svg: str) -> bytes:
+def painted(svg: str, file_format: str = "png") -> bytes:
     root = ElementTree.fromstring(re.sub(r"var\(--md-[\w-]+,(#\w+)\)", r"\1", svg))
     width, height = float(root.attrib["width"]), float(root.attrib["height"])
     sharpness = min(2, math.sqrt(MOST_PIXELS / (width * height)))
@@ -41,7 +42,8 @@ def to_png(svg: str) -> bytes:
             artist.set_zorder(order)
     axes.set(xlim=(0, width), ylim=(height, 0))
     file = io.BytesIO()
-    figure.savefig(file, format="png", dpi="figure", facecolor=theme.LIGHT["page"])
+    with rc_context({"pdf.fonttype": 42}):  # TrueType, so that the words stay text
+        figure.savefig(file, format=file_format, dpi="figure", facecolor=theme.LIGHT["page"])
     return file.getvalue()
 
 
@@ -90,7 +92,10 @@ def _paint(
     place = moved + axes.transData
     match element.tag.rpartition("}")[2]:
         case "rect":
-            shape: patches.Patch = patches.Rectangle((x, y), width, height)
+            corners = patches.BoxStyle.Round(pad=0, rounding_size=float(look.get("rx", 0)))
+            shape: patches.Patch = patches.FancyBboxPatch((x, y), width, height, corners)
+        case "polygon":
+            shape = patches.Polygon(np.reshape(_numbers(look["points"]), (-1, 2)))
         case "circle":
             shape = patches.Circle((float(look["cx"]), float(look["cy"])), float(look["r"]))
         case "path" if look["d"]:
@@ -106,18 +111,28 @@ def _paint(
                 transform=place,
             )
         case "text":
+            size, align = _numbers(look["font-size"])[0], look.get("text-anchor", "start")
+            font = {
+                "family": fonts,
+                "size": size,
+                "color": look.get("fill", "black"),
+                "parse_math": False,
+            }
+            if len(element):  # it starts with a <tspan>, in bold
+                runs = [(element[0].text, "bold"), (element[0].tail, "normal")]
+                parts: Any = [TextArea(s, textprops=font | {"weight": w}) for s, w in runs if s]
+                line, share = HPacker(pad=0, sep=0, children=parts), 0.5 * (align == "middle")
+                where: Any = {"xycoords": place, "box_alignment": (share, 0.5), "frameon": False}
+                return axes.add_artist(AnnotationBbox(line, (x, y - 0.35 * size), **where))
             (cosine, _, _), (sine, _, _), _ = moved.get_matrix()
-            return axes.text(
-                x, y, "".join(element.itertext()), transform=place, parse_math=False,
-                family=fonts, size=_numbers(look["font-size"])[0], color=look.get("fill", "black"),
-                weight="bold" if "font-weight" in look else "normal",
-                ha=_ALIGNED[look["text-anchor"]],
-                rotation=-math.degrees(math.atan2(sine, cosine)), rotation_mode="anchor",
-            )  # fmt: skip
+            font |= {"weight": "bold" if "font-weight" in look else "normal", "ha": _ALIGNED[align]}
+            font |= {"rotation": -math.degrees(math.atan2(sine, cosine)), "rotation_mode": "anchor"}
+            return axes.text(x, y, element.text or "", font, transform=place)
         case _:
             return None
     shape.set(
         transform=place,
+        alpha=float(look["opacity"]) if "opacity" in look else None,
         facecolor=look.get("fill", "none"),
         edgecolor=look.get("stroke", "none"),
         linewidth=float(look.get("stroke-width", 1)),

@@ -14,10 +14,11 @@ from minidl.diagnose.why.probe import aside
 from minidl.engine import Leaf, Node, Op, Spec, Tensor, ancestors, apply, registry
 from minidl.graph.input import Input
 from minidl.graph.naming import name_nodes, variable_names
+from minidl.graph.run import Run
 from minidl.graph.trace import argument_names
 from minidl.nn.parameter import Parameter
 from minidl.viz.matching_sizes import OperandAxis, matching_sizes
-from minidl.viz.picture import Picture, caption, on_card, stacked
+from minidl.viz.picture import Picture, caption, titled
 from minidl.viz.shape_boxes import ShapeBox, draw_boxes
 
 _MOST_BOXES = 8
@@ -33,6 +34,8 @@ def shapes(what: Any, *operands: Any, **attributes: Any) -> Picture:
     If the shapes do not fit, the picture shows the clash and nothing is raised.
     """
     refuse_pytorch(what)
+    if isinstance(what, Run):
+        raise ArgumentError("A Run holds many ops. md.step(run) shows the shapes of each.")
     if isinstance(what, ShapeError | Tensor) and (operands or attributes):
         raise ArgumentError("Give the op first and then its operands, as in shapes(md.mmul, x, W).")
     if isinstance(what, ShapeError):
@@ -164,6 +167,6 @@ def _picture(
     clash: Sequence[OperandAxis] = (),
 ) -> Picture:
     heading = caption(title, "error" if clash else "text", bold=True)
-    drawing = on_card(stacked([heading, draw_boxes(boxes, links, clash)], 6, centred=False))
+    svg = titled(heading, draw_boxes(boxes, links, clash))
     words = " ".join(f"{b.sign} {b.name} {b.spec.shape}" for b in boxes if b.spec)
-    return Picture(drawing.svg, f"{title}: {words.strip().replace(' ,', ',')}")
+    return Picture(svg, f"{title}: {words.strip().replace(' ,', ',')}")

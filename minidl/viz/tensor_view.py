@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from minidl import engine
+from minidl.core.errors import ArgumentError
 from minidl.core.features.convert import to_array
 from minidl.core.features.lod import lengths
-from minidl.engine import Tensor, array_of, wrap
+from minidl.engine import Array, Tensor, array_of, wrap
 from minidl.graph.axes import labelling_for
 from minidl.graph.naming import variable_names
+from minidl.graph.run import Run
 from minidl.graph.text import number
 from minidl.ops.labelling import Labelling
 from minidl.viz.grids import excerpts, photos
@@ -29,9 +31,11 @@ def show(x: Any, name: str | None = None) -> Picture:
     The picture follows the axes, where `md.label`, a data set or an op has named them: photos show
     as photos, heads and channels side by side, and classes and tokens by their labels.
     """
+    if isinstance(x, Run):
+        raise ArgumentError('A Run holds many tensors. Choose one, as in show(run.value("h")).')
     name = name or getattr(x, "name", None) or variable_names().get(id(x))
     labelling = labelling_for(x, with_history=True) or Labelling(())
-    tensor = x if isinstance(x, Tensor) else wrap(to_array(_numpy(x)))
+    tensor = x if isinstance(x, Tensor) else wrap(numbers_of(x))
     is_parameter = any(kind.__name__ == "Parameter" for kind in type(x).__mro__)  # PyTorch's too
     role = "parameter" if is_parameter else "input" if getattr(x, "is_leaf", True) else "forward"
     facts = [f"{tensor.shape} {getattr(x, 'dtype', tensor.dtype)}".replace("torch.", "")]
@@ -54,12 +58,14 @@ def show(x: Any, name: str | None = None) -> Picture:
     return Picture(on_card(stacked(parts, 2, centred=False)).svg, repr(tensor)[:5000])
 
 
-def _numpy(x: Any) -> Any:
-    """PyTorch's tensor as an array, from any device. NumPy has no bfloat16."""
-    if not hasattr(x, "detach"):
-        return x
-    is_narrow = x.is_floating_point() and x.element_size() < 4
-    return (x.float() if is_narrow else x).numpy(force=True)
+def numbers_of(x: Any) -> Array:
+    """The values of a tensor, ours or PyTorch's from any device, or of plain data."""
+    if isinstance(x, Tensor):
+        return array_of(x)
+    if hasattr(x, "detach"):
+        is_narrow = x.is_floating_point() and x.element_size() < 4  # NumPy has no bfloat16
+        x = (x.float() if is_narrow else x).numpy(force=True)
+    return to_array(x)
 
 
 def _numbers(tensor: Tensor, grid: Grid) -> list[Sketch]:
@@ -95,7 +101,8 @@ def _notes(tensor: Tensor, grid: Grid, left_out: int) -> Iterator[str]:
         rows, columns = grid.block_shape()
         if rows * columns > 1 and not grid.photo:
             span += f"; a square is the furthest from 0 of {rows}×{columns} cells"
-        yield span
+        if not (grid.photo and grid.summary[:2] == grid.black_and_white):  # as its scale says
+            yield span
         if (bad := grid.summary.first_bad) is not None:
             yield f"first {'NaN' if grid.summary.nans else 'inf'} at {list(bad)}"
     if excerpt := grid.excerpt():

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minidl.diagnose.explain.case import CannotCheck, Case
+from minidl.diagnose.explain.case import CannotCheck, Case, is_one_hot, sums_to_one
 from minidl.diagnose.explain.influence import Nudged, nudge
-from minidl.diagnose.explain.loss_terms import LossTerm, loss_terms, sums_to_one
+from minidl.diagnose.explain.loss_terms import LossTerm, loss_terms
 from minidl.diagnose.finding import Evidence, Finding
 from minidl.engine import Array, Node, ancestors
+from minidl.graph.text import number
 
 _KIND = "sees the answer"
 _BY_CHANCE = 1e-3  # tokens that agree less surprisingly than this prove nothing
@@ -38,7 +39,7 @@ def _tokens(case: Case, start: Node) -> Array | None:
     if ids := case.tokens_of(start):
         return case.array(ids)
     x = case.array(start)
-    return x.argmax(-1) if sums_to_one(x) and np.isin(x, (0, 1)).all() else None
+    return x.argmax(-1) if is_one_hot(x) else None
 
 
 def _matches(case: Case, start: Node) -> Iterator[Match]:
@@ -79,7 +80,7 @@ def answers(case: Case) -> Iterator[Finding | str]:
         yield from _copied_columns(case, losses)
         if any((case.array(c.target) < 0).any() for c in losses) and sees_later_keys(case):
             yield "Attention sees later tokens too. A masked language model or a tagger means to."
-        raise CannotCheck("the targets are not the input's own tokens")
+        raise CannotCheck("that is for a model that is asked for tokens of its own input")
     # An encoder may read the whole text, if a decoder is asked for its next tokens.
     shifted = [match for match in matches if match.shift == 1]
     for match in shifted or matches[-1:]:
@@ -129,10 +130,10 @@ def _copying(case: Case, match: Match) -> Finding | str | None:
     if not moved[place]:
         return None
     caption = f"how far the prediction at each place moved, when token {source} changed"
-    evidence = Evidence(caption, moved, wrong=np.arange(len(moved)) <= place)
+    evidence = Evidence(caption, moved, wrong=(np.arange(len(moved)) <= place) & (moved > 0))
     what = (
         f"the target at place {place} is the input's token {source}, and changing that token "
-        f"moves the prediction at place {place} by {moved[place]:.2g}."
+        f"moves the prediction at place {place} by {number(moved[place], 2)}."
     )
     weights = _open_attention(case, nudged, length, place)
     is_cut_short = match.rows.shape[1] < length  # then it may be the predictions that are shifted

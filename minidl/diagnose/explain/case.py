@@ -43,6 +43,28 @@ def only_moves(node: Node) -> bool:
     return bool(node.inputs) and (node.op.view or node.op.keeps_values)
 
 
+def behind_views(node: Node) -> Node:
+    """The W of W.T."""
+    while only_moves(node):
+        node = node.parents[0]
+    return node
+
+
+def before(nodes: Iterable[Node]) -> set[Node]:
+    """All that these nodes are computed from."""
+    return set(ancestors(x for node in nodes for x in node.parents))
+
+
+def is_one_hot(values: Array) -> bool:
+    return sums_to_one(values) and bool(np.isin(values, (0, 1)).all())
+
+
+def sums_to_one(values: Array, axis: int = -1) -> bool:
+    if values.dtype.kind == "c" or not values.ndim or not values.size or values.min() < 0:
+        return False
+    return bool(np.allclose(values.sum(axis), 1, atol=0.02))
+
+
 def calls_of(node: Node | None) -> list[Scope]:
     """The calls of Modules that it ran in, outermost first."""
     return node.layer.chain() if node and node.layer else []
@@ -75,6 +97,12 @@ class Case:
         run = replace(self.run.during(self.backward), outputs=[self.loss])
         whole = unrolled(run, self.loss)
         return replace(run, nodes=self.nodes) if whole is run else whole
+
+    @cached_property
+    def inside(self) -> "Case":
+        """The case of that Run, for the experiments that look at each repeat of a loop."""
+        backward = self.backward and self.alone.last_pass_at(self.alone.outputs[0])
+        return replace(self, run=self.alone, loss=self.alone.outputs[0], backward=backward)
 
     def shown_in(self, node: Node) -> Run:
         return self.run if node in self.run.names else self.alone
@@ -130,9 +158,17 @@ class Case:
             if node.inputs and node not in self.weights:
                 factors = node.parents[:2] if is_product(node) else node.parents
                 own = [x for x in factors if x in self.weights]
-                if own and (is_product(node) or node.op.loops or self.tokens_of(node)):
+                if not node.op.builtin:  # an op of the learner's is a layer if it has a matrix
+                    own = [x for x in own if len(x.shape) > 1]
+                is_layer = is_product(node) or node.op.loops or not node.op.builtin
+                if own and (is_layer or self.tokens_of(node)):
                     found[node] = own[0]
         return found
+
+    @cached_property
+    def learning(self) -> dict[Node, Node]:
+        """The same, without the layers that are frozen."""
+        return {x: w for x, w in self.layers.items() if self.run.values[w].requires_grad}
 
     def tokens_of(self, node: Node) -> Node | None:
         """The whole numbers with which a node looks up rows of a weight, if it does."""
@@ -153,7 +189,7 @@ class Case:
     @cached_property
     def hidden(self) -> set[Node]:
         """The nodes that have a layer after them."""
-        return set(ancestors(x for layer in self.layers for x in layer.parents))
+        return before(self.layers)
 
     @cached_property
     def first_layers(self) -> list[Node]:
@@ -214,3 +250,8 @@ def listed(names: Iterable[str]) -> str:
     texts = list(dict.fromkeys(names))
     rest = len(texts) - _MOST_NAMES
     return ", ".join(texts[:_MOST_NAMES]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def as_note(what: str) -> str:
+    """A finding's words go on from its kind. In a note they start the sentence."""
+    return what[0].upper() + what[1:]

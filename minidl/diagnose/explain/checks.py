@@ -7,10 +7,11 @@ If it does not apply, it raises CannotCheck with the reason. To add one, write i
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from minidl.diagnose.explain import health
 from minidl.diagnose.explain.answers import answers
 from minidl.diagnose.explain.case import Case
-from minidl.diagnose.explain.connections import held_by_optimizer, reached_by_gradients
+from minidl.diagnose.explain.gradient_paths import reached_by_gradients
+from minidl.diagnose.explain.gradient_trend import gradient_trend
+from minidl.diagnose.explain.held_weights import held_by_optimizer
 from minidl.diagnose.explain.leaks import leaks
 from minidl.diagnose.explain.loop import loop_order
 from minidl.diagnose.explain.loss_inputs import loss_inputs
@@ -21,8 +22,9 @@ from minidl.diagnose.explain.scale import first_loss, input_scale
 from minidl.diagnose.explain.stacking import stacked_layers
 from minidl.diagnose.explain.step_size import step_size
 from minidl.diagnose.explain.symmetry import equal_units
+from minidl.diagnose.explain.units import stuck_layers
 from minidl.diagnose.explain.warned import warned
-from minidl.diagnose.explain.zero_gradients import zero_gradients
+from minidl.diagnose.explain.zero_gradients import flat_steps, zero_gradients
 from minidl.diagnose.finding import Finding
 
 Experiment = Callable[[Case], Iterable[Finding | str]]
@@ -35,8 +37,8 @@ class Check(NamedTuple):
     needs_numbers: bool = True  # finite ones
 
 
-_SIZES = (health.gradient_trend, first_loss, step_size)
-_STUCK = (health.stuck_layers, zero_gradients, *_SIZES)
+_SIZES = (gradient_trend, first_loss, step_size)
+_STUCK = (stuck_layers, zero_gradients, *_SIZES)
 
 CHECKS = [
     Check("NaN and inf", non_finite),
@@ -50,12 +52,12 @@ CHECKS = [
     Check("seeing the answer", answers, (first_loss,)),
     Check("the inputs' scale", input_scale, _STUCK),
     Check("equal units", equal_units, _STUCK),
-    Check("flat steps", health.flat_steps, _STUCK),
-    Check("dead and saturated units", health.stuck_layers, _STUCK),
+    Check("flat steps", flat_steps, _STUCK),
+    Check("dead and saturated units", stuck_layers, _STUCK),
     Check("zero gradients", zero_gradients, (loss_inputs, *_SIZES)),
     Check("the loss's inputs", loss_inputs, _SIZES),
     Check("activations between layers", stacked_layers),
-    Check("vanishing and exploding gradients", health.gradient_trend, _SIZES),
+    Check("vanishing and exploding gradients", gradient_trend, _SIZES),
     Check("the loss's size", first_loss, _SIZES),
     Check("the step's size", step_size, (non_finite, input_scale, loss_inputs, *_STUCK)),
 ]

@@ -17,6 +17,7 @@ from minidl.diagnose.explain.reshapes import TRANSPOSE, regroups
 from minidl.diagnose.finding import Evidence, Finding
 from minidl.engine import Family, Node, ancestors
 from minidl.graph.axes import labelling_for
+from minidl.graph.text import number
 
 _BATCH_FIRST = (
     "It takes the batch for time. Attention and recurrent layers expect (time, batch, features) "
@@ -164,7 +165,7 @@ def _verdict(case: Case, start: Node, axis: int, op: Node, end: Node) -> Iterato
     what = (
         f"changing only example 0 of {case.name(start)} moves the results of "
         f"{np.count_nonzero(by_example[1:])} of the other {count - 1}, by up to "
-        f"{by_example[1:].max(initial=0):.2g}. "
+        f"{number(by_example[1:].max(initial=0), 2)}. "
     )
     if not by_example[1:].any():
         what = f"one result depends on several of the {count} examples in {case.name(start)}. "

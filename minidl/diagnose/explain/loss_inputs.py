@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minidl.diagnose.explain.case import CannotCheck, Case, is_random, only_moves
-from minidl.diagnose.explain.loss_terms import LossTerm, loss_terms, softmax_range, sums_to_one
+from minidl.diagnose.explain.case import CannotCheck, Case, is_random, only_moves, sums_to_one
+from minidl.diagnose.explain.loss_terms import LossTerm, loss_terms, softmax_range
 from minidl.diagnose.finding import Evidence, Finding
 from minidl.engine import Array, Node, array_of, using, wrap
+from minidl.graph.text import number
 
 _KIND = "wrong input to the loss"
 _LOWEST_SCORE = -1.5  # scores that cannot go below this cannot rule an answer out
@@ -58,7 +59,7 @@ def _log_probabilities(case: Case, loss: LossTerm) -> Iterator[Finding]:
     totals = np.exp(x).sum(axes[-1])
     what = (
         f"the loss takes log-probabilities, whose exps add up to 1. Those of "
-        f"{case.name(loss.prediction)} add up to {totals.min():.3g} to {totals.max():.3g}."
+        f"{case.name(loss.prediction)} add up to {number(totals.min())} to {number(totals.max())}."
     )
     advice = f"Apply log_softmax along axis {axes[-1]} first, or give raw scores to cross_entropy."
     if x.max() > 0 and not sums_to_one(x, axes[-1]):
@@ -71,7 +72,7 @@ def _probabilities(case: Case, loss: LossTerm) -> Iterator[Finding]:
         totals = x.sum(-1)
         what = (
             f"the loss takes probabilities, but the rows of {case.name(loss.prediction)} add up "
-            f"to {totals.min():.3g} to {totals.max():.3g}. So all classes can rise at once."
+            f"to {number(totals.min())} to {number(totals.max())}. So all classes can rise at once."
         )
         advice = "Apply softmax along the classes first, or give raw scores to cross_entropy."
         yield case.finding(_KIND, what, advice, loss.node, _sum_evidence(totals))
@@ -83,7 +84,7 @@ def _yes_or_no(case: Case, loss: LossTerm) -> Iterator[Finding]:
         low, high = float(targets.min()), float(targets.max())
         what = (
             f"{loss.node.op.name} takes targets from 0 to 1, but {case.name(loss.target)} runs "
-            f"from {low:.4g} to {high:.4g}. With those, the loss can fall for ever."
+            f"from {number(low, 4)} to {number(high, 4)}. With those, the loss can fall for ever."
         )
         cure = f"divide them by {high:g}" if low == 0 else f"use (target > {low:g}).float()"
         evidence = _ranges(("targets", low, high), ("allowed", 0, 1))
@@ -96,7 +97,7 @@ def _scores(case: Case, loss: LossTerm) -> Iterator[Finding]:
     if op and (low >= _LOWEST_SCORE or never_yes):
         what = (
             f"{loss.node.op.name} takes raw scores of any size and sign, but after {op.op.name} "
-            f"they can only run from {low:.3g} to {high:.3g}."
+            f"they can only run from {number(low)} to {number(high)}."
         )
         advice = f"Leave out the last {op.op.name}: the probabilities are made afterwards."
         evidence = case.corner(loss.prediction, "the first scores")
@@ -110,9 +111,9 @@ def _in_reach(case: Case, loss: LossTerm) -> Iterator[Finding]:
     share = np.mean((targets < low - margin) | (targets > high + margin))
     if op and share > _OUT_OF_REACH:
         what = (
-            f"after {op.op.name} a prediction can only run from {low:.3g} to {high:.3g}, but "
-            f"{share:.0%} of the targets lie outside: from {targets.min():.3g} to "
-            f"{targets.max():.3g}."
+            f"after {op.op.name} a prediction can only run from {number(low)} to {number(high)}, "
+            f"but {share:.0%} of the targets lie outside: from {number(targets.min())} to "
+            f"{number(targets.max())}."
         )
         advice = f"Leave out that {op.op.name}, or scale the targets into its range."
         evidence = _ranges(("targets", targets.min(), targets.max()), ("in reach", low, high))

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minidl.diagnose.explain.case import Case, is_product, only_moves
-from minidl.engine import Array, Family, Node
+from minidl.diagnose.explain.case import Case, is_product, only_moves, sums_to_one
+from minidl.engine import Family, Node
 
 
 class LossTerm(NamedTuple):
@@ -83,12 +83,6 @@ def _picked_classes(case: Case, node: Node, scores: Node, labels: Node) -> Itera
     if case.onward(logged, _is_plain) is case.loss:
         takes = "log-probabilities" if logged is picked else "probabilities"
         yield LossTerm(node, scores, labels, takes, len(scores.shape) - 1)
-
-
-def sums_to_one(values: Array, axis: int = -1) -> bool:
-    if values.dtype.kind == "c" or not values.ndim or not values.size or values.min() < 0:
-        return False
-    return bool(np.allclose(values.sum(axis), 1, atol=0.02))
 
 
 def softmax_range(case: Case, node: Node) -> tuple[float, float] | None:

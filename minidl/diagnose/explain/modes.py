@@ -2,7 +2,14 @@
 
 from collections.abc import Iterator
 
-from minidl.diagnose.explain.case import NEEDS_A_RUN, CannotCheck, Case, calls_of, is_random
+from minidl.diagnose.explain.case import (
+    NEEDS_A_RUN,
+    CannotCheck,
+    Case,
+    as_note,
+    calls_of,
+    is_random,
+)
 from minidl.diagnose.finding import Evidence, Finding
 from minidl.engine import Node, ancestors
 
@@ -45,13 +52,10 @@ def _is_sample(case: Case, draw: Node) -> bool:
         others = [x for x in node.parents if x not in noise and x.spec.numel > 1]
         if not others:
             noise.add(node)
-        elif (node.op.symbol == "*" and case.array(draw).min() < 0) or node.op.symbol not in (
-            "+",
-            "*",
-        ):
-            return True
-        else:
+        elif node.op.symbol == "+" or (node.op.symbol == "*" and case.array(draw).min() >= 0):
             is_added = True
+        else:
+            return True
     return not is_added
 
 
@@ -78,6 +82,6 @@ def _left_on(case: Case, node: Node, is_trained_on: bool) -> Finding | str:
         evidence = Evidence("each channel's mean in this batch, less its running mean", gap)
     what = f"under no_grad, {case.op_text(node)} is in train mode, so it {what}."
     if is_trained_on:  # a generator's fakes, or a teacher's targets
-        return f"{what[0].upper()}{what[1:]} Within a training step, that may be meant."
+        return f"{as_note(what)} Within a training step, that may be meant."
     advice = "Call model.eval() before evaluating, and model.train() after. no_grad does neither."
     return case.finding(_KIND, what, advice, node, evidence)

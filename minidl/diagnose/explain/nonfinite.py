@@ -11,6 +11,7 @@ from minidl.diagnose.indexing import largest_cell
 from minidl.engine import Array, Handoff, Leaf, Node, Op, Tensor, array_of
 from minidl.graph.downstream import descendants
 from minidl.graph.run import Run
+from minidl.graph.text import number
 
 _OWN_OP = "Its formula has no finite answer there. Keep its input in range, as with x.clamp(...)."
 _OVERFLOW = "The numbers outgrew their dtype. Lower the learning rate, or scale the inputs down."
@@ -45,11 +46,11 @@ def cell_text(array: Array, cell: tuple[int, ...]) -> str:
 def operands_text(inputs: Sequence[Any], out: Array, cell: tuple[int, ...]) -> str:
     """For an elementwise op, the numbers that went into one cell."""
     arrays = (array_of(x) if isinstance(x, Tensor) else x for x in inputs if x is not None)
-    return " and ".join(f"{np.broadcast_to(array, out.shape)[cell]:.4g}" for array in arrays)
+    return " and ".join(number(np.broadcast_to(array, out.shape)[cell], 4) for array in arrays)
 
 
 def safe_form(op: Op) -> str:
-    return op.advice or (_OVERFLOW) if op.builtin else _OWN_OP
+    return op.advice or (_OVERFLOW if op.builtin else _OWN_OP)
 
 
 def non_finite(case: Case) -> Iterator[Finding]:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from minidl.core.errors import ArgumentError
-from minidl.core.features.display import view
+from minidl.core.features.display import Printable, view
 from minidl.core.features.source import Site
 from minidl.diagnose.explain.case import CannotCheck, Case
 from minidl.diagnose.explain.checks import CHECKS, Check, Experiment
 from minidl.diagnose.explain.inlining import opened
 from minidl.diagnose.explain.nonfinite import non_finite
-from minidl.diagnose.finding import Finding, Prose
+from minidl.diagnose.finding import Finding
 from minidl.engine import Leaf, Node, Tensor, ancestors, array_of
 from minidl.graph.recording import record
 from minidl.graph.run import Pass, Run
@@ -21,7 +21,7 @@ from minidl.optim import Optimizer
 
 
 @dataclass(repr=False)
-class Explanation(Prose):
+class Explanation(Printable):
     """True if a mistake was found. Its text says what, where, and what to change.
 
     `findings` has the likeliest cause first, and `notes` what may be meant. `checked` lists the

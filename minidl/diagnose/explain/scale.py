@@ -5,19 +5,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from minidl.diagnose.explain.case import CannotCheck, Case, is_product, only_moves
+from minidl.diagnose.explain.case import CannotCheck, Case, as_note, is_product, only_moves
 from minidl.diagnose.explain.loss_terms import LossTerm, loss_terms, pairings
 from minidl.diagnose.finding import Evidence, Finding
-from minidl.engine import Array, Node
+from minidl.diagnose.magnitude import root_mean_square
+from minidl.engine import Node
+from minidl.graph.text import number
 
 LARGE, TINY = 25, 0.005  # a column's root mean square. Digits of 0 to 16 still train well.
 LARGE_TARGET = 1000
 _SMALLEST_BATCH = 4
 _STANDARDISE = "(x - x.mean(0)) / x.std(0), with the training set's mean and spread"
-
-
-def size_of(x: Array, axis: int | None = None) -> Array:
-    return np.asarray(np.sqrt(np.square(np.abs(x), dtype=np.float64).mean(axis)))
 
 
 def _fed(case: Case) -> Iterator[tuple[Node, Node, int]]:
@@ -39,7 +37,7 @@ def input_scale(case: Case) -> Iterator[Finding | str]:
     for layer, x, axis in fed:
         values = case.array(x) if axis >= 0 else case.array(x)[..., None]
         columns = np.moveaxis(values, axis, 0).reshape(values.shape[axis], -1)
-        sizes = size_of(columns, 1)
+        sizes = np.sqrt(np.square(columns, dtype=np.float64).mean(1))
         # A column that is mostly 0, such as the rim of an image, is small for a good reason.
         is_filled = np.mean(columns != 0, axis=1) > 0.9
         tiny = is_filled & (sizes < TINY / 5) & (columns.shape[1] >= 2 * _SMALLEST_BATCH)
@@ -50,12 +48,12 @@ def input_scale(case: Case) -> Iterator[Finding | str]:
             continue
         worst = int(sizes.argmax() if sizes.max() > LARGE else np.where(wrong, sizes, -1).argmax())
         word = "channel" if layer.op.channels_first else "column"
-        what = f"{word} {worst} of {case.name(x)} is of size {sizes[worst]:.3g}, far from 1."
+        what = f"{word} {worst} of {case.name(x)} is of size {number(sizes[worst])}, far from 1."
         if len(sizes) > 1:
             what += f" So are {wrong.sum()} of its {len(sizes)} {word}s." * bool(wrong.sum() > 1)
-            what += f" The {word}s run from {sizes.min():.2g} to {sizes.max():.3g}."
+            what += f" The {word}s run from {number(sizes.min(), 2)} to {number(sizes.max())}."
         if wrong.all() and _is_normalised(case, layer):
-            yield f"{what[0].upper()}{what[1:]} The normalisation after the layer makes up for it."
+            yield f"{as_note(what)} The normalisation after the layer makes up for it."
             continue
         is_pixels = (
             values.min() >= 0 and 200 < values.max() <= 255 and columns.size > 8 * len(values)
@@ -98,8 +96,8 @@ def first_loss(case: Case) -> Iterator[Finding | str]:
         value, guessing = _mean_loss(case, loss), math.log(classes)
         if value > 2 * guessing + 2:
             what = (
-                f"the loss is {value:.4g}, where guessing among {classes} classes gives "
-                f"{guessing:.3g}. The model is sure, and wrong."
+                f"the loss is {number(value, 4)}, where guessing among {classes} classes gives "
+                f"{number(guessing)}. The model is sure, and wrong."
             )
             advice = (
                 "Scores should start near 0. Start the last layer with smaller weights, or "
@@ -109,15 +107,16 @@ def first_loss(case: Case) -> Iterator[Finding | str]:
             evidence = Evidence("the loss", bars, ["here", "by guessing"], bars > guessing)
             is_far = value > 5 * guessing + 2  # below that, a few steps usually mend it
             if not is_far or pairings(case) or loss.target.spec.numel < _SMALLEST_BATCH:
-                yield f"{what[0].upper()}{what[1:]}"
+                yield as_note(what)
             else:
                 yield case.finding("loss too high", what, advice, loss.node, evidence)
 
 
 def _target_scale(case: Case, loss: LossTerm) -> Iterator[Finding]:
-    sizes = np.array([size_of(case.array(x)) for x in (loss.target, loss.prediction)])
+    sizes = np.array([root_mean_square(case.array(x)) for x in (loss.target, loss.prediction)])
     if sizes[0] > LARGE_TARGET and sizes[0] > 30 * sizes[1]:
-        what = f"the targets are of size {sizes[0]:.3g}, and the predictions of {sizes[1]:.2g}."
+        wanted, made = number(sizes[0]), number(sizes[1], 2)
+        what = f"the targets are of size {wanted}, and the predictions of {made}."
         advice = "Standardise the targets, and scale the predictions back afterwards."
         evidence = Evidence("their sizes", sizes, ["targets", "predictions"], sizes > sizes[1])
         yield case.finding("target scale", what, advice, loss.node, evidence)

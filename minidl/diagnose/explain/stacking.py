@@ -4,8 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from minidl.diagnose.explain.case import CannotCheck, Case, is_product, is_random, only_moves
-from minidl.diagnose.explain.loss_terms import loss_terms, sums_to_one
+from minidl.diagnose.explain.case import (
+    CannotCheck,
+    Case,
+    is_one_hot,
+    is_product,
+    is_random,
+    only_moves,
+)
+from minidl.diagnose.explain.loss_terms import loss_terms
 from minidl.diagnose.explain.symmetry import by_unit
 from minidl.diagnose.finding import Evidence, Finding
 from minidl.engine import Node
@@ -37,7 +44,7 @@ def stacked_layers(case: Case) -> Iterator[Finding | str]:
 
     inner = case.after(case.layers) & case.hidden
     has_no_bend = all(is_product(x) or _is_straight(case, x) for x in inner)
-    has_frozen = not all(case.run.values[w].requires_grad for w in case.layers.values())
+    has_frozen = case.learning != case.layers
     notes = []
     for first in filter(is_product, case.layers):
         second, *others = case.readers[onward(first)] or [first]
@@ -48,7 +55,7 @@ def stacked_layers(case: Case) -> Iterator[Finding | str]:
         weights = [case.layers[first], case.layers[second]]
         if not all(case.run.values[w].requires_grad and w.spec.numel for w in weights):
             continue
-        if sums_to_one(x := case.array(case.input_of(first))) and np.isin(x, (0, 1)).all():
+        if is_one_hot(case.array(case.input_of(first))):
             continue  # a product with one-hot rows is an embedding
         (middle, wide), outputs = by_unit(case, first).shape, len(by_unit(case, second))
         pair = f"{case.name(first)} goes into {case.name(second)} with no activation between"

@@ -10,11 +10,12 @@ import numpy as np
 from minidl import engine
 from minidl.core.errors import MinidlError
 from minidl.core.features.source import here
-from minidl.diagnose.explain.case import NEEDS_A_RUN, CannotCheck, Case
+from minidl.diagnose.explain.case import NEEDS_A_RUN, CannotCheck, Case, as_note
 from minidl.diagnose.explain.loss_terms import loss_terms
-from minidl.diagnose.explain.scale import size_of
 from minidl.diagnose.finding import Evidence, Finding
+from minidl.diagnose.magnitude import root_mean_square
 from minidl.engine import Array, Leaf, Node, Tensor, ancestors, array_of, using, wrap
+from minidl.graph.text import number
 from minidl.graph.updates import Update
 
 LEAST_MOVE, LEAST_RATE = 8e-6, 2e-5  # a step is too small if it is below both
@@ -78,7 +79,7 @@ def _rate(move: Move) -> float:
     rates = [
         float(u.settings["lr"])
         if "lr" in u.settings
-        else float(size_of(_change(u)) / size_of(array_of(u.gradient)))
+        else root_mean_square(_change(u)) / root_mean_square(array_of(u.gradient))
         for u in move.updates.values()
         if u.gradient is not None and array_of(u.gradient).any()
     ]
@@ -92,15 +93,20 @@ def _say(case: Case, move: Move, kind: str, what: str, advice: str, evidence: Ev
 
 def _too_small(case: Case, move: Move) -> Iterator[Finding | str]:
     # A bias that starts at 0 has no size to compare its move with.
-    sizes = {x: size_of(array_of(u.before)) for x, u in move.updates.items() if x.spec.numel}
-    typical = float(np.median([float(size) for size in sizes.values() if size] or [1.0]))
-    moves = {x: size_of(_change(move.updates[x])) / max(sizes[x], typical) for x in sizes}
+    sizes = {
+        x: root_mean_square(array_of(u.before)) for x, u in move.updates.items() if x.spec.numel
+    }
+    typical = float(np.median([size for size in sizes.values() if size] or [1.0]))
+    moves = {x: root_mean_square(_change(move.updates[x])) / max(sizes[x], typical) for x in sizes}
     rate, most = _rate(move), max(moves.values(), default=1)
     if most >= LEAST_MOVE or rate >= LEAST_RATE:
         return
-    what = f"at a rate of {rate:.2g}, no weight moves by more than {most:.1g} of its size."
+    what = (
+        f"at a rate of {number(rate, 2)}, no weight moves by more than "
+        f"{number(most, 1)} of its size."
+    )
     if any(u.settings.get("initial_lr", 0) > LEAST_RATE for u in move.updates.values()):
-        yield f"A{what[1:]} A schedule has lowered it, as for a warm-up."
+        yield f"{as_note(what)} A schedule has lowered it, as for a warm-up."
         return
     shown = list(moves)[:5]
     bars = np.array([*(moves[x] for x in shown), 1e-3])
@@ -139,7 +145,8 @@ def _too_large(case: Case, move: Move) -> Iterator[Finding | str]:
     pulls = [
         np.vdot(_change(u), array_of(u.gradient)).real for u in updates if u.gradient is not None
     ]
-    what = f"the step raises the loss on its own batch, from {before:.4g} to {after:.4g}."
+    was, now = number(before, 4), number(after, 4)
+    what = f"the step raises the loss on its own batch, from {was} to {now}."
     if pulls and min(pulls) >= 0 and not any(u.state_before or u.settings for u in updates):
         if loss_terms(case) and all(x in case.hidden or not case.layers for x in move.updates):
             bars = np.array([before, after])
@@ -154,11 +161,11 @@ def _too_large(case: Case, move: Move) -> Iterator[Finding | str]:
         return
     losses = np.array([after, *(_loss_at(case, move, share) for share in _SHARES[1:])])
     best, rate = int(losses.argmin()), _rate(move)
-    advice = f"Lower the learning rate from {rate:.2g}."
+    advice = f"Lower the learning rate from {number(rate, 2)}"
     if losses[best] < before:
-        what += f" {_SHARES[best]:g} of that step would lower it to {losses[best]:.4g}."
-        advice = f"Lower the learning rate from {rate:.2g} to about {rate * _SHARES[best]:.1g}."
+        what += f" {_SHARES[best]:g} of that step would lower it to {number(losses[best], 4)}."
+        advice += f" to about {number(rate * _SHARES[best], 1)}"
     bars = np.array([before, *losses[::-1]])
     labels = ["before", *(f"{share:g} of the step" for share in _SHARES[:0:-1]), "after the step"]
     evidence = Evidence("the loss on this batch", bars, labels, bars > before)
-    yield _say(case, move, "rate too high", what, advice, evidence)
+    yield _say(case, move, "rate too high", what, f"{advice}.", evidence)

@@ -4,9 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from minidl.diagnose.explain.case import CannotCheck, Case, is_product, is_random, only_moves
+from minidl.diagnose.explain.case import (
+    CannotCheck,
+    Case,
+    behind_views,
+    is_product,
+    is_random,
+)
 from minidl.diagnose.finding import Evidence, Finding
 from minidl.engine import Array, Node
+from minidl.graph.text import number
 
 
 def by_unit(case: Case, layer: Node) -> Array:
@@ -38,15 +45,13 @@ def equal_units(case: Case) -> Iterator[Finding | str]:
         raise CannotCheck("there is no layer with weights")
     notes = []
     for layer in layers:
-        rows, weight = by_unit(case, layer), case.layers[layer]
-        if len(rows) < 2 or (rows != rows[0]).any() or not case.run.values[weight].requires_grad:
+        rows, weight = by_unit(case, layer), behind_views(case.layers[layer])
+        if len(rows) < 2 or (rows != rows[0]).any() or layer not in case.learning:
             continue
-        while only_moves(weight):
-            weight = weight.parents[0]
         later = _next_layers(case, layer)
         # Units of 0 are told apart by their gradients, if the next layer weighs them differently.
         if later and (rows.any() or all(np.ptp(case.array(case.layers[x])) == 0 for x in later)):
-            value = f", all {rows[0, 0]:.3g}" if np.ptp(rows) == 0 else ""
+            value = f", all {number(rows[0, 0])}" if np.ptp(rows) == 0 else ""
             what = (
                 f"the {len(rows)} units of {case.name(weight)} have the same weights{value}. "
                 "Units that compute the same learn the same, so they are worth one."

@@ -30,5 +30,5 @@ def warned(case: Case) -> Iterator[Finding]:
         node = next((x for x in reversed(case.run.nodes) if x.site == site), None)
         given = node.parents[:1] if node and not case.run.is_symbolic else []
         evidence = case.corner(given[0], "what it was given") if given else None
-        what = f"{what}." if what else advice
+        what, advice = (f"{what}.", advice) if what else (advice, "")
         yield case.finding("warning", what, advice, node or case.loss, evidence, site)

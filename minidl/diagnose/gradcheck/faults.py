@@ -12,6 +12,7 @@ import numpy as np
 from minidl.core.errors import MinidlError
 from minidl.diagnose.gradcheck.slopes import Numeric, Subject
 from minidl.engine import Array, Tensor, array_of
+from minidl.graph.text import number
 from minidl.ops.linalg import mmul
 
 _MOST_TRIES = 256  # in the test of broadcasting, which runs backward once for each
@@ -60,7 +61,9 @@ def fault_of(subject: Subject, position: int, gradient: Array, numeric: Numeric)
     if factor and uses and np.isclose(factor * uses[0].size, 1):  # a mean in place of the sum
         return BROADCAST
     if factor:
-        return Fault("a constant factor", f"The rule gives {factor:.4g} times the measured slope.")
+        return Fault(
+            "a constant factor", f"The rule gives {number(factor, 4)} times the measured slope."
+        )
     if uses and _misplaces_copies(subject, position, numeric, uses):
         return BROADCAST
     weights = [np.conj(weight) for weight in subject.weights]

@@ -17,6 +17,7 @@ from minidl.diagnose.gradcheck.faults import FAILS, Fault, fault_in_error, fault
 from minidl.diagnose.gradcheck.slopes import DOUBLE, Numeric, Subject, surroundings_in_double
 from minidl.engine import Array, Op, Tensor, array_of, dt, using, wrap
 from minidl.engine import gradients_for as grad
+from minidl.graph.text import number
 from minidl.graph.trace import argument_names, tensors_in
 
 _MOST_ROWS = 6
@@ -56,7 +57,8 @@ class Comparison(NamedTuple):
         lines.append(f"  {'cell':<12}{'analytic':>22}{'numeric':>22}")
         for row in rows[:_MOST_ROWS]:
             cell = str(list(self.cells[row]))
-            lines.append(f"  {cell:<12}{self.analytic[row]:>22.6g}{self.numeric[row]:>22.6g}")
+            by_rule, measured = number(self.analytic[row], 6), number(self.numeric[row], 6)
+            lines.append(f"  {cell:<12}{by_rule:>22}{measured:>22}")
         if len(rows) > _MOST_ROWS:
             lines.append(f"  ({len(rows)} of {len(self.cells)} cells differ)")
         lines.append("  (Both columns are for the same random incoming gradient.)")

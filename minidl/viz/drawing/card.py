@@ -9,9 +9,9 @@ from minidl.graph.run import Run
 from minidl.viz import theme
 from minidl.viz.drawing.diagram import Box
 from minidl.viz.drawing.labels import box_label
-from minidl.viz.drawing.marks import Cluster, Mark, Rectangle, Text
 from minidl.viz.drawing.outline import Outline
 from minidl.viz.drawing.placement import Area, Point
+from minidl.viz.drawing.svg import cluster, rectangle, text_line
 from minidl.viz.drawing.thumbnail import Thumbnail, thumbnail
 from minidl.viz.drawing.timing import Timing
 from minidl.viz.lettering import name_text, text_width
@@ -105,7 +105,7 @@ class Card:
             return max(text_w, thumbs_w, 30) + around, text_h + thumbs_h + around - 2
         return text_w + thumbs_w + around + 6, max(text_h, thumbs_h - GAP) + around - 4
 
-    def mark(self, area: Area, tall: bool, buttons: bool = True) -> Cluster:
+    def mark(self, area: Area, tall: bool, buttons: bool = True) -> str:
         (text_w, text_h), (thumbs_w, thumbs_h) = self._text_size(tall), self._thumbnails_size()
         width, height = area.width - self._stack, area.height - self._stack
         if tall:
@@ -131,55 +131,57 @@ class Card:
         if self.box.fold:
             data["group"] = self.box.fold.number
         css = "md-box md-fold" if self.box.fold else "md-box"
-        return Cluster(marks, css, data, tooltip, (area.x, area.y))
+        return cluster(marks, css, data, tooltip, (area.x, area.y))
 
-    def _body(self, width: float, height: float) -> list[Mark]:
+    def _body(self, width: float, height: float) -> list[str]:
         role, whole = self.box.role, Area(0, 0, width, height)
         behind = [whole._replace(x=shift, y=shift) for shift in range(self._stack, 0, -3)]
-        marks: list[Mark] = [Rectangle(area, role, f"{role}-fill", 10) for area in behind]
+        marks = [rectangle(area, role, f"{role}-fill", 10) for area in behind]
         marks.append(
-            Rectangle(whole, role, "page" if self.shade else f"{role}-fill", 10, 1, "body")
+            rectangle(whole, role, "page" if self.shade else f"{role}-fill", 10, 1, "body")
         )
         if self.shade:
-            marks.append(Rectangle(whole, None, TINT, 10, STRONGEST_TINT * self.shade.share))
+            marks.append(rectangle(whole, None, TINT, 10, STRONGEST_TINT * self.shade.share))
         return marks
 
-    def _lines(self, x: float, top: float, tall: bool) -> list[Mark]:
+    def _lines(self, x: float, top: float, tall: bool) -> list[str]:
         label, y = self.label, top - LINE / 2
-        marks: list[Mark] = []
+        marks: list[str] = []
         for name, rest in self._title(tall):
             y += LINE
-            marks.append(Text((x, y), rest, "text", TITLE_SIZE, True, name))
+            marks.append(text_line((x, y), rest, "text", TITLE_SIZE, True, name))
         colour = "text" if self.shade else "muted"
         if label.shape:
             y += LINE
-            shape = Text((x, y), label.shape, colour, centred=True)
-            marks.append(Cluster([shape], "shape", self._once_computed))
+            shape = text_line((x, y), label.shape, colour, centred=True)
+            marks.append(cluster([shape], "shape", self._once_computed))
         for row, note in enumerate(self.notes, 1):
-            marks.append(Text((x, y + row * LINE), note, colour, centred=True))
+            marks.append(text_line((x, y + row * LINE), note, colour, centred=True))
         return marks
 
-    def _thumbnails(self, x: float, middle: float) -> list[Mark]:
-        marks: list[Mark] = []
+    def _thumbnails(self, x: float, middle: float) -> list[str]:
+        marks: list[str] = []
         for (kind, versions), (width, _) in zip(
             self.slots.items(), self._slot_sizes(), strict=True
         ):
             for small, steps in versions:
                 shift = (x + (width - small.size[0]) / 2, middle - small.size[1] / 2)
-                marks.append(Cluster(small.marks, kind, steps, f"{kind}: {small.summary}", shift))
+                marks.append(cluster(small.marks, kind, steps, f"{kind}: {small.summary}", shift))
             x += width + GAP
         return marks
 
-    def _badges(self) -> list[Mark]:
-        marks: list[Mark] = []
+    def _badges(self) -> list[str]:
+        marks: list[str] = []
         versions = (version for versions in self.slots.values() for version in versions)
         if first := next((version for version in versions if version.thumbnail.has_nan), None):
-            pill = Rectangle(Area(-4, -10, 34, 15), "error", "error-fill", 7)
+            pill = rectangle(Area(-4, -10, 34, 15), "error", "error-fill", 7)
             since = {name: index for name, index in first.steps.items() if name == "from"}
-            marks.append(Cluster([pill, Text((13, -2.5), "NaN", "error", centred=True)], "", since))
+            marks.append(
+                cluster([pill, text_line((13, -2.5), "NaN", "error", centred=True)], "", since)
+            )
         return marks
 
 
-def toggle(centre: Point, sign: str) -> Cluster:
-    disc = Rectangle(Area(-7, -7, 14, 14), "forward", "page", 7)
-    return Cluster([disc, Text((0, 0), "", "forward", 13, True, sign)], "toggle", shift=centre)
+def toggle(centre: Point, sign: str) -> str:
+    disc = rectangle(Area(-7, -7, 14, 14), "forward", "page", 7)
+    return cluster([disc, text_line((0, 0), "", "forward", 13, True, sign)], "toggle", shift=centre)

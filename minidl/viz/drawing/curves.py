@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from minidl.engine import Array
-from minidl.viz.drawing.marks import Arrowhead
 from minidl.viz.drawing.placement import Point
+from minidl.viz.drawing.svg import polygon
 
 ARROW = 8  # the length of its head, in pixels
 
@@ -38,8 +38,8 @@ def _sampled(points: Sequence[Point]) -> Array:
     return np.vstack([weights @ points[i : i + 4] for i in range(0, len(points) - 1, 3)])
 
 
-def arrowhead(points: Sequence[Point], role: str) -> Arrowhead:
+def arrowhead(points: Sequence[Point], role: str) -> str:
     (x, y), (base_x, base_y) = points[-1], back_from_end(points, ARROW)
     across_x, across_y = 0.45 * (y - base_y), 0.45 * (base_x - x)
     corners = [(base_x + across_x, base_y + across_y), (base_x - across_x, base_y - across_y)]
-    return Arrowhead([(x, y), *corners], role, f"{role}-arrow")
+    return polygon([(x, y), *corners], role, f"{role}-arrow")

@@ -89,9 +89,9 @@ class Drawing(WithStill):
 
     def _paint(self, diagram: Diagram) -> None:
         self._painter = Painter(diagram, tint=self._tint, look=self._look)
-        self._scene = self._painter.page()
+        self._sketch = self._painter.page()
         if self._widget is not None:
-            self._widget.picture = to_svg(self._scene)
+            self._widget.picture = to_svg(self._sketch)
 
     def _toggle(self, number: int) -> None:
         group, opened = self._outline.groups[number], self._painter.diagram.opened
@@ -104,7 +104,7 @@ class Drawing(WithStill):
 
     @property
     def svg(self) -> str:
-        return to_svg(self._scene, alone=True)
+        return to_svg(self._sketch, alone=True)
 
     @property
     def source(self) -> str:
@@ -123,9 +123,9 @@ class Drawing(WithStill):
             case ".dot" | ".gv":
                 content = self.source.encode()
             case ".png" | ".pdf" as suffix:
-                from minidl.viz.drawing.painted import painted  # loads matplotlib
+                from minidl.viz.raster import painted  # loads matplotlib
 
-                content = painted(self._scene, suffix[1:])
+                content = painted(self.svg, suffix[1:])
             case _:
                 raise ArgumentError(
                     f"A drawing saves as .svg, .png, .pdf or .dot, not as {str(path)!r}."
@@ -155,5 +155,5 @@ class Drawing(WithStill):
             return None  # nothing to click
         from minidl.viz.drawing.folding import FoldingWidget  # loads ipywidgets
 
-        self._widget = self._widget or FoldingWidget(self._toggle, picture=to_svg(self._scene))
+        self._widget = self._widget or FoldingWidget(self._toggle, picture=to_svg(self._sketch))
         return self._widget, "open and close its layers"

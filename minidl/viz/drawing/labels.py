@@ -76,7 +76,7 @@ def _new_axes(node: Node, run: Run) -> str:
             axis.name for axis, n in zip(run.axis_table[x].axes, x.shape, strict=True) if n != 1
         ]
 
-    own = named(node)
+    own = named(node) if len(node.shape) >= 3 else []  # working out axes reads the whole run
     if len(own) < 3 or None in own or any(named(x) == own for x in node.parents[:2]):
         return ""
     return name_text(" × ".join(map(str, own)))

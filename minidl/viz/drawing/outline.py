@@ -196,6 +196,8 @@ def _in_parts(items: list[Item], most: int, join: Callable[[list[Item]], Group])
 
 
 def _fold_loops(items: list[Item], likeness: Callable[[Item], Hashable]) -> list[Item]:
+    if sum(len(ops_of(item)) for item in items) < FEWEST_REPEATED_OPS:
+        return items
     folded: list[Item] = []
     done = 0
     for repeat in find_repeats([likeness(item) for item in items]):

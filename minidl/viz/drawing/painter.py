@@ -6,20 +6,23 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from minidl.engine import Array
 from minidl.viz import theme
 from minidl.viz.drawing import labels
 from minidl.viz.drawing.card import STRONGEST_TINT, Card, Shade, toggle
 from minidl.viz.drawing.curves import ARROW, along, arrowhead, back_from_end, nearest
 from minidl.viz.drawing.diagram import Box, Diagram, Edge
-from minidl.viz.drawing.marks import Cluster, Curve, Mark, Pixels, Rectangle, Scene, Text
 from minidl.viz.drawing.outline import Group
 from minidl.viz.drawing.placement import Area, Layout, Part, Point, lay_out
+from minidl.viz.drawing.svg import bezier, cluster, pixels, rectangle, text_line
 from minidl.viz.drawing.timing import Timing
 from minidl.viz.drawing.tint import Tint
 from minidl.viz.lettering import name_text, text_width
+from minidl.viz.picture import Sketch, beside, stacked
 
 MARGIN, PAGE_WIDTH = 12, 920
 STAGE_HEIGHT = 290  # beyond which stepper.css scrolls
+_NOTHING = Sketch("", 0, 0)
 
 
 class Look(NamedTuple):
@@ -78,7 +81,7 @@ class Painter:
             sizes[frame] = (text_width(label.rest, bold=label.name) + 8, 14)
         return lay_out(self.diagram, sizes, sideways, PAGE_WIDTH - 2 * MARGIN - 2)
 
-    def graph(self) -> Scene:
+    def graph(self) -> Sketch:
         marks = [
             *map(self._frame, self.diagram.frames),
             *map(self._edge, self.diagram.edges),
@@ -86,28 +89,28 @@ class Painter:
             *map(self._box, self.diagram.boxes),
         ]
         width, height = self.layout.width + 2 * MARGIN, self.layout.height + 2 * MARGIN
-        return Scene(width, height, [Cluster(marks, shift=(MARGIN, MARGIN))])
+        return Sketch(cluster(marks, shift=(MARGIN, MARGIN)), width, height)
 
-    def _box(self, box: Box) -> Cluster:
+    def _box(self, box: Box) -> str:
         area, is_tall = self.layout.areas[box], box not in self._flat
         return self.cards[box].mark(area, is_tall, self.look.buttons)
 
-    def _frame(self, frame: Group) -> Cluster:
-        border = Rectangle(self.layout.areas[frame], "line", "card", 8)
-        return Cluster([border], "md-frame", self.timing.spans(frame.ops) if self.timing else {})
+    def _frame(self, frame: Group) -> str:
+        border = rectangle(self.layout.areas[frame], "line", "card", 8)
+        return cluster([border], "md-frame", self.timing.spans(frame.ops) if self.timing else {})
 
-    def _frame_title(self, frame: Group) -> Cluster:
+    def _frame_title(self, frame: Group) -> str:
         (x, y, width, _), label = self.layout.areas[frame], labels.group_label(frame)
         backing = Area(x + 6, y + 4, text_width(label.rest, bold=label.name), 14)
-        title = Text((x + 8, y + 11), label.rest, "muted", bold=label.name)
+        title = text_line((x + 8, y + 11), label.rest, "muted", bold=label.name)
         closer = (
             [] if self.timing or not self.look.buttons else [toggle((x + width - 3, y + 2), "−")]
         )
-        return Cluster(
-            [Rectangle(backing, None, "card"), title, *closer], "", {"group": frame.number}
+        return cluster(
+            [rectangle(backing, None, "card"), title, *closer], "", {"group": frame.number}
         )
 
-    def _edge(self, edge: Edge) -> Cluster:
+    def _edge(self, edge: Edge) -> str:
         points = self.layout.curves[edge]
         grads = self.run.grads
         carries_gradient = any(op in grads and position in op.wanted for op, position in edge.uses)
@@ -116,7 +119,7 @@ class Painter:
         if carries_gradient:
             line[0] = back_from_end(points[::-1], ARROW / 2)
             heads.append(arrowhead(points[::-1], "backward"))
-        marks: list[Mark] = [Curve(line, "forward"), *heads]
+        marks = [bezier(line, "forward"), *heads]
         if edge in self.layout.labels:
             # Graphviz leaves it above its edge, where it could be taken for the next one's.
             at = self.layout.labels[edge]
@@ -124,7 +127,7 @@ class Painter:
             marks += _on_edge(edge, at, labels.broadcast_mark(edge), "text")
         if number := labels.operand_mark(edge):
             marks += _on_edge(edge, along(points[::-1], ARROW + 7), number, "muted")
-        return Cluster(marks, "md-edge", self._steps_of(edge))
+        return cluster(marks, "md-edge", self._steps_of(edge))
 
     def _steps_of(self, edge: Edge) -> dict[str, object]:
         if self.timing is None:
@@ -134,18 +137,18 @@ class Painter:
         returned = sorted(handoff[use] for use in edge.uses if use in handoff)
         return {"used": " ".join(map(str, used)), "returned": " ".join(map(str, returned))}
 
-    def legend(self) -> Scene:
+    def legend(self) -> Sketch:
         """One line that says what the colours and the numbers on edges mean."""
         if self.tint:
             shades = np.linspace(0, STRONGEST_TINT, 32)
             return _in_a_row(["0", _bar(shades), name_text(self.tint.text(self.largest))])
         slots = {kind for card in self.cards.values() for kind in card.slots}
         is_numbered = any(map(labels.operand_mark, self.diagram.edges))
-        items: list[str | Rectangle | Pixels] = ["1, 2: operand order  "] if is_numbered else []
+        items: list[str | Sketch] = ["1, 2: operand order  "] if is_numbered else []
         for kind, role, side in (("value", "forward", "left"), ("gradient", "backward", "right")):
             if kind in slots:
                 words = f"{kind} ({side})" if len(slots) > 1 and not self.timing else kind
-                items += [Rectangle(Area(0, 4, 12, 12), role, "page"), words + "  "]
+                items += [Sketch(rectangle(Area(0, 4, 12, 12), role, "page"), 12, 22), words + "  "]
         if any(card.slots and card.box.nodes[-1].spec.numel > 1 for card in self.cards.values()):
             items += [
                 "−max",
@@ -154,47 +157,38 @@ class Painter:
             ]
         return _in_a_row(items)
 
-    def page(self) -> Scene:
+    def page(self) -> Sketch:
         """Banners, the graph and the legend, one above the other."""
-        graph, legend = self.graph(), self.legend() if self.look.legend else Scene(0, 0, [])
-        width = max(graph.width, legend.width, 520 if self.run.notes else 0)
-        marks: list[Mark] = []
-        y = 0.0
-        for part in [*(_banner(note, width) for note in self.run.notes), graph, legend]:
-            marks.append(Cluster(part.marks, shift=((width - part.width) / 2, y)))
-            y += part.height
-        return Scene(width, y, marks)
+        graph, legend = self.graph(), self.legend() if self.look.legend else _NOTHING
+        width = max(graph.width, legend.width, 520)
+        return stacked([*(_banner(note, width) for note in self.run.notes), graph, legend])
 
 
-def _on_edge(edge: Edge, at: Point, words: str, colour: str) -> list[Mark]:
+def _on_edge(edge: Edge, at: Point, words: str, colour: str) -> list[str]:
     """Words on a patch of the background, so that the line does not strike them out."""
     (x, y), width = at, text_width(words) + 4
     background = "card" if edge.target.frames else "page"
-    patch = Rectangle(Area(x - width / 2, y - 6, width, 12), None, background, 6)
-    return [patch, Text(at, words, colour, centred=True)]
+    patch = rectangle(Area(x - width / 2, y - 6, width, 12), None, background, 6)
+    return [patch, text_line(at, words, colour, centred=True)]
 
 
-def _bar(values: Sequence[float] | np.ndarray) -> Pixels:
-    return Pixels(Area(0, 5, 66, 10), theme.scale(np.array([values]), 1.0))
+def _bar(values: Array) -> Sketch:
+    return Sketch(pixels(Area(0, 5, 66, 10), theme.scale(values[None], 1.0)), 66, 22)
 
 
-def _in_a_row(items: Sequence[str | Rectangle | Pixels]) -> Scene:
-    marks: list[Mark] = []
-    x = float(MARGIN)
-    for item in items:
-        if isinstance(item, str):
-            marks.append(Text((x + text_width(item) / 2, 10), item, "muted", centred=True))
-            x += text_width(item) + 4
-        else:
-            marks.append(Cluster([item], shift=(x, 0)))
-            x += item.area.width + 4
-    return Scene(x + MARGIN, 22 if items else 0, marks)
+def _in_a_row(items: Sequence[str | Sketch]) -> Sketch:
+    def words(text: str) -> Sketch:
+        width = text_width(text)
+        return Sketch(text_line((width / 2, 10), text, "muted", centred=True), width, 22)
+
+    row = beside([words(x) if isinstance(x, str) else x for x in items], 4) if items else _NOTHING
+    return Sketch(row.at(MARGIN, 0), row.width + 2 * MARGIN + 4, row.height)
 
 
-def _banner(note: str, width: float) -> Scene:
+def _banner(note: str, width: float) -> Sketch:
     per_character = text_width(note) / len(note)
     lines = textwrap.wrap(note, int(0.9 * (width - 4 * MARGIN) / per_character))
     height = 16 * len(lines) + 12
-    marks: list[Mark] = [Rectangle(Area(MARGIN, 8, width - 2 * MARGIN, height), "line", "card", 6)]
-    marks += [Text((2 * MARGIN, 22 + 16 * i), name_text(s, None)) for i, s in enumerate(lines)]
-    return Scene(width, height + 8, marks)
+    marks = [rectangle(Area(MARGIN, 8, width - 2 * MARGIN, height), "line", "card", 6)]
+    marks += [text_line((2 * MARGIN, 22 + 16 * i), name_text(s, None)) for i, s in enumerate(lines)]
+    return Sketch("".join(marks), width, height + 8)

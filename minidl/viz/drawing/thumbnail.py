@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from minidl.engine import Array, Tensor
+from minidl.graph.text import number
 from minidl.viz import theme
-from minidl.viz.drawing.marks import Mark, Pixels, Rectangle, Text
 from minidl.viz.drawing.placement import Area, Point
+from minidl.viz.drawing.svg import pixels, rectangle, text_line
 from minidl.viz.grids import heatmap
 from minidl.viz.lettering import text_width
 
@@ -16,7 +17,7 @@ HEIGHT, WIDTH, LARGEST_CELL = 36, 40, 8
 
 class Thumbnail(NamedTuple):
     size: Point
-    marks: list[Mark]
+    marks: list[str]
     summary: str  # for the tooltip
     has_nan: bool
 
@@ -27,11 +28,11 @@ def thumbnail(x: Tensor, role: str) -> Thumbnail:
     low, high, nans, infinities, _ = heatmap.summary(values)
     has_nan = nans > 0
     if values.size == 1:
-        number = "NaN" if has_nan else f"{x.item():.3g}"
-        width = max(text_width(number) + 6, 22)
-        text = Text((width / 2, 9), number, "error" if has_nan else "text", centred=True)
-        frame = Rectangle(Area(0, 0, width, 18), role, "page")
-        return Thumbnail((width, 18), [frame, text], number, has_nan)
+        written = number(x.item() * 1)
+        width = max(text_width(written) + 6, 22)
+        text = text_line((width / 2, 9), written, "error" if has_nan else "text", centred=True)
+        frame = rectangle(Area(0, 0, width, 18), role, "page")
+        return Thumbnail((width, 18), [frame, text], written, has_nan)
 
     matrix = np.atleast_2d(values)[(0,) * max(values.ndim - 2, 0)]
     small = heatmap.shrunk(heatmap.real(matrix), HEIGHT // 2, WIDTH // 2)
@@ -40,16 +41,16 @@ def thumbnail(x: Tensor, role: str) -> Thumbnail:
     if max(rows, columns) <= 12:
         across = down = min(across, down)  # square cells, while they can be counted
     area = Area(0, 0, columns * across, rows * down)
-    marks: list[Mark] = [Pixels(area, theme.scale(small)), *_boundaries(x, matrix, area)]
-    summary = f"from {float(low):.3g} to {float(high):.3g}"
+    marks = [pixels(area, theme.scale(small)), *_boundaries(x, matrix, area)]
+    summary = f"from {number(low * 1)} to {number(high * 1)}"
     for kind, count in (("NaN", nans), ("inf", infinities)):
         summary += f", with {count:,} {kind}" if count else ""
-    return Thumbnail((area.width, area.height), [*marks, Rectangle(area, role)], summary, has_nan)
+    return Thumbnail((area.width, area.height), [*marks, rectangle(area, role)], summary, has_nan)
 
 
-def _boundaries(x: Tensor, matrix: Array, area: Area) -> list[Mark]:
+def _boundaries(x: Tensor, matrix: Array, area: Area) -> list[str]:
     """Lines between the sequences of a ragged batch, while there is room to tell them apart."""
     if not x.lod or x.ndim != 2 or len(x.lod[-1]) > HEIGHT // 4:
         return []
     heights = (area.height * offset / len(matrix) for offset in x.lod[-1][1:-1])
-    return [Rectangle(Area(0, y - 0.5, area.width, 1), None, "#000000") for y in heights]
+    return [rectangle(Area(0, y - 0.5, area.width, 1), None, "#000000") for y in heights]

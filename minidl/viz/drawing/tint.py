@@ -9,6 +9,7 @@ from minidl.core.errors import ArgumentError, did_you_mean
 from minidl.engine import Node
 from minidl.graph.naming import by_name
 from minidl.graph.run import Run
+from minidl.graph.text import number
 from minidl.viz.drawing.diagram import Box
 
 
@@ -47,5 +48,5 @@ class Tint:
         return math.fsum(found) if found else None
 
     def text(self, amount: float) -> str:
-        number = f"{amount:,.0f}" if amount >= 100 else f"{amount:.3g}"
-        return f"{number} {self.unit}".strip()
+        written = f"{amount:,.0f}" if amount >= 100 else number(amount)
+        return f"{written} {self.unit}".strip()

@@ -24,7 +24,7 @@ from minidl.viz.grids.overlays import INK, Band, fences, grey_bar, outline, ring
 from minidl.viz.grids.rulers import Ruler
 from minidl.viz.grids.slices import Slices
 from minidl.viz.lettering import label_text, text_width
-from minidl.viz.picture import Sketch, beside, box, caption, label, stacked
+from minidl.viz.picture import Sketch, beside, box, caption, in_line, label, stacked
 
 MOST_DIGITS = 10  # rows or columns
 _MOST_BLOCKS = 128  # along each side of a heat map
@@ -137,7 +137,7 @@ class Grid(Slices):
         if self.shows_digits and self.digits.factor:
             parts.append(_strong(self.digits.factor, "text"))
         if self.photo:
-            parts.append(grey_bar(*self._span))
+            parts.append(grey_bar(*self.black_and_white))
         elif kind != "b" and not (self.shows_digits and (self.words or self.is_tight)):
             is_open = self.scale_end < self.summary.limit
             signed = self.summary.low < 0
@@ -157,9 +157,7 @@ class Grid(Slices):
         parts = [] if self.tiled is None else [self._sheet(leading, self.tiled, is_blank)]
         if not parts or self.tiles == "beside":
             parts.append(self.framed(leading, is_blank))
-        tallest = max(part.height for part in parts)
-        parts = [Sketch(p.at(0, (tallest - p.height) // 2), p.width, tallest) for p in parts]
-        body, heads = beside(parts, 4), self._heads(leading)
+        body, heads = in_line(parts, gap=4), self._heads(leading)
         lines: list[list[Sketch]] = []
         for words in heads:
             if not lines or beside([*lines[-1], words], 2).width > max(body.width, 150):
@@ -330,7 +328,7 @@ class Grid(Slices):
         blocks = heatmap.shrunk(heatmap.real(self.matrix(self.values, leading)), *most)
         if self.photo and not self.hidden:
             channels = self.values[leading[:-1]] if self.is_colour else self.values[leading][None]
-            colours = photos.pixels(channels, self._span, *most)
+            colours = photos.pixels(channels, self.black_and_white, *most)
         else:
             colours = self._colours(blocks, leading)
         image = (
@@ -340,7 +338,7 @@ class Grid(Slices):
         return image if self.hidden else image + rings(blocks, width, height)
 
     @property
-    def _span(self) -> tuple[float, float]:
+    def black_and_white(self) -> tuple[float, float]:
         return photos.black_and_white(self.summary, self.values.dtype)
 
     def _colours(self, blocks: Array, leading: Index) -> Array:

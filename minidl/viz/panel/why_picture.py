@@ -1,7 +1,6 @@
 """The answer of md.why as a picture: the stepper's grids, with the cells used outlined."""
 
-from html import escape
-
+from minidl.diagnose.finding import prose_html
 from minidl.diagnose.indexing import Index
 from minidl.engine import Node
 from minidl.graph.run import Run, Step
@@ -10,7 +9,7 @@ from minidl.viz.panel import layout, markup
 from minidl.viz.panel.illustrations import illustrate
 from minidl.viz.panel.scene import Scene
 from minidl.viz.panel.stage import Stage
-from minidl.viz.picture import Sketch, as_image, beside, caption, label, on_card, stacked
+from minidl.viz.picture import Sketch, as_image, caption, in_line, label, on_card, stacked
 
 _MOST_USES = 3
 
@@ -28,7 +27,7 @@ def why_html(words: str, run: Run, node: Node, index: Index, grad: bool) -> str:
         illustrate(scene, stage.names)
         rows += [caption(scene.heading, "text", bold=True), _row(scene, index)]
     image = as_image(on_card(stacked(rows, 6, centred=False)).svg, "The cells that took part")
-    return f'{image}<pre style="white-space:pre-wrap">{escape(words)}</pre>'
+    return image + prose_html(words)
 
 
 def _row(scene: Scene, index: Index) -> Sketch:
@@ -45,5 +44,4 @@ def _row(scene: Scene, index: Index) -> Sketch:
         parts.append(
             stacked([grid.draw(), caption(layout.caption_of(figure, grid)), grid.legend()])
         )
-    tallest = max(part.height for part in parts)
-    return beside([Sketch(p.at(0, (tallest - p.height) // 2), p.width, tallest) for p in parts])
+    return in_line(parts)

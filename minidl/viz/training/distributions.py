@@ -11,15 +11,15 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from minidl.core.errors import ArgumentError
-from minidl.diagnose.explain import health
+from minidl.diagnose.explain import units
 from minidl.diagnose.magnitude import root_mean_square
 from minidl.engine import Array, Leaf, Node, Scope, array_of
 from minidl.graph.run import Run
+from minidl.graph.text import number
 from minidl.nn.recurrent import GRU, LSTM, RNN
 from minidl.viz import theme
 from minidl.viz.grids.heatmap import real
-from minidl.viz.training.measuring import run_with_data
-from minidl.viz.training.plotting import add_notes, as_typed, themed
+from minidl.viz.training.plotting import add_notes, as_typed, run_with_data, themed
 
 MOST_ROWS, BINS = 40, 48
 WIDEST_RATIO = 100  # between the rows' sizes. Past it, a plain axis shows only the largest rows.
@@ -50,7 +50,8 @@ def histograms(
     places = np.linspace(0, len(found) - 1, min(len(found), room, MOST_ROWS))
     nodes = [found[round(place)] for place in places]
     labels = [_label(run, node) for node in nodes]
-    activations = [_activation_row(array_of(run.values[node]), node) for node in nodes]
+    channelled = units.with_channels(run.nodes)
+    activations = [_activation_row(array_of(run.values[x]), x, x in channelled) for x in nodes]
     gradients = [_gradient_row(run, node) for node in nodes]
 
     height = 1.1 + len(nodes) * (0.55 if len(nodes) <= 8 else 0.26)
@@ -113,22 +114,20 @@ def _not_finite(values: Array) -> str:
     return f"{_percent(share)} {'NaN' if np.isnan(values).any() else 'infinite'}"
 
 
-def _activation_row(array: Array, node: Node) -> Row:
+def _activation_row(array: Array, node: Node, has_channels: bool) -> Row:
     values = real(array).astype(np.float64)
     finite, op = values[np.isfinite(values)], None if isinstance(node, Leaf) else node.op
     if not values.size:
         return Row(finite, "empty")
     if finite.size < values.size:
         return Row(finite, _not_finite(values), True)
-    spread = f"std {root_mean_square(finite - finite.mean()):.2g}"
+    spread = f"std {number(root_mean_square(finite - finite.mean()), 2)}"
     if op and op.saturates:
-        share = health.saturated_share(values, op.saturates)
-        return Row(
-            finite, f"{spread}, {_percent(share)} saturated", share >= health.SATURATED_SHARE
-        )
-    share = health.dead_share(values)
+        share = units.saturated_share(values, op.saturates)
+        return Row(finite, f"{spread}, {_percent(share)} saturated", share >= units.SATURATED_SHARE)
+    share = units.dead_share(values, has_channels)
     if (op and op.dead_at_zero) or share:
-        return Row(finite, f"{spread}, {_percent(share)} dead", share >= health.DEAD_SHARE)
+        return Row(finite, f"{spread}, {_percent(share)} dead", share >= units.DEAD_SHARE)
     return Row(finite, spread)
 
 
@@ -142,7 +141,7 @@ def _gradient_row(run: Run, node: Node) -> Row:
     if not sizes.any():
         return Row(sizes, "all exactly 0", True)
     zeros = "" if sizes.all() else f", {_percent(float(np.mean(sizes == 0)))} are 0"
-    return Row(sizes, f"rms {root_mean_square(sizes):.2g}{zeros}")
+    return Row(sizes, f"rms {number(root_mean_square(sizes), 2)}{zeros}")
 
 
 def _differ_widely(rows: list[Row]) -> bool:
@@ -198,7 +197,7 @@ def _draw_rows(ax: Axes, rows: list[Row], role: str, in_powers: bool) -> None:
     candidates = locator.tick_values(low, high)
     margin = 0.02 * (high - low)
     ticks = [tick for tick in candidates if ends and low - margin <= tick <= high + margin]
-    ax.set_xticks(ticks, [f"$10^{{{t:.0f}}}$" if in_powers else f"{t:.4g}" for t in ticks])
+    ax.set_xticks(ticks, [f"$10^{{{t:.0f}}}$" if in_powers else number(t, 4) for t in ticks])
     ax.set(xlim=(low - margin, low + (high - low) / bars), ylim=(len(rows) - 0.9, -1), yticks=[])
     ax.set_xlabel("size (log scale)" if in_powers else "value", x=bars / 2)
     ax.tick_params(axis="y", length=0)

@@ -18,12 +18,13 @@ from minidl.graph.naming import Unique, paths_of, variable_names
 from minidl.graph.run import Run
 from minidl.nn.module import Module
 from minidl.viz import theme
-from minidl.viz.training.measuring import numbers_of, run_with_data
+from minidl.viz.tensor_view import numbers_of
 from minidl.viz.training.plotting import (
     add_notes,
     as_typed,
     legend,
     mark_edge,
+    run_with_data,
     series_style,
     themed,
 )

@@ -18,7 +18,7 @@ from minidl.core.features.convert import refuse_pytorch
 from minidl.core.features.display import Printable
 from minidl.engine import Tensor, array_of
 from minidl.graph.text import number
-from minidl.viz.picture import Sketch, as_image, beside, caption, on_card, stacked
+from minidl.viz.picture import Sketch, as_image, caption, in_line, on_card, stacked
 from minidl.viz.training.chart import YRange, chart
 from minidl.viz.training.curve import Curve
 
@@ -159,13 +159,8 @@ class Monitor(Printable):
         width = 640 if len(groups) == 1 else 420
         last_step = max(run._step for run in [*self._others, self])
         charts = [chart(g, last_step, width, 220, axis) for g in groups.values()]
-        rows = [_bottoms_in_line(charts[i : i + 2]) for i in range(0, len(charts), 2)]
+        rows = [in_line(charts[i : i + 2], share=1) for i in range(0, len(charts), 2)]
         return stacked(rows, gap=12, centred=False) if rows else caption(repr(self))
-
-
-def _bottoms_in_line(charts: list[Sketch]) -> Sketch:
-    height = max(c.height for c in charts)
-    return beside([Sketch(c.at(0, height - c.height), c.width, height) for c in charts])
 
 
 def _as_float(name: str, value: Any) -> float:

@@ -3,18 +3,19 @@
 import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
-from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from minidl.core.errors import ArgumentError
+from minidl.core.errors import ArgumentError, NoValueError
+from minidl.graph.recording import record
+from minidl.graph.run import Run
 from minidl.viz import theme
+from minidl.viz.raster import fonts_for
 from minidl.viz.training.curve import FEW, Curve
 
 # Each run or metric has its own colour, dashes and marker.
@@ -65,18 +66,8 @@ def series_style(index: int) -> dict[str, Any]:
 
 def as_typed(names: Iterable[str]) -> dict[str, Any]:
     """Text settings under which `$` is not mathematics, and every letter has a font if any can."""
-    fonts = {_font_with(letter) for name in names for letter in name if not letter.isascii()}
-    return {"parse_math": False, "fontfamily": [*plt.rcParams["font.family"], *sorted(fonts)]}
-
-
-@cache
-def _font_with(letter: str) -> str:
-    default = "DejaVu Sans"
-    for font in sorted(font_manager.fontManager.ttflist, key=lambda font: font.name != default):
-        is_real = not font.name.startswith("Last Resort")  # it has a box for every letter
-        if is_real and font_manager.get_font(font.fname).get_char_index(ord(letter)):
-            return font.name
-    return default
+    fonts = fonts_for("".join(letter for name in names for letter in name if not letter.isascii()))
+    return {"parse_math": False, "fontfamily": [*plt.rcParams["font.family"], *fonts]}
 
 
 def legend(ax: Axes, entries: list[tuple[Artist, str]]) -> None:
@@ -120,3 +111,11 @@ def plot_curves(curves: dict[str, Curve], ax: Axes | None, log_scale: bool) -> A
 
 def _curves_on(ax: Axes) -> list[Any]:
     return [line for line in ax.lines if line.get_gid() == "curve"]
+
+
+def run_with_data(target: Any, inputs: tuple[Any, ...]) -> Run:
+    run = record(target, *inputs)
+    if run.is_symbolic:
+        reason = " ".join(run.notes) or "Pass real inputs too."
+        raise NoValueError(f"This plot needs numbers. {reason}")
+    return run

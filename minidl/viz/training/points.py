@@ -8,6 +8,7 @@ import numpy as np
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
 from minidl.core.features.convert import refuse_pytorch
 from minidl.engine import Array, Tensor, array_of
+from minidl.graph.text import number
 
 COUNT, MOST_CLASSES = 300, 10
 Rng = np.random.Generator
@@ -92,10 +93,11 @@ def scale_note(x: Array) -> list[str]:
     if not is_off.any():
         return []
     column = int(is_off.argmax())
+    low, high = number(x[:, column].min(), 4), number(x[:, column].max(), 4)
     return [
-        f"These points are not scaled: column {column} runs from {x[:, column].min():.4g} to "
-        f"{x[:, column].max():.4g}. A network learns best from numbers around 0 with a spread of "
-        "about 1. Pass (points - points.mean(0)) / points.std(0)."
+        f"These points are not scaled: column {column} runs from {low} to {high}. A network learns "
+        "best from numbers around 0 with a spread of about 1. "
+        "Pass (points - points.mean(0)) / points.std(0)."
     ]
 
 
