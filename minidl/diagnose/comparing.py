@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import difflib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -74,9 +74,10 @@ class Comparison(Displayable):
         )
 
 
-def compare(a: Any, b: Any, *, tolerance: float = 2e-5) -> Comparison:
+def compare(a: Any, b: Any, *inputs: Any, tolerance: float = 2e-5, **keywords: Any) -> Comparison:
     """Name the first op whose value or gradient differs between two Runs, or two tensors.
 
+    Functions and Modules are first recorded on the `inputs`. One Module may be PyTorch's.
     Numbers agree if they are within `tolerance` of each other, as a share of the largest.
 
     >>> x = md.tensor([-1.0, 2.0])
@@ -84,11 +85,14 @@ def compare(a: Any, b: Any, *, tolerance: float = 2e-5) -> Comparison:
     >>> bool(found), [side.node.op.name for side in found.sides]
     (True, ['relu', 'tanh'])
     """
-    if callable(a) or callable(b):
-        raise ArgumentError("compare takes two Runs, as in md.compare(md.record(fn, x), other).")
+    if (callable(a) or callable(b)) != bool(inputs or keywords):
+        raise ArgumentError(
+            "compare takes two Runs, as in md.compare(md.record(fn, x), other), or two functions "
+            "and their inputs."
+        )
     if not tolerance >= 0:
         raise ArgumentError(f"tolerance must be 0 or more, not {tolerance}.")
-    runs = record(a), record(b)
+    runs = [record(x, *inputs, **keywords) if callable(x) else record(x) for x in (a, b)]
     notes = [
         f"The {which}: {note}"
         for which, run in zip(("first", "second"), runs, strict=True)
@@ -96,7 +100,7 @@ def compare(a: Any, b: Any, *, tolerance: float = 2e-5) -> Comparison:
     ]
     if any(run.is_symbolic for run in runs):
         raise NoValueError(" ".join(["compare needs numbers.", *notes]))
-    pair = _Pair(*runs, tolerance)
+    pair = _Pair(runs[0], runs[1], tolerance)
     for kind, search in (
         ("value", pair.values),
         ("gradient", pair.gradients),
@@ -176,6 +180,10 @@ class _Pair:
             for p, q in zip(x.parents, y.parents, strict=True):
                 if isinstance(p, Leaf) and not self._same(p, q):
                     yield _value(self.a, p), _value(self.b, q)
+        elif x and y and len(x.parents) < len(y.parents):
+            x = _as_far_as(y, x, self.ops[0], self.partners)
+        elif x and y and len(y.parents) < len(x.parents):
+            y = _as_far_as(x, y, self.ops[1], set(self.partners.values()))
         if x or y:
             yield _value(self.a, x), _value(self.b, y)
 
@@ -200,9 +208,10 @@ class _Pair:
 
     def gradients(self) -> Iterator[tuple[Side, Side]]:
         paired = {x: y for x, y in self.partners.items() if self._same(x, y)}
-        spare = sorted(self.b.parameters - set(paired.values()), key=lambda y: y.order)
-        for x in self.a.nodes:  # a weight may be read by another op in each
-            if x in self.a.parameters and x not in paired:
+        taken = set(paired.values())
+        spare = [y for y in _weights(self.b) if y not in taken]
+        for x in _weights(self.a):  # a weight may be read by another op in each
+            if x not in paired:
                 for y in [y for y in spare if self._same(x, y)][:1]:
                     paired[x] = spare.pop(spare.index(y))
         for ours, theirs in zip(self.a.passes, self.b.passes, strict=False):
@@ -221,6 +230,25 @@ class _Pair:
             moved = first[1] - first[0], second[1] - second[0]
             if not self.agree(*moved, size=_size(first[1]) / 50):  # a weight's own rounding
                 yield first[2], second[2]
+
+
+def _as_far_as(whole: Node, start: Node, ops: list[Node], partnered: Container[Node]) -> Node:
+    """One op, such as a Linear, may be several in the other Run: W.T, a product and a sum. Follow
+    those from `start`, until they have read as many tensors as `whole` does and have its shape."""
+    found, latest, count = start, start, len(start.parents)
+    for node in ops:
+        if latest in node.parents:
+            if node in partnered or (found.shape == whole.shape and count >= len(whole.parents)):
+                break
+            latest, count = node, count + len(node.parents) - 1
+            found = node if node.shape == whole.shape else found
+    return found
+
+
+def _weights(run: Run) -> list[Node]:
+    """The leaves that have a gradient, or would have if they were not frozen."""
+    leaves = (x for x in run.nodes if isinstance(x, Leaf))
+    return [x for x in leaves if x in run.parameters or run.values[x].requires_grad]
 
 
 def _gaps(x: Tensor, y: Tensor) -> Any:

@@ -9,6 +9,7 @@ import difflib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -259,7 +260,16 @@ class Run(Printable):
 
     def loss_after(self, last: Step) -> Tensor:
         """The loss on the same batch, dropout masks included, with the weights as the updates up to
-        this step left them."""
+        this step left them. It takes a replay, so it is kept."""
+        if last not in self._losses_after:
+            self._losses_after[last] = self._replay_after(last)
+        return self._losses_after[last]
+
+    @cached_property
+    def _losses_after(self) -> dict[Step, Tensor]:
+        return {}
+
+    def _replay_after(self, last: Step) -> Tensor:
         read = engine.ancestors([last.node])
         moved = {}
         for step in self.steps[: self.steps.index(last)]:

@@ -90,6 +90,7 @@ class _Reader:
             for layer in node.layer.chain() if node.layer else ():
                 self.in_layer[layer].append(node)
         self.live: list[tuple[Node, str]] = []  # what the running code's variables still hold
+        self.made_inside: set[Node] = set()  # read by a call, but as none of its arguments
         # For each variable of each function, what it has held.
         self.held: dict[tuple[Scope | None, CodeType, str], dict[Node, Word]] = defaultdict(dict)
 
@@ -152,7 +153,10 @@ class _Reader:
 
         if call.entered and self.in_layer[call.entered][0] is not call.nodes[0]:
             return  # the rest of a Sequential, which reads no argument
-        for x, written in call.written_as(is_known).items():
+        arguments = call.written_as(is_known)
+        if arguments and len(call.nodes) > 1:
+            self.made_inside.update(x for x in call.inputs if x not in arguments)
+        for x, written in arguments.items():
             if x not in self.words:
                 continue
             if name := source.variable_name(written):
@@ -212,19 +216,18 @@ class _Reader:
             self.add(node, called or node.op.name, Claim.KIND, node.layer, called is not None)
             return
         text = kind_of(node)
-        if text == "input" and (reader := next(iter(self.readers[node]), None)):
-            slots = zip(reader.op.inputs, reader.inputs, strict=False)
-            role = next(
-                (
-                    s.name
-                    for s, x in slots
-                    if x is node and (s.kind != "list" or s.name in reader.op.selectors)
-                ),
-                "",
-            )
-            x = node.tensor
-            if len(role) > 2:  # labels or mask, but not x
-                text = role
-            elif x is not None and not (x.is_symbolic or x.requires_grad or array_of(x).any()):
-                text = "zeros"  # such as the state that a recurrent layer starts from
+        if text == "input" and self.readers[node]:
+            text = self._part_played_by(node, self.readers[node][0]) or text
         self.add(node, text, Claim.KIND, is_own=False)
+
+    def _part_played_by(self, leaf: Leaf, reader: Node) -> str | None:
+        for slot, given in zip(reader.op.inputs, reader.inputs, strict=False):
+            is_single = slot.kind != "list" or slot.name in reader.op.selectors
+            if given is leaf and is_single and len(slot.name) > 2:  # labels or mask, but not x
+                return slot.name
+        x = leaf.tensor
+        if x is None or x.is_symbolic or x.requires_grad:
+            return None
+        if not array_of(x).any():
+            return "zeros"  # such as the state that a recurrent layer starts from
+        return "constant" if leaf in self.made_inside else None

@@ -109,3 +109,25 @@ def test_the_order_of_independent_ops_is_no_difference():
         return ((x @ a) * keys).sum()
 
     assert not md.compare(md.record(lambda x: ((x @ a) * (x @ b)).sum(), X), md.record(swapped, X))
+
+
+@pytest.mark.parametrize(
+    ("port", "last"),
+    [
+        (lambda x, w, b: x @ w.T - b, "sub"),
+        (lambda x, w, b: x @ w.T + 2 * b, "add"),
+        (lambda x, w, b: x @ w.T, "mmul"),
+    ],
+)
+def test_one_op_is_set_against_the_last_of_those_that_spell_it_out(port, last):
+    inputs = md.randn(5, 4), md.randn(3, 4), md.randn(3)
+    pair = (lambda *xs: md.nn.functional.linear(*xs).tanh(), lambda *xs: port(*xs).tanh())
+    assert [side.node.op.name for side in md.compare(*pair, *inputs).sides] == ["linear", last]
+    assert md.compare(*pair[::-1], *inputs).sides[0].node.op.name == last
+
+
+def test_the_gradients_of_an_input_are_compared_whatever_ops_read_it():
+    a = md.randn(2, 3, requires_grad=True)
+    found = md.compare(lambda a: (a * 2).sum(), lambda a: (a.detach() + a).sum(), a)
+    assert found.kind == "gradient"
+    assert [side.tensor[0, 0].item() for side in found.sides] == [2, 1]

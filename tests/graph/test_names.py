@@ -148,3 +148,12 @@ def test_a_numbered_name_still_finds_its_node():
 def test_no_two_nodes_have_one_name(model):
     texts = [name.text for name in record(*model()).names.values()]
     assert len(set(texts)) == len(texts)
+
+
+def test_what_a_call_makes_for_itself_is_a_constant():
+    def enlarged(image):
+        return md.nn.functional.interpolate(image, scale_factor=2, mode="bilinear")
+
+    run = md.record(enlarged, md.randn(1, 1, 3, 3))
+    stems = {run.names[leaf].text.split()[0] for leaf in run.originals}
+    assert {"image", "constant"} <= stems and "input" not in stems

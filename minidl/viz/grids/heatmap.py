@@ -27,12 +27,14 @@ def shrunk(matrix: Array, rows: int, columns: int) -> Array:
     """Each block as its value furthest from 0, so that one NaN or spike among millions shows."""
     if matrix.shape[0] <= rows and matrix.shape[1] <= columns:
         return matrix.astype(np.float64)
+    if 0 < abs(matrix.strides[0]) < abs(matrix.strides[1]):  # as W.T is: read it as it is stored
+        return shrunk(matrix.T, columns, rows).T
     # Along a broadcast axis every block is alike, so a few cells stand for them all.
     matrix = matrix[: None if matrix.strides[0] else rows, : None if matrix.strides[1] else columns]
     bands = [matrix[start:stop] for start, stop in pairwise(edges(len(matrix), rows))]
     starts = edges(matrix.shape[1], columns)[:-1]
     high, low = (
-        np.array([extreme.reduceat(extreme.reduce(band), starts) for band in bands], np.float64)
+        extreme.reduceat(list(map(extreme.reduce, bands)), starts, axis=1).astype(np.float64)
         for extreme in (np.maximum, np.minimum)
     )
     return np.where(high >= -low, high, low)

@@ -6,9 +6,10 @@ import bisect
 import functools
 import itertools
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
-from minidl.core.errors import ArgumentError
+from minidl.core.errors import ArgumentError, MinidlError
 from minidl.engine import Leaf, Node
 from minidl.graph.run import Pass, Run, Step
 from minidl.viz.drawing.diagram import Diagram, opened_to_fit
@@ -56,6 +57,10 @@ class Tour:
         self._followers: dict[int, Follower] = {}
         self._diagrams: dict[Group, Diagram] = {}
         self._kernels: dict[int, Tour] = {}
+        outcome = next((s for s in self.steps if s.phase == "update" and not s.update), None)
+        if outcome and cost > _BEARABLE:  # a wait belongs to the opening, and not to a step
+            with suppress(MinidlError):  # its own step will say so
+                self._panel_of(outcome).run.loss_after(outcome)
 
     def overview(self) -> dict[str, Any]:
         """What stays the same from step to step."""
