@@ -137,6 +137,15 @@ def test_a_gradient_that_is_kept_is_not_edited_on_its_way_through_a_view(torch):
     assert kept(md) == kept(torch)
 
 
+def test_a_gradient_that_a_reshape_had_to_copy_can_still_pass_an_edit():
+    w = md.ones(6, requires_grad=True)
+    flat = w * 2
+    flat[0] = 1
+    turned = flat.view(3, 2).T
+    (turned[0].sum() + turned[1].sum() * 3).backward()
+    assert w.grad.tolist() == [0, 6, 2, 6, 2, 6]
+
+
 def test_a_failed_edit_in_a_loop_changes_nothing():
     w = md.ones(2, requires_grad=True)
     out = md.zeros(3, 2)

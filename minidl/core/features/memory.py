@@ -80,7 +80,8 @@ class MemorySaver:
         return [(position, pieces[position]) for position in positions]
 
     def _editable(self, node: Node, total: Tensor) -> Tensor:
-        if self._own.get(node) != views_up_from(total)[-1]._born:
+        is_own = self._own.get(node) == views_up_from(total)[-1]._born
+        if not (is_own and total._array.flags.writeable):  # a reshape that copied is read-only
             total = total.clone()  # others may share its memory, so copy it once
         elif total._origin is not None:  # a view of our copy. Start afresh, or the chain grows.
             total = wrap(total._array, total.spec, total._lod)
