@@ -4,6 +4,7 @@ import copy
 import re
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -82,6 +83,57 @@ def test_an_update_has_pytorchs_numbers_and_a_formula(name, batch):
         assert re.search("gradient|velocity", Panel(run).wording.of(step).formula)
     after = F.cross_entropy(model(batch[0]), batch[1]).item()
     assert run.loss_after(run.steps[-1]).item() == pytest.approx(after, rel=1e-5)
+
+
+def test_a_scaled_loss_and_a_fused_step_of_a_large_weight():
+    model, x, scaler = nn.Linear(200, 100), torch.randn(2, 200), torch.amp.GradScaler("cpu")
+    plain, fused = (
+        torch.optim.SGD(model.parameters(), 0.1),
+        torch.optim.Adam(model.parameters(), fused=True),
+    )
+    with md.record() as run:
+        scaler.scale(model(x).square().mean()).backward()
+        scaler.step(plain)
+    assert run.notes == [] and ops_of(run)[-1] == "mul"
+    assert_same(updates_of(run)[0].update.gradient, model.weight.grad)
+    fused.step()
+    with md.record() as run:
+        fused.step()
+    assert_same(
+        updates_of(run)[0].update.state_after["exp_avg"], fused.state[model.weight]["exp_avg"]
+    )
+
+
+@pytest.mark.filterwarnings("error:.*global hooks")
+def test_a_compiled_model_runs_eagerly_and_quietly(batch):
+    model = torch.compile(mlp(), backend="eager")
+    filters = list(warnings.filters)
+    run = md.record(model, batch[0])
+    assert ops_of(run) == ["linear", "tanh", "linear"] and run.notes == []
+    assert warnings.filters == filters
+
+
+def test_the_loss_need_not_be_the_first_result(batch):
+    model = mlp()
+
+    def scores_and_loss(x, y):
+        return (scores := model(x)), F.cross_entropy(scores, y)
+
+    run = md.record(scores_and_loss, *batch)
+    scores, loss = scores_and_loss(*batch)
+    loss.backward()
+    assert_gradients(run, model.parameters())
+    assert md.why(scores_and_loss, *batch, at=(0, 1)).value == scores[0, 1].item()
+
+
+def test_a_box_that_takes_no_float64_leaves_a_gradient_unchecked():
+    class OnlyFloat32(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x @ torch.eye(2))
+        backward = staticmethod(lambda ctx, grad: grad)
+
+    w = torch.ones(2, requires_grad=True)
+    answer = md.why(lambda w: OnlyFloat32.apply(w).sum(), w, of=w, at=0, grad=True)
+    assert (answer.value, answer.check.verdict) == (1, "no float64")
 
 
 def with_no_grad(w):
