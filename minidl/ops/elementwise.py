@@ -177,10 +177,10 @@ _Q = (3.74202156e-05, 0.00118558145, 0.0152073282, 0.115350364, 0.504858172, 1.0
 _POINTS_PER_UNIT, _LAST_POINT, _TERMS = 256, 6, 7  # beyond 6, erf is 1 to float64's precision
 
 
-def _polynomial(coefficients: Iterable[Any], x: Array) -> Any:
-    """Horner's rule, in one buffer."""
+def polynomial(coefficients: Iterable[Any], x: Array) -> Any:
+    """By Horner's rule, in one array. The highest power's coefficient comes first."""
     first, *middle, last = coefficients
-    total = first * x
+    total = np.asarray(first * x)
     for coefficient in middle:
         total += coefficient
         total *= x
@@ -191,9 +191,9 @@ def _polynomial(coefficients: Iterable[Any], x: Array) -> Any:
 def _single(x: Array) -> Any:
     x = np.clip(x, -4, 4)
     squared = x * x
-    result = _polynomial(_P, squared)
+    result = polynomial(_P, squared)
     result *= x
-    result /= _polynomial(_Q, squared)
+    result /= polynomial(_Q, squared)
     return np.clip(result, -1, 1)
 
 
@@ -212,7 +212,7 @@ def _double(x: Array) -> Any:
     nearest = np.rint(distance * _POINTS_PER_UNIT)
     places = nearest.astype(np.intp)
     terms = (row.take(places, mode="clip") for row in _taylor_table())  # clip: NaN has no place
-    return np.copysign(_polynomial(terms, distance - nearest / _POINTS_PER_UNIT), x)
+    return np.copysign(polynomial(terms, distance - nearest / _POINTS_PER_UNIT), x)
 
 
 @op(infer=rules.same_as_input, family=Family.TRANSFORM, promote="float", dtypes=dt.FLOATS)

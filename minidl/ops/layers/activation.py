@@ -1,7 +1,7 @@
 """Activation functions: the bends between layers, without which a network is one linear map."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -11,7 +11,7 @@ from minidl.engine import Array, Family, Tensor, dt, op, rules
 from minidl.ops.arithmetic import conj
 from minidl.ops.called import called
 from minidl.ops.compare import keep_where, where
-from minidl.ops.elementwise import erf, smooth
+from minidl.ops.elementwise import erf, polynomial, smooth
 
 __all__ = ["relu", "sigmoid", "tanh"]
 
@@ -165,8 +165,8 @@ def softplus(
     tensor([ 0.6931, 30.    ])
     """
     scaled = x * beta
-    smooth = np.maximum(scaled, 0) + np.log1p(np.exp(-np.abs(scaled)))  # exp cannot overflow
-    return np.where(scaled > threshold, x, smooth / beta)
+    rounded = np.maximum(scaled, 0) + np.log1p(np.exp(-np.abs(scaled)))  # exp cannot overflow
+    return np.where(scaled > threshold, x, rounded / beta)
 
 
 @softplus.gradient("x")
@@ -198,16 +198,6 @@ _SLOPE_P = 1.8919715e-7, 3.5760495e-5, 2.826144e-5, 0.01419195, -0.030537155, 0.
 _SLOPE_Q = 8.833479e-6, 0.00019471117, 0.0035336951, 0.041133184, 0.29506132, 1.0
 
 
-def _polynomial(coefficients: Sequence[float], x: Array) -> Any:
-    """By Horner's rule, in one array."""
-    total = np.asarray(x * coefficients[0])
-    for coefficient in coefficients[1:-1]:
-        total += coefficient
-        total *= x
-    total += coefficients[-1]
-    return total
-
-
 def _in_blocks(compute: Callable[..., Any], *arrays: Array) -> Any:
     """Run a many-pass formula on a piece at a time, so that its passes stay in the cache."""
     first = arrays[0]
@@ -224,7 +214,7 @@ def _in_blocks(compute: Callable[..., Any], *arrays: Array) -> Any:
 def _times_chance(factor: Any, x: Array, approximate: Form, out: Array | None = None) -> Any:
     if approximate == "none" and x.dtype != dt.float32:  # the fit is only as good as float32
         return np.multiply(factor, 0.5 + 0.5 * erf.kernel(x * _ROOT_HALF), out=out)
-    total = _polynomial(_ODDS_AGAINST[approximate], np.square(x))
+    total = polynomial(_ODDS_AGAINST[approximate], np.square(x))
     total *= x
     np.exp(total, out=total)
     total += 1
@@ -234,9 +224,9 @@ def _times_chance(factor: Any, x: Array, approximate: Form, out: Array | None = 
 def _fitted_slope(x: Array) -> Any:
     x = x.clip(-6, 6)
     square = np.square(x)
-    slope = _polynomial(_SLOPE_P, square)
+    slope = polynomial(_SLOPE_P, square)
     slope *= x
-    slope /= _polynomial(_SLOPE_Q, square)
+    slope /= polynomial(_SLOPE_Q, square)
     slope += 0.5
     return slope
 
@@ -264,7 +254,7 @@ def _plain_chance(x: Tensor, approximate: Form) -> Tensor:
     return called("Φ", (1 + curve) / 2)
 
 
-@op(infer=rules.same_as_input, family=Family.TRANSFORM, dtypes=dt.FLOATS, activation=True)
+@activation
 def gelu(x: Array, /, approximate: Form = "none") -> Any:
     """A smooth ReLU: each value times a gate, Φ, that opens from 0 to 1 as the value grows.
 
