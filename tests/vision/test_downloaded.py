@@ -159,7 +159,8 @@ def test_cifar_is_fetched_and_only_its_own_files_are_unpacked(server, tmp_path, 
     assert data.class_to_idx["c"] == 2
     assert files_in(tmp_path) == sorted([*cifar_files(), "cifar-10-python.tar.gz"])
     (tmp_path / "data" / "cifar-10-batches-py" / "test_batch").write_bytes(b"cut short")
-    assert datasets.CIFAR10(tmp_path / "data", train=False, download=True).targets == [9, 8]
+    datasets.CIFAR10(tmp_path / "data", train=True, download=True)  # mends the other part too
+    assert datasets.CIFAR10(tmp_path / "data", train=False).targets == [9, 8]
     assert server.asked == ["cifar"]
 
 

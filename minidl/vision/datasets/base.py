@@ -5,6 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+from PIL import Image
+
+from minidl.engine import Tensor
 from minidl.serialization import FileError
 from minidl.utils.data import Dataset
 from minidl.vision.transforms.classes import check_transform
@@ -37,15 +41,6 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
     def _example(self, index: int) -> tuple[Any, int]:
         raise NotImplementedError
 
-    def _numbered_classes(self) -> dict[str, int]:
-        return {name: label for label, name in enumerate(self.classes)}
-
-    def _missing(self, path: Path) -> MissingError:
-        return MissingError(
-            f"{type(self).__name__} was not found: there is no {path}. Pass download=True to fetch "
-            "it, or use the small data sets in md.datasets, which need no network."
-        )
-
     def __getitem__(self, index: Any) -> tuple[Any, Any]:
         image, label = self._example(index)
         return (
@@ -60,6 +55,48 @@ class ImageDataset(Dataset[tuple[Any, Any]]):
 
     def __len__(self) -> int:
         raise NotImplementedError
+
+
+class StandardDataset(ImageDataset):
+    """A well-known data set, which fits in memory. A subclass defines `download` and `_load`."""
+
+    data: Any  # all the images, as bytes
+
+    def __init__(
+        self,
+        root: Folder,
+        train: bool = True,
+        transform: Transform = None,
+        target_transform: Transform = None,
+        download: bool = False,
+    ) -> None:
+        super().__init__(root, transform, target_transform)
+        self.train = train
+        if download:
+            self.download()
+        self._load()
+        self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
+
+    def download(self) -> None:
+        raise NotImplementedError
+
+    def _load(self) -> None:
+        raise NotImplementedError
+
+    def _missing(self, path: Path) -> MissingError:
+        return MissingError(
+            f"{type(self).__name__} was not found: there is no {path}. Pass download=True to fetch "
+            "it, or use the small data sets in md.datasets, which need no network."
+        )
+
+    def _example(self, index: int) -> tuple[Any, int]:
+        # Through NumPy: as an op, each new index would need a plan of its own.
+        images, labels, row = np.asarray(self.data), self.targets, int(index)
+        label = labels.numpy()[row] if isinstance(labels, Tensor) else labels[row]
+        return Image.fromarray(images[row]), int(label)
+
+    def __len__(self) -> int:
+        return len(self.data)
 
 
 def damaged(path: Path, cause: object) -> DatasetError:

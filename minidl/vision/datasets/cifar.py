@@ -10,17 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from minidl.engine import Array
 from minidl.serialization.writing import write_whole
-from minidl.vision.datasets.base import DatasetError, Folder, ImageDataset, Transform, damaged
+from minidl.vision.datasets.base import DatasetError, StandardDataset, damaged
 from minidl.vision.datasets.download import fetch
 
 _TRAIN, _TEST, _NAMES = [f"data_batch_{n}" for n in range(1, 6)], ["test_batch"], "batches.meta"
 
 
-class CIFAR10(ImageDataset):
+class CIFAR10(StandardDataset):
     """60,000 colour photos of 32 by 32 pixels, from `root/cifar-10-batches-py`.
 
     By A. Krizhevsky, V. Nair and G. Hinton. `.data` is a uint8 array, (images, 32, 32, 3).
@@ -31,66 +30,50 @@ class CIFAR10(ImageDataset):
     filename = "cifar-10-python.tar.gz"
     tgz_md5 = "c58f30108f718f92721af3b95e74349a"
 
-    def __init__(
-        self,
-        root: Folder,
-        train: bool = True,
-        transform: Transform = None,
-        target_transform: Transform = None,
-        download: bool = False,
-    ) -> None:
-        super().__init__(root, transform, target_transform)
-        self.train = train
-        try:
-            self._load()
-        except DatasetError:
-            if not download:
-                raise
-            self.download()
-            self._load()
+    def _load(self) -> None:
+        images, labels = zip(*map(self._read, _TRAIN if self.train else _TEST), strict=True)
+        self.data = np.concatenate(images).transpose(0, 2, 3, 1)
+        self.targets = [label for batch in labels for label in batch]
+        self.classes = self._read(_NAMES)
 
     def download(self) -> None:
-        """Fetch the archive, unless it is there already, and unpack it."""
-        packed = Path(self.root, self.filename)
-        fetch([self.url], packed, self.tgz_md5)
-        Path(self.root, self.base_folder).mkdir(exist_ok=True)
-        wanted = {f"{self.base_folder}/{name}" for name in [*_TRAIN, *_TEST, _NAMES]}
-        with tarfile.open(packed, "r|gz") as archive:
-            for member in archive:
-                if member.name in wanted and (content := archive.extractfile(member)):
-                    write_whole(Path(self.root, member.name), content.read())
+        """If any file is missing or damaged, fetch the archive and unpack it."""
+        names = [*_TRAIN, *_TEST, _NAMES]
+        try:
+            for name in names:
+                self._read(name)
+        except DatasetError:
+            packed = Path(self.root, self.filename)
+            fetch([self.url], packed, self.tgz_md5)
+            Path(self.root, self.base_folder).mkdir(exist_ok=True)
+            wanted = {f"{self.base_folder}/{name}" for name in names}
+            with tarfile.open(packed, "r|gz") as archive:
+                for member in archive:
+                    if member.name in wanted and (content := archive.extractfile(member)):
+                        write_whole(Path(self.root, member.name), content.read())
 
-    def _load(self) -> None:
-        pixels, self.targets = [], []
-        for name in [_NAMES, *(_TRAIN if self.train else _TEST)]:
-            path = Path(self.root, self.base_folder, name)
-            if not path.is_file():
-                raise self._missing(path)
-            with path.open("rb") as file:
-                try:
-                    content = {_text(key): value for key, value in _Reader(file).load().items()}
-                    if name == _NAMES:
-                        self.classes = [_text(label) for label in content["label_names"]]
-                    else:
-                        pixels.append(_pixels(content, len(self.classes)))
-                        self.targets += content["labels"]
-                except Exception as error:  # a damaged pickle can raise nearly anything
-                    raise damaged(path, f"it is not a file of CIFAR-10 ({error!r})") from None
-        self.data = np.concatenate(pixels).transpose(0, 2, 3, 1)
-        self.class_to_idx = self._numbered_classes()
-
-    def _example(self, index: int) -> tuple[Any, int]:
-        return Image.fromarray(self.data[index]), self.targets[index]
-
-    def __len__(self) -> int:
-        return len(self.data)
+    def _read(self, name: str) -> Any:
+        """The names of the classes, or one batch's images and labels."""
+        path = Path(self.root, self.base_folder, name)
+        if not path.is_file():
+            raise self._missing(path)
+        with path.open("rb") as file:
+            try:
+                content = {_text(key): value for key, value in _Reader(file).load().items()}
+                if name == _NAMES:
+                    return [_text(label) for label in content["label_names"]]
+                return _pixels(content["data"], content["labels"]), content["labels"]
+            except Exception as error:  # a damaged pickle can raise nearly anything
+                raise damaged(path, f"it is not a file of CIFAR-10 ({error!r})") from None
 
 
 class _Noted:
     """Stands in for an array or a dtype, and keeps what it would have been made from."""
 
+    state: Any = ()
+
     def __init__(self, *arguments: Any) -> None:
-        self.arguments, self.state = arguments, ()
+        self.arguments = arguments
 
     def __setstate__(self, state: Any) -> None:
         self.state = state
@@ -113,8 +96,7 @@ def _text(value: str | bytes) -> str:
     return value.decode() if isinstance(value, bytes) else value
 
 
-def _pixels(batch: dict[str, Any], classes: int) -> Array:
-    array, labels = batch["data"], batch["labels"]
+def _pixels(array: _Noted, labels: list[int]) -> Array:
     if array.state:
         _, shape, dtype, by_columns, content = array.state
         order = "F" if by_columns else "C"
@@ -122,7 +104,7 @@ def _pixels(batch: dict[str, Any], classes: int) -> Array:
         content, dtype, shape, order = array.arguments
     if _text(dtype.arguments[0]) != "u1" or shape != (len(labels), 3 * 32 * 32):
         raise ValueError("it does not have 3,072 bytes for each label")
-    if not all(label in range(classes) for label in labels):
+    if not all(label in range(10) for label in labels):
         raise ValueError("a label has no class")
     rows = np.frombuffer(content, np.uint8).reshape(shape, order="F" if order == "F" else "C")
     return rows.reshape(-1, 3, 32, 32)

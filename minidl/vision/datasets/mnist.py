@@ -6,22 +6,20 @@ import math
 import struct
 import zlib
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from minidl.datasets import CLOTHES
-from minidl.engine import Array, Tensor, dt
+from minidl.engine import Array, dt
 from minidl.ops.creation import tensor
 from minidl.serialization.writing import write_whole
-from minidl.vision.datasets.base import DatasetError, Folder, ImageDataset, Transform, damaged
+from minidl.vision.datasets.base import DatasetError, StandardDataset, damaged
 from minidl.vision.datasets.download import fetch
 
 _DIGITS = "zero one two three four five six seven eight nine"
 
 
-class MNIST(ImageDataset):
+class MNIST(StandardDataset):
     """70,000 handwritten digits of 28 by 28 pixels, from `root/MNIST/raw`.
 
     By Y. LeCun, C. Cortes and C. Burges. `.data` has the images as uint8, `.targets` the labels.
@@ -36,20 +34,12 @@ class MNIST(ImageDataset):
     ]
     classes = [f"{digit} - {word}" for digit, word in enumerate(_DIGITS.split())]
 
-    def __init__(
-        self,
-        root: Folder,
-        train: bool = True,
-        transform: Transform = None,
-        target_transform: Transform = None,
-        download: bool = False,
-    ) -> None:
-        super().__init__(root, transform, target_transform)
-        self.train, self.class_to_idx = train, self._numbered_classes()
-        self.raw_folder = str(Path(self.root, type(self).__name__, "raw"))
-        if download:
-            self.download()
-        part = "train" if train else "t10k"
+    @property
+    def raw_folder(self) -> str:
+        return str(Path(self.root, type(self).__name__, "raw"))
+
+    def _load(self) -> None:
+        part = "train" if self.train else "t10k"
         images = self._read(f"{part}-images-idx3-ubyte.gz")
         labels = self._read(f"{part}-labels-idx1-ubyte.gz")
         if len(images) != len(labels):
@@ -74,15 +64,6 @@ class MNIST(ImageDataset):
             if path.is_file():
                 return _read_idx(path, axes=3 if "images" in name else 1)
         raise self._missing(packed)
-
-    def _example(self, index: int) -> tuple[Any, int]:
-        # Through NumPy: as an op, each new index would need a plan of its own.
-        images, labels, row = np.asarray(self.data), self.targets, int(index)
-        label = labels.numpy()[row] if isinstance(labels, Tensor) else labels[row]
-        return Image.fromarray(images[row]), int(label)
-
-    def __len__(self) -> int:
-        return len(self.data)
 
     # The names that older courses use.
     train_data = test_data = property(lambda self: self.data)

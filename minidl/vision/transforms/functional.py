@@ -43,11 +43,8 @@ Interpolation: TypeAlias = InterpolationMode | str | int
 def pixel_counts(size: Pixels) -> list[int]:
     """A size as one number, or as height and width."""
     counts = np.ravel(size)
-    if (
-        counts.dtype.kind not in "iuf"
-        or len(counts) not in (1, 2)
-        or any(counts % 1 + (counts < 1))
-    ):
+    are_whole = counts.dtype.kind in "iuf" and not any(counts % 1)
+    if not are_whole or len(counts) not in (1, 2) or min(counts) < 1:
         raise ArgumentError(f"size is a number of pixels, or (height, width), not {size!r}.")
     return [int(count) for count in counts]
 
@@ -118,13 +115,14 @@ def center_crop(img: Picture, output_size: Pixels) -> Picture:
     """Cut out the middle. A smaller image gets a black border."""
     height, width = height_and_width(output_size)
     spare = np.subtract(size_of(img), (height, width)).tolist()
+    # An odd pixel is placed as torchvision places it: one way in a crop, another in a border.
     top, left = (round(n / 2) if n > 0 else -(-n // 2) for n in spare)
     return crop(img, top, left, height, width)
 
 
 def hflip(img: Picture) -> Picture:
     """Swap left and right."""
-    size_of(img)
+    size_of(img)  # refuses what is not an image
     return img.flip(-1) if isinstance(img, Tensor) else ImageOps.mirror(img)
 
 
@@ -177,7 +175,7 @@ def rgb_to_grayscale(img: Picture, num_output_channels: int = 1) -> Picture:
     """The brightness, in one channel or repeated in three. To the eye, green is the brightest."""
     if num_output_channels not in (1, 3):
         raise ArgumentError(f"num_output_channels is 1 or 3, not {num_output_channels!r}.")
-    size_of(img)
+    size_of(img)  # refuses what is not an image
     if not isinstance(img, Tensor):
         return img.convert("L").convert("L" if num_output_channels == 1 else "RGB")
     if img.ndim < 3 or _channels(img) not in (1, 3):
