@@ -13,17 +13,9 @@ __all__ = ["LabelledImages", "constitution", "digits", "fashion", "words"]
 _FILES = Path(__file__).parent / "files"
 _IMAGE_AXES = {3: ("batch", "height", "width"), 4: ("batch", "channel", "height", "width")}
 CLOTHES = [
-    "T-shirt/top",
-    "Trouser",
-    "Pullover",
-    "Dress",
-    "Coat",
-    "Sandal",
-    "Shirt",
-    "Sneaker",
-    "Bag",
+    "T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag",
     "Ankle boot",
-]
+]  # fmt: skip
 
 
 class LabelledImages(TensorDataset):

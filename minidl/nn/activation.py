@@ -59,18 +59,15 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
 class _MayEditInput(Module):
     """With `inplace`, the result is written over the input."""
 
+    _settings: tuple[str, ...] = ()  # the others that it prints
+
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
         self.inplace = inplace
 
-    def _settings(self) -> list[str]:
-        return []
-
     def extra_repr(self) -> str:
-        settings = self._settings()
-        if self.inplace:
-            settings.append("inplace=True")
-        return ", ".join(settings)
+        shown = [*self._settings, "inplace"] if self.inplace else self._settings
+        return ", ".join(f"{name}={getattr(self, name)}" for name in shown)
 
 
 class ReLU(_MayEditInput):
@@ -83,15 +80,14 @@ class ReLU(_MayEditInput):
 class LeakyReLU(_MayEditInput):
     """x where it is positive, and negative_slope * x elsewhere."""
 
+    _settings = ("negative_slope",)
+
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__(inplace)
         self.negative_slope = negative_slope
 
     def forward(self, x: Tensor) -> Tensor:
         return leaky_relu(x, self.negative_slope, self.inplace)
-
-    def _settings(self) -> list[str]:
-        return [f"negative_slope={self.negative_slope}"]
 
 
 class PReLU(Module):
@@ -122,15 +118,14 @@ class PReLU(Module):
 class ELU(_MayEditInput):
     """x where it is positive, and alpha * (exp(x) - 1) elsewhere."""
 
+    _settings = ("alpha",)
+
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
         self.alpha = alpha
 
     def forward(self, x: Tensor) -> Tensor:
         return elu(x, self.alpha, self.inplace)
-
-    def _settings(self) -> list[str]:
-        return [f"alpha={self.alpha}"]
 
 
 class SiLU(_MayEditInput):

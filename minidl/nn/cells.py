@@ -6,7 +6,7 @@ cell come from one matrix product, which is then cut into equal parts.
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from minidl.core.errors import ArgumentError, ShapeError
 from minidl.engine import Shape, Tensor
@@ -85,6 +85,7 @@ class Recurrent(Module):
     """What the cells share with the layers that run them over a sequence."""
 
     _NAMES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+    _usual: ClassVar[dict[str, Any]] = {"bias": True}  # a setting is printed if it differs
 
     def __init__(self, rule: Rule, input_size: int, hidden_size: int, bias: bool) -> None:
         super().__init__()
@@ -133,14 +134,8 @@ class Recurrent(Module):
     def _returned(self, state: State) -> Any:
         return state if self._rule.states == 2 else state[0]
 
-    def _settings(self) -> dict[str, tuple[Any, Any]]:
-        """Each setting that may be printed, with its value and its default."""
-        return {"bias": (self.bias, True)}
-
     def extra_repr(self) -> str:
-        changed = [
-            f"{n}={value}" for n, (value, usual) in self._settings().items() if value != usual
-        ]
+        changed = [f"{n}={vars(self)[n]}" for n, x in self._usual.items() if vars(self)[n] != x]
         return ", ".join([str(self.input_size), str(self.hidden_size), *changed])
 
 
@@ -170,6 +165,8 @@ class _Cell(Recurrent):
 class RNNCell(_Cell):
     """h = cell(x, h), where the new h is tanh of a weighted sum of both."""
 
+    _usual: ClassVar = {"bias": True, "nonlinearity": "tanh"}
+
     def __init__(
         self,
         input_size: int,
@@ -181,9 +178,6 @@ class RNNCell(_Cell):
     ) -> None:
         super().__init__(plain_rule(nonlinearity), input_size, hidden_size, bias, device, dtype)
         self.nonlinearity = nonlinearity
-
-    def _settings(self) -> dict[str, tuple[Any, Any]]:
-        return super()._settings() | {"nonlinearity": (self.nonlinearity, "tanh")}
 
 
 class GRUCell(_Cell):

@@ -4,9 +4,9 @@ That op takes a rectangle, (time, batch, features). Packed sequences are several
 one begins wherever a sequence has ended, and the state is handed on from each to the next.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -30,6 +30,11 @@ _MOST_AT_ONCE = 1 << 18  # with no gradient to find, only this many of the past 
 
 
 class _OverTime(Recurrent):
+    _op: Callable[[list[Tensor]], Tensor]  # one layer in one direction, over all the steps
+    _usual: ClassVar = dict(
+        num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False
+    )
+
     def __init__(
         self,
         rule: Rule,
@@ -157,9 +162,6 @@ class _OverTime(Recurrent):
             return unrolled(step, self._rule, tensors)
         return self._op(tensors)
 
-    def _op(self, tensors: list[Tensor]) -> Tensor:
-        raise NotImplementedError
-
     def _check_sequence(self, x: Tensor, time_axis: int) -> None:
         name = type(self).__name__
         layout = "(batch, time, features)" if self.batch_first else "(time, batch, features)"
@@ -183,11 +185,6 @@ class _OverTime(Recurrent):
 
     def flatten_parameters(self) -> None:
         """Nothing to do: it is only on a GPU that PyTorch wants the weights side by side."""
-
-    def _settings(self) -> dict[str, tuple[Any, Any]]:
-        usual = {"num_layers": 1, "bias": True, "batch_first": False, "dropout": 0}
-        usual["bidirectional"] = False
-        return {name: (getattr(self, name), value) for name, value in usual.items()}
 
     def _member_lines(self) -> list[str]:
         return []
@@ -222,19 +219,17 @@ class GRU(_OverTime):
     """outputs, h = gru(x, h). After the two sizes come the options num_layers, bias, batch_first,
     dropout (between layers) and bidirectional."""
 
+    _op = gru
+
     def __init__(self, input_size: int, hidden_size: int, *args: Any, **options: Any) -> None:
         super().__init__(GRU_RULE, input_size, hidden_size, *args, **options)
-
-    def _op(self, tensors: list[Tensor]) -> Tensor:
-        return gru(tensors)
 
 
 class LSTM(_OverTime):
     """outputs, (h, c) = lstm(x, (h, c)). After the two sizes come the options num_layers, bias,
     batch_first, dropout (between layers) and bidirectional."""
 
+    _op = lstm
+
     def __init__(self, input_size: int, hidden_size: int, *args: Any, **options: Any) -> None:
         super().__init__(LSTM_RULE, input_size, hidden_size, *args, **options)
-
-    def _op(self, tensors: list[Tensor]) -> Tensor:
-        return lstm(tensors)

@@ -37,12 +37,8 @@ def _remember_curvature(memory: Memory, grad: Array, most: int) -> None:
 
 def _direction(memory: Memory, grad: Array) -> Array:
     """Minus the gradient, divided by the remembered curvature without ever forming its matrix."""
-    history = [
-        (array_of(move), array_of(change), float(scale))
-        for move, change, scale in zip(
-            *map(memory.get, ("old_stps", "old_dirs", "ro")), strict=True
-        )
-    ]
+    moves, changes = (map(array_of, memory[name]) for name in ("old_stps", "old_dirs"))
+    history = list(zip(moves, changes, map(float, memory["ro"]), strict=True))
     direction, shares = -grad, []
     for move, change, scale in reversed(history):
         shares.append(scale * (move @ direction))

@@ -142,12 +142,9 @@ class GraphReader:
                 Scope(self.layers[layer], None if outer is None else self.calls[outer])
             )
         leaves = {name: self._tensor(key) for name, key in saved["leaves"].items()}
-        switches: dict[str, Any] = {
-            "grad_enabled": True,
-            "expanding": False,
-            "differentiating": None,
-        }
-        with engine.taping(layer=None, **switches) as tape:
+        with engine.taping(
+            layer=None, grad_enabled=True, expanding=False, differentiating=None
+        ) as tape:
             run = Interpreter()
             inputs = self._inputs(run)
             for name, x in leaves.items():

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Callable
 from typing import Any, Self
 
 from minidl import engine
@@ -43,14 +44,7 @@ class SummaryWriter:
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("add_"):
             raise AttributeError(f"SummaryWriter has no attribute {name!r}.")
-        method = getattr(self._writer, name)
-
-        @functools.wraps(method)
-        def with_arrays(*args: Any, **keywords: Any) -> None:
-            args, keywords = map_leaves(_plain, (args, keywords))
-            method(*args, **keywords)
-
-        return with_arrays
+        return _taking_tensors(getattr(self._writer, name))
 
     def add_hparams(
         self,
@@ -61,7 +55,7 @@ class SummaryWriter:
         global_step: int | None = None,
     ) -> None:
         """Log a run's settings beside its results."""
-        self.__getattr__("add_hparams")(hparam_dict, metric_dict, run_name, global_step)
+        _taking_tensors(self._writer.add_hparams)(hparam_dict, metric_dict, run_name, global_step)
 
     def add_graph(self, model: Module, input_to_model: Any) -> None:
         """Log the ops of one call of the model, grouped by layer. The model stays as it was."""
@@ -102,6 +96,15 @@ class SummaryWriter:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+
+def _taking_tensors(method: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(method)
+    def with_arrays(*args: Any, **keywords: Any) -> None:
+        args, keywords = map_leaves(_plain, (args, keywords))
+        method(*args, **keywords)
+
+    return with_arrays
 
 
 def _plain(value: Any) -> Any:
