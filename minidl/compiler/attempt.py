@@ -7,47 +7,64 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from minidl import engine
 from minidl.compiler.capture import Capture, FromArray, capture
 from minidl.compiler.gradient import gradient_program, has_learners_rules
 from minidl.compiler.graphs import arguments, tensors_of
-from minidl.compiler.guards.guard import Guards, Stream, Unsure
+from minidl.compiler.guards.checker import Checker
+from minidl.compiler.guards.guard import Contents, Namespace, Path, Stream
+from minidl.compiler.guards.mentions import ANY_ATTRIBUTE, IDENTITY, Name
+from minidl.compiler.guards.reach import Reach
+from minidl.compiler.guards.values import is_library, own_attributes
 from minidl.compiler.guards.watch import Watch
+from minidl.compiler.passes.dead_code import dead_code
+from minidl.compiler.passes.fusion import opened
 from minidl.compiler.signature import Arguments
+from minidl.compiler.unsure import Unsure
 from minidl.core.errors import GradientError, NoValueError
-from minidl.core.features.nested import map_leaves
+from minidl.core.features.nested import map_leaves, parts_of
 from minidl.core.features.source import is_ours
-from minidl.engine import Tensor, state
+from minidl.engine import Node, Tensor, apply, state, using, wrap
 from minidl.graph.graph import Graph
-from minidl.graph.input import Input
 from minidl.graph.trace import argument_names
 
 
-def attempt(
-    fn: Callable[..., Any], call: Arguments, shared: Collection[int] = ()
-) -> tuple[Capture | Unsure, Guards]:
+class Attempt(NamedTuple):
+    outcome: Capture | Unsure
+    guards: Checker
+    outer: dict[int, Tensor]  # the tensors that the function can reach from outside, by their ids
+
+
+def attempt(fn: Callable[..., Any], call: Arguments, shared: Collection[int] = ()) -> Attempt:
     """`shared` has the ids of the arguments that `fn` is known to reach from outside as well."""
     outcome: Capture | Unsure
     with Watch() as watch:
+        reach = watch.reach
         try:
             run = partial(_call_watched, watch, fn, call.tensors, shared)
             outcome = capture(fn, call.args, call.keywords, run)
             _guard_graph(watch, outcome)
             watch.check()
-            _check_kinds(watch, call.tensors)
+            _check_stand_ins(reach, call)
         except Unsure as unsure:
             outcome = unsure.with_traceback(None)  # which would keep all its frames alive
         except Exception as error:  # if the mistake is the learner's, eager code will raise it too
             outcome = _because_of(error)
     if isinstance(outcome, Unsure) and not outcome.where and watch.learners:
         outcome.where = watch.learners[0], 0
-    outer = watch.reach.tensors
-    if found := {id(x) for x in call.tensors if id(x) in outer}.difference(shared):
+    if found := {id(x) for x in call.tensors if id(x) in reach.tensors}.difference(shared):
         return attempt(fn, call, {*shared, *found})
-    lasting = [guard for guard in watch.reach.guards.values() if not isinstance(guard, Stream)]
-    return outcome, Guards(lasting, watch.reach.sites, outer, call.tensors)
+    lasting = [
+        guard
+        for guard in reach.guards.values()
+        if not isinstance(guard, Stream)
+        and not (isinstance(guard.holder, Tensor) and guard.holder.is_symbolic)
+    ]
+    return Attempt(outcome, Checker(lasting, reach.sites, reach.same), reach.tensors)
 
 
 def _call_watched(
@@ -68,41 +85,79 @@ def _call_watched(
     given = [*zip(args, argument_names(fn, args), strict=True)]
     given += [(value, name) for name, value in keywords.items()]
     watch.reach.start_at([(fn, "self"), *given])
-    return watch.run(partial(fn, *args, **keywords))
+    returned = watch.run(partial(fn, *args, **keywords))
+    nests = [returned]
+    for nest in nests:
+        if (Contents, id(nest)) in watch.reach.guards:
+            raise Unsure(f"it returns a {type(nest).__name__} that it did not make")
+        nests += (parts_of(nest) or {}).values()
+    return returned
 
 
-def _check_kinds(watch: Watch, xs: Sequence[Tensor]) -> None:
-    """An Input stands in for an array or a Parameter, so the code must not ask which it has."""
-    for kind in {*map(type, xs)} - {Tensor, Input}:
+def _check_stand_ins(reach: Reach, call: Arguments) -> None:
+    """The trace had Inputs for the tensors, in copies of their containers. It must not notice."""
+    sites = reach.sites
+    for x in call.tensors:
+        kind, own = type(x), own_attributes(x)
+        if not is_library(kind.__module__):
+            raise Unsure(f"an argument is a {kind.__name__}, which may have methods of its own")
+        for name in (ANY_ATTRIBUTE, *(Name("attribute", word) for word in own)):
+            if own and name in sites and not x.is_symbolic and id(x) not in reach.tensors:
+                raise Unsure("it may read an attribute that was set on an argument", sites[name])
         telling = ("ndarray", "Tensor", "is_tensor") if kind is FromArray else (kind.__name__,)
-        for name, site in watch.reach.sites.items():
+        for name, site in sites.items() if kind is not Tensor and not x.is_symbolic else ():
             if name.kind in ("global", "cell", "attribute") and name.word in telling:
-                raise Unsure("it may ask what type an argument has", site, needs_originals=True)
+                raise Unsure("it may ask what type an argument has", site, wants_arrays=True)
+    if IDENTITY in sites and any(map(parts_of, (*call.args, *call.keywords.values()))):
+        raise Unsure("it may ask which container an argument is", sites[IDENTITY])
 
 
 def _guard_graph(watch: Watch, trace: Capture) -> None:
-    """Guard what the engine will read: the ops, the modes and the learner's gradient rules."""
-    graph, reach = trace.graph, watch.reach
-    outer = tensors_of(arguments(graph)[len(graph.inputs) :])
+    """Guard what the engine will read: the ops, the modes, and the learner's kernels and rules."""
+    graph, reach = opened(trace.graph), watch.reach
+    outer = tensors_of(arguments(trace.graph)[len(graph.inputs) :])
     for weight, node in graph.updates:
         if weight.requires_grad and state.grad_enabled:
             raise Unsure("it edits a weight in place while gradients are on", node.site)
         if any(x is not weight and engine.share_memory(x, weight) for x in outer):
             raise Unsure("it edits a tensor whose memory it also reads by another name", node.site)
-    reach.start_at((op, op.name) for op in dict.fromkeys(node.op for node in graph.nodes))
-    reach.guard_modes(trace.modes)
+    for mode in trace.modes:
+        reach.note(Namespace, mode, ["training"], Path("model"))
     reach.start_at((x, x.name or "a tensor") for x in outer)
-    if has_learners_rules(graph):
-        with engine.leaving_no_trace():
-            watch.run(partial(_run_rules, graph, trace.wants))
+    reach.start_at((op, op.name) for op in dict.fromkeys(n.op for n in trace.graph.nodes))
+    needed = set(dead_code(trace.graph).nodes)
+    for node in trace.graph.nodes:
+        if not node.op.builtin and node not in needed:  # it may be there to check its input
+            raise Unsure(f"it runs {node.op.name} and does not use the result", node.site)
+    nodes = graph.nodes
+    with engine.leaving_no_trace():
+        if has_learners_rules(graph):
+            nodes = nodes + watch.run(partial(_run_rules, graph, trace.wants))
+        # A kernel may be run in blocks, or again for backward. So it must have no effects either.
+        for op, node in {node.op: node for node in nodes if not node.op.builtin}.items():
+            reach.start_at([(op, op.name)])
+            watch.run(partial(_try_kernel, node))
 
 
-def _run_rules(graph: Graph, wants: list[bool]) -> None:
+def _run_rules(graph: Graph, wants: list[bool]) -> list[Node]:
     given = arguments(graph)
     flags = [*wants, *(x.requires_grad for x in tensors_of(given[len(wants) :]))]
     outputs = [index for index, node in enumerate(graph.outputs) if node.wanted]
+    wanted = [x for x, flag in zip(given, flags, strict=True) if flag]
     with suppress(GradientError, NoValueError):  # then backward runs op by op, if it is asked for
-        gradient_program(graph, outputs, [x for x, flag in zip(given, flags, strict=True) if flag])
+        if gradient := gradient_program(graph, outputs, wanted):
+            return gradient.graph.nodes
+    return []
+
+
+def _try_kernel(node: Node) -> None:
+    """Run it once on ones, only to see what else it touches. It may well refuse them."""
+
+    def ones(x: Node) -> Tensor:
+        return wrap(np.ones([n if isinstance(n, int) else 2 for n in x.shape], x.dtype))
+
+    with suppress(Exception), using(tape=None, grad_enabled=False, observers=()):
+        apply(node.op, [ones(x) if isinstance(x, Node) else x for x in node.inputs], node.attrs)
 
 
 def _because_of(error: Exception) -> Unsure:
@@ -111,4 +166,4 @@ def _because_of(error: Exception) -> Unsure:
         code = place.tb_frame.f_code
         site, place = site if is_ours(code) else (code, place.tb_lasti), place.tb_next
     sentence = re.split(r"\n|\. |\.$|: a graph| \(line ", str(error))[0]
-    return Unsure(f"tracing it failed. {sentence}", site, needs_originals=True)
+    return Unsure(f"tracing it failed. {sentence}", site, wants_arrays=True)

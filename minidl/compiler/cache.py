@@ -1,18 +1,19 @@
 """The traces of one compiled function: which of them fits a call, and when to make another."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from minidl.compiler.attempt import attempt
-from minidl.compiler.guards.guard import Guards, Unsure
-from minidl.compiler.guards.values import brief
+from minidl.compiler.guards.checker import Checker
+from minidl.compiler.guards.values import brief, same
 from minidl.compiler.pipeline import Pass
 from minidl.compiler.program import Program
 from minidl.compiler.report import Trace
 from minidl.compiler.signature import Arguments
+from minidl.compiler.unsure import Unsure
 from minidl.core.features.nested import parts_of
-from minidl.engine import state
+from minidl.engine import Tensor, state
 from minidl.graph.trace import argument_names
 
 MOST_PROGRAMS = 64  # the one that was used longest ago makes way
@@ -26,11 +27,27 @@ _RETRIES = (100, 1_000, 10_000)  # after so many calls without credit, the value
 
 @dataclass(slots=True, eq=False)
 class Entry:
-    signature: Any
-    guards: Guards
+    """The outcome of one trace, and the calls for which it stands."""
+
     outcome: Program | Unsure
-    described: dict[str, str]  # the arguments in words
+    guards: Checker = field(default=Checker((), {}, same))
+    signature: Any = None
+    described: dict[str, str] = field(default_factory=dict)  # the arguments in words
+    outer: dict[int, Tensor] = field(default_factory=dict)  # tensors that it reaches, by their ids
+    shared: dict[int, int] = field(default_factory=dict)  # those that were arguments too, and where
     is_new: bool = False  # it is Unsure, and the function has not yet run in its place
+
+    def fits(self, call: Arguments) -> bool:
+        """Whether the arguments are like those that it was traced with."""
+        if self.signature != call.signature:
+            return False
+        if not self.shared:  # the usual case, made quick
+            return self.outer.keys().isdisjoint(call.ids)
+        return self.shared == _shared(call, self.outer)
+
+
+def _shared(call: Arguments, outer: dict[int, Tensor]) -> dict[int, int]:
+    return {key: place for key, place in call.ids.items() if key in outer}
 
 
 class Cache:
@@ -42,8 +59,7 @@ class Cache:
 
     def find(self, call: Arguments) -> Entry | None:
         for index, entry in enumerate(self.entries):
-            guards = entry.guards
-            if entry.signature == call.signature and guards.fit(call.tensors) and guards.hold():
+            if entry.fits(call) and entry.guards.hold():
                 if index:
                     self.entries.insert(0, self.entries.pop(index))
                 self._credit += 1 / CALLS_TO_EARN_ONE
@@ -60,36 +76,32 @@ class Cache:
         self._refused += 1
         if self._refused in _RETRIES:
             return self._add(call, why.reason)
-        refusal = Unsure(f"it would be traced again too often, now since {why.reason}", why.where)
-        return Entry(None, Guards((), {}, {}, ()), refusal, {})
+        reason = f"it would be traced again too often, now since {why.reason}"
+        return Entry(Unsure(reason, why.where))
 
-    def settle(self, entry: Entry, call: Arguments) -> Program | Unsure:
-        """The function has just run in place of a trace that failed. See if that was the cure.
+    def after_uncompiled(self, entry: Entry, call: Arguments) -> Program | Unsure:
+        """The function itself has just run, since `entry` is Unsure. Return what holds from now on.
 
-        Code that makes a mask or a table on first use changes something once, and never again.
+        Code that makes a mask or a table on first use changes something once, and never again. So
+        if its first run changed what it reads, it gets a second trace.
         """
-        entry.is_new = False
-        call = Arguments(call.args, call.keywords)
-        if state.tape or self.find(call):  # it changed nothing, or this is not the first time
-            return entry.outcome
-        self.entries.remove(entry)
-        changing = entry.guards.broken()
-        entry = self._add(call, "its first run changed what it reads")
-        if isinstance(entry.outcome, Unsure):
-            entry.is_new = False
-            entry.guards.drop(changing)  # or each call would look like a new case
+        is_new, entry.is_new = entry.is_new, False
+        if is_new and not state.tape and not self.find(call := Arguments(call.args, call.keywords)):
+            second = self._add(call, "its first run changed what it reads")
+            second.is_new, entry.outcome = False, second.outcome
+            if isinstance(second.outcome, Program):
+                self.entries = [each for each in self.entries if each is not entry]
+        entry.guards.forget_changes()  # its own doing, which must not make each call a new case
         return entry.outcome
 
     def _add(self, call: Arguments, reason: str) -> Entry:
-        trace, guards = attempt(self._fn, call)
-        entry = Entry(call.signature, guards, Unsure(reason), self._describe(call))
-        if isinstance(trace, Unsure):
-            entry.outcome, entry.is_new = trace, True
-        else:
-            entry.outcome = Program(trace, self._passes, guards)
-            if len(trace.tensors) > len(call.tensors):
-                # It closes over an enclosing trace, so it serves only once.
-                call.tensors, entry.signature = trace.tensors, None
+        trace, guards, outer = attempt(self._fn, call)
+        outcome = trace if isinstance(trace, Unsure) else Program(trace, self._passes, guards)
+        entry = Entry(outcome, guards, call.signature, self._describe(call), outer)
+        entry.shared, entry.is_new = _shared(call, outer), isinstance(trace, Unsure)
+        if not isinstance(trace, Unsure) and len(trace.tensors) > len(call.tensors):
+            # It closes over an enclosing trace, so it serves only once.
+            call.tensors, entry.signature = trace.tensors, None
         self.traces.append(Trace(reason, str(trace) if entry.is_new else None))
         self.entries = [entry, *self.entries][:MOST_PROGRAMS]
         return entry
@@ -99,9 +111,8 @@ class Cache:
         if not self.entries:
             return Unsure("the first call"), _COST_OF_SHAPE
         for entry in self.entries:
-            if entry.signature == call.signature:
-                reason = "another choice of arguments is the same tensor"
-                return entry.guards.change() or Unsure(reason), 1
+            if entry.fits(call) and (change := entry.guards.change()):
+                return change, 1
         old, new = self.entries[0].described, self._describe(call)
         name = next((name for name in new | old if old.get(name) != new.get(name)), None)
         if name is None:

@@ -16,9 +16,9 @@ import numpy as np
 
 from minidl import engine
 from minidl.compiler.fusion.recompute import pull_back
-from minidl.compiler.guards.guard import Unsure
 from minidl.compiler.program import Backward, Program
 from minidl.compiler.timing import is_inspected, timed
+from minidl.compiler.unsure import Unsure
 from minidl.core.features.messages import already_freed, edited_error
 from minidl.core.features.random import default_generator, draw_seed
 from minidl.core.features.source import Site
@@ -97,9 +97,8 @@ def _record(
     code, count = program.code, len(xs)
     # An output is kept without its node, to avoid a cycle, and only if backward reads it.
     kept: list[Any] = xs + [None] * len(outputs)
-    for place in code.watched:
-        if place >= count:
-            kept[place] = engine.alias(outputs[place - count])
+    for index in code.watched_outputs:
+        kept[count + index] = engine.alias(outputs[index])
     for place in code.unread:
         values[place] = None
     call, sources = Call(program, kept, values, seeds), [x.node for x in xs]
@@ -142,7 +141,7 @@ def _backward(
     observers = state.observers
     needs_ops = stops or state.grad_enabled or state.tape or (observers and is_inspected())
     is_stale = program.rule_guards is not None and not program.rule_guards.hold()
-    backward = None if needs_ops or is_stale else program.code.backward(tuple(sorted(grads)))
+    backward = None if needs_ops or is_stale else program.code.backward(tuple(grads))
     node: Any = state.differentiating
     for place in range(count) if backward is None else program.code.watched:
         if engine.edited_after(tensors[place], node.order):
@@ -158,8 +157,7 @@ def _backward(
 def _run_backward(
     backward: Backward, call: Call, grads: dict[int, Tensor], count: int
 ) -> list[Tensor | None]:
-    given = [*map(_value, map(grads.__getitem__, sorted(grads)))]
-    given += map(call.values.__getitem__, backward.reads)
+    given = [*map(_value, grads.values()), *map(call.values.__getitem__, backward.reads)]
     if backward.leaves or backward.random:
         given += [*map(_value, backward.leaves), *_seeds(backward.random)]
     results = _QUIET.copy().run(backward.function, *given)
@@ -274,7 +272,7 @@ class Arrivals(Tensor):
     """The gradients that have reached a call's outputs. The walk collects them by adding."""
 
     call: Call
-    grads: dict[int, Tensor]
+    grads: dict[int, Tensor]  # by the index of the output, in order
 
     @classmethod
     def at(cls, call: Call, grads: dict[int, Tensor]) -> Arrivals:
@@ -283,7 +281,7 @@ class Arrivals(Tensor):
         return made
 
     def __add__(self, other: Any) -> Arrivals:
-        return Arrivals.at(self.call, self.grads | other.grads)
+        return Arrivals.at(self.call, dict(sorted((self.grads | other.grads).items())))
 
 
 def _compiled_call(xs: list[Array], /, program: Program) -> Any:

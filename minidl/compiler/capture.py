@@ -7,7 +7,8 @@ import numpy as np
 
 from minidl import engine
 from minidl.compiler.graphs import Constant, altered
-from minidl.compiler.guards.values import PLAIN
+from minidl.compiler.guards.values import own_attributes
+from minidl.compiler.results import Place, View, take_apart, views_among
 from minidl.core.errors import ArgumentError
 from minidl.core.features.convert import to_array
 from minidl.core.features.nested import leaves_of, map_leaves
@@ -22,13 +23,6 @@ from minidl.nn.module import Module
 Caller: TypeAlias = Callable[[Sequence[Any], dict[str, Any]], Any]
 
 
-class Place:
-    """Where in the function's result a tensor was: it is the graph's output of this index."""
-
-    def __init__(self, index: int) -> None:
-        self.index = index
-
-
 class FromArray(Tensor):
     """An argument that was given as a NumPy array."""
 
@@ -38,6 +32,7 @@ class Capture(NamedTuple):
     tensors: list[Tensor]  # the arguments, one for each input of the graph
     wants: list[bool]  # their `requires_grad`, which the function may have switched for itself
     result: Any  # what the function returned, with a Place for each tensor
+    views: list[View]  # those of the tensors that share their memory
     modes: list[Mode]  # the train-or-eval switches that it depends on
 
 
@@ -86,8 +81,9 @@ def capture(
             "This function seeds a generator, switches gradients, sets a .grad or replaces a "
             "tensor's .data. Only ops are compiled, so that would happen once and never again."
         )
-    outputs, result = _outputs(returned)
+    outputs, result = take_apart(returned)
     _check_outputs(outputs, tape)
+    views = views_among(outputs, inputs, tape.started)
     # A Graph leaves its modes open. Fix them, or backward could run in another than forward.
     pins |= tape.fix_modes()
     ends = _seal(tape, outputs, inputs, tensors)
@@ -95,40 +91,16 @@ def capture(
     traced = Traced(model, tape.nodes, tape.updates, {}, keeps_unused=True)
     graph = Graph(inputs, ends[0] if isinstance(result, Place) else ends, _traced=traced)
     wants = [x.requires_grad for x in inputs]
-    return Capture(_reading_new_state(graph), tensors, wants, result, list(pins))
-
-
-def _outputs(returned: Any) -> tuple[list[Tensor], Any]:
-    """The distinct tensors in a result, and the result with a Place where each of them was."""
-    outputs: list[Tensor] = []
-    places: dict[int, Place] = {}
-
-    def replace(x: Any) -> Any:
-        if isinstance(x, PLAIN):
-            return x
-        if not isinstance(x, Tensor):
-            raise ArgumentError(
-                f"The function returns a {type(x).__name__}, which a graph cannot compute. Return "
-                "tensors and plain values, in tuples, lists, dicts or dataclasses."
-            )
-        if id(x) not in places:
-            places[id(x)] = Place(len(outputs))
-            outputs.append(x)
-        return places[id(x)]
-
-    result = map_leaves(replace, returned)
-    if not outputs:
-        raise ArgumentError("The function returns no tensor, so there is nothing to compile.")
-    return outputs, result
+    return Capture(_reading_new_state(graph), tensors, wants, result, views, list(pins))
 
 
 def _check_outputs(outputs: list[Tensor], tape: Tape) -> None:
-    """A call's results are new tensors, with nothing but their numbers and their history."""
+    """The tensors that a call makes have nothing but their numbers and their history."""
     for x in outputs:
         if engine.made_at(x) > tape.started:
             if x.requires_grad and x.is_leaf:
                 raise ArgumentError("The function returns a weight that it has made.")
-            if any(name[0] != "_" and name not in ("spec", "name") for name in vars(x)):
+            if any(name[0] != "_" and name != "name" for name in own_attributes(x)):
                 raise ArgumentError("The function sets an attribute of a tensor that it returns.")
 
 

@@ -11,16 +11,16 @@ from typing import Any, Self, overload
 from minidl import engine
 from minidl.compiler.cache import Cache
 from minidl.compiler.call import compiled, run
-from minidl.compiler.capture import Place, arrays_as_tensors
-from minidl.compiler.guards.guard import Unsure
+from minidl.compiler.capture import arrays_as_tensors
 from minidl.compiler.pipeline import PASSES, Pass
 from minidl.compiler.program import Program
 from minidl.compiler.report import Report
+from minidl.compiler.results import Place, put_together
 from minidl.compiler.signature import Arguments, HoldsArrays
 from minidl.compiler.timing import is_inspected, timed
+from minidl.compiler.unsure import Unsure
 from minidl.core.errors import ArgumentError, NoValueError
 from minidl.core.features.convert import refuse_pytorch
-from minidl.core.features.nested import map_leaves
 from minidl.core.features.source import here, locate, user_frame
 from minidl.engine import Tensor, state
 from minidl.graph.graph import Graph
@@ -55,12 +55,11 @@ class Compiled:
                 return _run(outcome, call.tensors)
             except Unsure as unsure:
                 outcome = unsure
-        if (
-            not outcome.needs_originals
-        ):  # code that fails on tensors may be meant for the arrays it got
+        if not outcome.wants_arrays:
             args, keywords = call.args, call.keywords
         result = self._fn(*args, **keywords)
-        self._latest = self._cache.settle(entry, call) if entry.is_new else outcome
+        is_cached = outcome is entry.outcome  # or else it concerns this call alone
+        self._latest = self._cache.after_uncompiled(entry, call) if is_cached else outcome
         if isinstance(self._latest, Unsure):
             self._warn(self._latest)
         return result
@@ -86,7 +85,7 @@ class Compiled:
         """The forward graph after the passes. It takes and returns the tensors alone, in order."""
         if isinstance(latest := self._outcome(), Unsure):
             raise NoValueError(f"{self._name} has no graph, since it ran uncompiled: {latest}")
-        return latest.graph
+        return latest.plain_graph
 
     @property
     def source(self) -> str:
@@ -124,23 +123,23 @@ def _must_see_each_op() -> bool:
 
 
 def _run(program: Program, xs: list[Tensor]) -> Any:
-    if program.buffers or program.takes_gradients:
+    if program.is_particular:
         program.check_arguments(xs)
     for position in program.switches:
         xs[position].requires_grad = position in program.wanted
     xs = xs + program.leaves
     arrays = engine.arrays_of(xs)
     if state.tape or id(None) in map(id, arrays):  # a Graph is being built, and needs each node
-        packed = program.graph.run(xs[: len(program.graph.inputs)])
+        packed = program.plain_graph.run(xs[: len(program.graph.inputs)])
         outputs = [packed] if isinstance(packed, Tensor) else list(packed)
     elif state.observers:
         outputs = timed(compiled, run, program, xs, arrays, here())
     else:
         frame = user_frame(skip=1)
         outputs = run(program, xs, arrays, (frame.f_code, frame.f_lasti))
-    if type(program.result) is Place:
+    if type(program.result) is Place and not program.views:
         return outputs[0]
-    return map_leaves(lambda x: outputs[x.index] if type(x) is Place else x, program.result)
+    return put_together(program.result, program.views, outputs, xs)
 
 
 class CompiledModule(Module):

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from minidl import engine
-from minidl.compiler.capture import Capture
+from minidl.compiler.capture import Capture, FromArray
 from minidl.compiler.codegen.emit import Writer
 from minidl.compiler.codegen.lowering import open_small_groups, own_outputs
 from minidl.compiler.gradient import (
@@ -22,12 +22,14 @@ from minidl.compiler.gradient import (
     with_inputs_that_it_reads,
 )
 from minidl.compiler.graphs import altered, arguments, memory_of, outputs_read_by, tensors_of
-from minidl.compiler.guards.guard import Guards, Unsure
+from minidl.compiler.guards.checker import Checker
 from minidl.compiler.passes.buffer_reuse import buffer_reuse
 from minidl.compiler.passes.dead_code import dead_code
 from minidl.compiler.pipeline import Pass
 from minidl.compiler.report import Report, Stage, bytes_allocated
+from minidl.compiler.unsure import Unsure
 from minidl.core.errors import ArgumentError, GradientError, NoValueError
+from minidl.distributions.distribution import check
 from minidl.engine import Node, Spec, Tensor
 from minidl.graph.graph import Graph
 from minidl.graph.interpreter import Interpreter
@@ -44,7 +46,7 @@ class Backward(NamedTuple):
 
 
 class Program:
-    def __init__(self, trace: Capture, passes: Sequence[Pass], guards: Guards) -> None:
+    def __init__(self, trace: Capture, passes: Sequence[Pass], guards: Checker) -> None:
         self.passes, self.result, self.report = passes, trace.result, Report()
         self.traced = trace.graph
         self.graph = self.improve("forward", trace.graph, self.report)
@@ -57,6 +59,14 @@ class Program:
         # The arguments whose `requires_grad` the function switches, as each call must do too.
         self.switches = [i for i, x in enumerate(trace.tensors) if x.requires_grad != flags[i]]
         self.takes_gradients = any(node.gradient_of for node in trace.graph.nodes)
+        given: list[Any] = [None] * len(trace.graph.outputs) + trace.tensors
+        bases = [given[base] if isinstance(base, int) else None for _, base, _ in trace.views]
+        # An array has no views in common with a tensor, so what is returned of one is a copy.
+        self.views = [
+            v for v, x in zip(trace.views, bases, strict=True) if type(x) is not FromArray
+        ]
+        self._viewed = [i for i, x in enumerate(trace.tensors) if any(x is y for y in bases)]
+        self.is_particular = bool(self.buffers or self.takes_gradients or self._viewed)
         # A learner's gradient rule reads its globals when backward runs, which is later.
         self.rule_guards = guards if has_learners_rules(trace.graph) else None
 
@@ -71,10 +81,18 @@ class Program:
         """Written on first use: a call that is only being traced or drawn needs none."""
         return Code(self)
 
+    @cached_property
+    def plain_graph(self) -> Graph:
+        """The graph as any other is: without the checks of values that distributions make."""
+        nodes = [node for node in self.graph.nodes if node.op is not check]
+        return self.graph if nodes == self.graph.nodes else dead_code(altered(self.graph, nodes))
+
     def check_arguments(self, xs: Sequence[Tensor]) -> None:
-        """The trace took the arguments for unrelated tensors. Raise Unsure where that matters."""
+        """The trace took them for unrelated, contiguous tensors. Raise Unsure if that matters."""
         if any(engine.share_memory(x, b) and x is not b for x in xs for b in self.buffers):
             raise Unsure("an argument is a view of a tensor that it edits")
+        if not all(xs[position].is_contiguous() for position in self._viewed):
+            raise Unsure("it may return a view of an argument that is not contiguous")
         if self.takes_gradients:
             read = (*xs, *tensors_of(self.traced.leaves))
             nodes = {x.node for x in read if x.requires_grad}
@@ -137,6 +155,7 @@ class Code:
         read = {owner[node] for node in needed}
         ends = [*given, *graph.outputs]
         self.watched = [place for place, node in enumerate(ends) if owner[node] in read]
+        self.watched_outputs = [place - len(given) for place in self.watched if place >= len(given)]
         self._kept = {self._places[node] for node in needed}
         self.unread = [p for p in range(len(given), len(ends)) if p not in self._kept]
         self.ragged = [place for place, node in enumerate(given) if node.spec.lod_level]

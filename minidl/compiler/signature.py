@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from minidl.compiler.guards.values import PLAIN
+from minidl.compiler.guards.values import is_plain, own_attributes
 from minidl.core.features.attributes import attribute_key
 from minidl.core.features.nested import parts_of
 from minidl.engine import Tensor, state
@@ -18,18 +18,20 @@ class HoldsArrays(Exception):
 class Arguments:
     """What one call was given, with the `tensors` among it in order, and its `signature`."""
 
-    __slots__ = ("args", "keywords", "signature", "tensors")
+    __slots__ = ("args", "ids", "keywords", "signature", "tensors")
 
     def __init__(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         self.args, self.keywords = args, keywords
         self.tensors: list[Tensor] = []
+        self.ids: dict[int, int] = {}  # of the tensors, each with the place where it first comes
         key = self._key
         self.signature = state.grad_enabled, [*map(key, args)], key(keywords) if keywords else None
 
     def _key(self, value: Any) -> Any:
         if isinstance(value, Tensor):
+            first = self.ids.setdefault(id(value), len(self.tensors))
             self.tensors.append(value)
-            return value.spec, value.requires_grad, type(value)
+            return value.spec, value.requires_grad, type(value), first, own_attributes(value)
         if isinstance(value, tuple | list):  # the commonest container, which has no keys to compare
             return type(value), [*map(self._key, value)]
         if isinstance(value, np.ndarray):
@@ -43,8 +45,8 @@ class Arguments:
 
 def _leaf_key(value: Any) -> Any:
     """An object goes by its identity, and the guards look after what it holds."""
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic) and is_plain(value):
         return type(value), repr(value)
-    if isinstance(value, (MethodType, slice, frozenset, tuple, *PLAIN)):
+    if is_plain(value) or isinstance(value, MethodType | slice | frozenset | tuple):
         return type(value), attribute_key(value)
     return id(value), value

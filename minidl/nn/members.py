@@ -9,7 +9,7 @@ through the class, as in `Module.modules(model)`.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from minidl.compat.missing import MODULE_METHODS
@@ -142,20 +142,20 @@ class Members:
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        return self._named("_parameters", prefix, recurse, remove_duplicate)
+        return self._named(lambda module: module._parameters, prefix, recurse, remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
-        return self._named("_buffers", prefix, recurse, remove_duplicate)
+        return self._named(lambda module: module._buffers, prefix, recurse, remove_duplicate)
 
     def _named(
-        self, members: str, prefix: str, recurse: bool, once: bool
+        self, table_of: Callable[[Any], dict[str, Any]], prefix: str, recurse: bool, once: bool
     ) -> Iterator[tuple[str, Any]]:
         seen: set[int] = set()
         everywhere = Members.named_modules(self, prefix=prefix, remove_duplicate=once)
         for path, module in everywhere if recurse else [(prefix, self)]:
-            for name, tensor in getattr(module, members).items():
+            for name, tensor in table_of(module).items():
                 if tensor is not None and not (once and id(tensor) in seen):
                     seen.add(id(tensor))
                     yield join(path, name), tensor

@@ -49,7 +49,7 @@ def test_the_result_does_not_depend_on_the_thread_count(monkeypatch):
 
     x = leaf(1777, 1801, dtype=np.float32)
     compiled = md.compile(lambda x: [x.exp().sum(), x.tanh().mean(0), eight_ops(x)])
-    spying, seen = md.compile(lambda x: blocks_test_spy(x) + 1), set()
+    spying, seen = md.fuse(blocks_test_spy, lambda x: x + 1), set()
     for count in (1, 2, 3):
         monkeypatch.setenv("OMP_NUM_THREADS", str(count))
         results = compiled(x)

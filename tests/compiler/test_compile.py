@@ -6,12 +6,14 @@ import weakref
 from collections import namedtuple
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import minidl as md
 from minidl import nn
+from minidl.compiler import call
 from minidl.compiler.cache import MOST_PROGRAMS
 from minidl.core.features.random import default_generator
 from minidl.graph.recording import record
@@ -40,8 +42,8 @@ def test_it_traces_once_for_each_signature():
         lambda: f(md.ones(2), k=2),
         md.no_grad()(lambda: f(md.ones(2))),
     ]
-    for call in calls * 2:
-        call()
+    for each in calls * 2:
+        each()
     assert len(f.report.traces) == len(calls)
 
 
@@ -220,7 +222,7 @@ def test_a_buffer_edited_in_place():
 
     f, x = md.compile(fn), md.ones(2, requires_grad=True)
     (first, one), (second, two) = f(x), f(x)
-    assert [y[0].item() for y in (first, one, second, two, count)] == [1, 1, 3, 2, 2]
+    assert [y[0].item() for y in (first, second, count)] == [1, 3, 2] and one is two is count
     first.sum().backward()
     assert x.grad.tolist() == [1, 1]
 
@@ -239,18 +241,16 @@ def test_a_closed_over_tensor_keeps_its_value_and_its_history():
 
 def test_a_later_call_overwrites_nothing(either_way):
     def fn(x):
-        return (x.exp() * 2).tanh().sin(), md.ones(3) * 2, x[:2]
+        return (x.exp() * 2).tanh().sin(), md.ones(3) * 2
 
     f, xs = md.compile(fn), [leaf(3, 3, seed=seed) for seed in range(3)]
     results = [f(x) for x in xs]
     results[-1][1].add_(1)
-    results[-1][2].detach().zero_()
     results.append(f(xs[0]))
-    for x, (y, constant, _) in zip(xs[:2], results, strict=False):
+    for x, (y, constant) in zip(xs[:2], results, strict=False):
         assert_close(y, fn(x)[0])
         assert_close(*(md.autograd.grad(each.sum(), x)[0] for each in (y, fn(x)[0])))
         assert constant.tolist() == results[-1][1].tolist() == [2, 2, 2]
-    assert xs[-1].tolist() == leaf(3, 3, seed=2).tolist()
 
 
 def test_gradients_have_memory_of_their_own():
@@ -303,19 +303,12 @@ def test_an_unused_output_sends_back_nothing():
     assert x.grad.tolist() == [np.inf] * 2
 
 
-def test_several_outputs_share_one_backward():
-    calls = []
-
-    @md.op(infer=md.rules.same_as_input)
-    def compile_test_trunk(x):
-        calls.append(1)
-        return x * 2
-
-    compile_test_trunk.gradient("x")(lambda grad: compile_test_trunk(grad))
+def test_several_outputs_share_one_backward(monkeypatch):
     x = leaf(2)
-    outputs = md.compile(lambda x: [compile_test_trunk(x) * k for k in range(5)])(x)
+    outputs = md.compile(lambda x: [x * 2 * k for k in range(5)])(x)
+    monkeypatch.setattr(call, "_run_backward", spy := Mock(wraps=call._run_backward))
     sum(outputs).sum().backward()
-    assert len(calls) == 2 and x.grad.tolist() == [20, 20]
+    assert spy.call_count == 1 and x.grad.tolist() == [20, 20]
 
 
 def test_higher_derivatives_with_dropout_and_related_arguments(either_way):

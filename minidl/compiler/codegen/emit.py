@@ -168,9 +168,11 @@ class _Function:
     def _expression(self, node: Node) -> str:
         if node.op is fused and blocks.runs_in_blocks(node):
             return self._in_blocks(node)
-        if node.op is mmul and all(len(x.shape) == 2 for x in node.inputs) and not _is_ragged(node):
-            a, b = map(self._operand, node.inputs)  # the kernel's other cases are for batches
-            return f"{a}{'.T' * node.attrs['transpose_a']} @ {b}{'.T' * node.attrs['transpose_b']}"
+        if node.op is mmul and all(map(_is_matrix, node.inputs)) and not _is_ragged(node):
+            a, b = map(self._operand, node.inputs)  # the kernel's first case, written out
+            return (
+                f"{a}{'.T' * node.attrs['transpose_a']}.dot({b}{'.T' * node.attrs['transpose_b']})"
+            )
         call = _inlined(node)
         return self._kernel(node) if call is None else self._ufunc(node, call)
 
@@ -258,6 +260,10 @@ class _Function:
 
 def _is_ragged(node: Node) -> bool:
     return bool(node.op.reads_lod) or any(x.spec.lod_level for x in (node, *node.parents))
+
+
+def _is_matrix(x: Node) -> bool:
+    return len(x.shape) == 2 and x.spec.is_known and x.spec.numel > 1
 
 
 def _shrinks(node: Node) -> bool:

@@ -1,13 +1,12 @@
-"""Guards: what a trace took for granted besides its arguments, checked before each call.
+"""Guards: how a compiled function knows that its trace still holds.
 
-A trace keeps ops and nothing else. Whatever else Python did on the way, it will not do again. So
-what it read must still be the same, and it must have changed nothing. Read in this order:
+A trace keeps ops, and nothing else that Python did. So just before any code runs in a trace, follow
+each name that it uses, and note the value that is there. Such a note is a *guard*.
 
-    guard.py      one assumption, and how to check it
-    watch.py      which code ran during the trace
-    mentions.py   which names that code uses
-    reach.py      which values those names lead to
+    A guard is broken when the trace ends:  the code wrote there. Undo that, and do not compile.
+    A guard is broken before a later call:  the code would now read something else. Trace again.
+    The code does what no guard can note:   do not compile.
 
-Two files are lists to look things up in: values.py has what the guards know of Python's types, and
-questions.py what a tensor without data cannot answer.
+Read guard.py (a note), watch.py (which code runs), mentions.py (which names it uses) and reach.py
+(where they lead). checker.py makes the check fast. values.py and questions.py are lists to look in.
 """

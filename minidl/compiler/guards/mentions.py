@@ -6,7 +6,6 @@ not recognised here counts as a use of the whole value, which is always safe.
 """
 
 import dis
-import re
 from functools import lru_cache
 from itertools import pairwise
 from types import CodeType
@@ -18,72 +17,66 @@ class Name(NamedTuple):
     word: Any
 
 
-Chain: TypeAlias = tuple[list[Name], dis.Instruction]
+WHOLE, LENGTH = Name("whole", None), Name("length", None)  # two more things to do with a value
+# Two things that code may do to any value, as in `getattr(self, f"layer{i}")` and `a is b`.
+ANY_ATTRIBUTE, IDENTITY = Name("any attribute", None), Name("identity", None)
 
-WHOLE = Name("whole", None)
-LENGTH = Name("attribute", "__len__")
-
-_NOISE = {"EXTENDED_ARG", "NOP", "PRECALL", "PUSH_NULL"}
-_STORES = tuple(
-    f"{verb}_{what}"
-    for verb in ("STORE", "DELETE")
-    for what in ("ATTR", "SUBSCR", "SLICE", "GLOBAL", "DEREF")
-)
-_EDITS = {
-    Name("attribute", word)
-    for word in ("append", "extend", "insert", "add", "update", "setdefault", "pop", "clear")
+_BY_NAME = ("getattr", "hasattr", "setattr", "delattr")
+_AMOUNTS_TO = {
+    **{Name("global", word): ANY_ATTRIBUTE for word in (*_BY_NAME, "vars", "dir", "attrgetter")},
+    **{Name("attribute", word): ANY_ATTRIBUTE for word in ("attrgetter", "methodcaller", "format")},
+    **{Name("attribute", f"__{w}__"): ANY_ATTRIBUTE for w in ("dict", "getattribute", "setattr")},
+    **dict.fromkeys([Name("global", "methodcaller"), Name("other", "MATCH_CLASS")], ANY_ATTRIBUTE),
+    **dict.fromkeys([Name("global", "id"), Name("other", "IS_OP")], IDENTITY),
 }
-_BY_NAME = {Name("global", word) for word in ("getattr", "hasattr", "setattr", "delattr", "vars")}
-_ANY_ATTRIBUTE = {"__dict__", "__getattribute__", "__setattr__", "attrgetter", "methodcaller"}
-_FORMATS_ATTRIBUTE = re.compile(r"\{\w*\.\w")  # "{0.lr}".format(config)
+_NOISE = {"EXTENDED_ARG", "NOP", "PRECALL", "PUSH_NULL"}
+_EDITS = ("append", "extend", "insert", "add", "update", "setdefault", "pop", "clear", "setattr")
+
+Chain: TypeAlias = tuple[list[Name], dis.Instruction]
 
 
 class Mention(NamedTuple):
     name: Name
     then: Name
     offset: int  # of the instruction
-    writes: bool  # its line changes something other than a local variable
-
-
-class Mentions(NamedTuple):
-    all: list[Mention]
-    computes_names: bool  # as `getattr(self, f"layer{i}")` does, so any attribute may be meant
+    writes: bool  # its line seems to change something other than a local variable
 
 
 @lru_cache(maxsize=1024)
-def mentions(code: CodeType) -> Mentions:
+def mentions(code: CodeType) -> list[Mention]:
     steps = [step for step in dis.get_instructions(code) if step.opname not in _NOISE]
-    storing = {_line(step) for step in steps if step.opname in _STORES or step.argval == "setattr"}
-    found = []
-    for chain, first in _chains(steps):
-        writes = _line(first) in storing or chain[-1] in _EDITS
-        found += [
-            Mention(name, then, first.offset, writes)
-            for name, then in pairwise([*chain, WHOLE])
-            if name.kind not in ("constant", "call", "other")
-        ]
-    computes_names = (
-        any(each.name in _BY_NAME or each.name.word in _ANY_ATTRIBUTE for each in found)
-        or any(step.opname == "MATCH_CLASS" for step in steps)
-        or any(_FORMATS_ATTRIBUTE.search(text) for text in code.co_consts if type(text) is str)
-    )
-    return Mentions(found, computes_names)
+    writing = {_line(step) for step in steps if _writes(step)}
+    return [
+        Mention(each, then, first.offset, _line(first) in writing)
+        for chain, first in _chains(steps)
+        for name, then in pairwise([*chain, WHOLE])
+        if name.kind not in ("constant", "call")
+        for each in (name, _AMOUNTS_TO.get(name))
+        if each and each.kind != "other"
+    ]
 
 
 def _line(step: dis.Instruction) -> int:
     return (step.positions and step.positions.lineno) or 0
 
 
+def _writes(step: dis.Instruction) -> bool:
+    is_store = step.opname.startswith(("STORE", "DELETE")) and "FAST" not in step.opname
+    return is_store or (step.opcode in dis.hasname and step.argval in _EDITS)
+
+
 def _chains(steps: list[dis.Instruction]) -> list[Chain]:
     """Each run such as `a.b["c"]`, and where it starts. Any other instruction stands alone."""
     chains: list[Chain] = []
     for step in steps:
-        name = _name(step)
+        name, after_constant = _name(step), bool(chains) and _is_constant(chains[-1][0])
         if name.kind == "attribute":
             chains[-1][0].append(name)
-        elif ("SUBSCR" in step.opname or step.argrepr == "[]") and _is_constant(chains[-1][0]):
+        elif after_constant and ("SUBSCR" in step.opname or step.argrepr == "[]"):
             key = chains.pop()[0][0].word
             chains[-1][0].append(Name("key", key))
+        elif after_constant and step.opname == "IS_OP":  # `x is None` goes by value
+            chains.append(([Name("other", None)], step))
         elif not (name.kind == "call" and _joined(chains, name.word)):
             chains.append(([name], step))
     return chains
@@ -96,7 +89,9 @@ def _joined(chains: list[Chain], count: int) -> bool:
     called, subject, *rest = (chain for chain, _ in chains[-count - 1 :])
     if called == [Name("global", "len")] and not rest:
         subject.append(LENGTH)
-    elif called[-1] in _BY_NAME and rest and all(map(_is_constant, rest)):
+    elif (
+        called in ([Name("global", w)] for w in _BY_NAME) and rest and all(map(_is_constant, rest))
+    ):
         subject.append(Name("attribute", rest[0][0].word))
     else:
         return False
@@ -121,5 +116,5 @@ def _name(step: dis.Instruction) -> Name:
         return Name("local", step.argval)
     if "DEREF" in op:
         return Name("cell", step.argval)
-    kind = {"LOAD_CONST": "constant", "LOAD_SMALL_INT": "constant", "CALL": "call"}.get(op, "other")
-    return Name(kind, step.argval)
+    kind = {"LOAD_CONST": "constant", "LOAD_SMALL_INT": "constant", "CALL": "call"}.get(op)
+    return Name(kind, step.argval) if kind else Name("other", op)

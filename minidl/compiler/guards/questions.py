@@ -7,7 +7,7 @@ from inspect import unwrap
 from typing import Any
 
 from minidl import engine
-from minidl.compiler.guards.guard import Unsure
+from minidl.compiler.unsure import Unsure
 from minidl.core.features.random import Generator
 from minidl.engine import Tensor, rules, state
 from minidl.ops import shape

@@ -12,6 +12,8 @@ import sys
 import threading
 import types
 from collections import deque
+from collections.abc import Iterable
+from itertools import filterfalse
 from numbers import Number
 from operator import is_
 from pathlib import PurePath
@@ -30,7 +32,6 @@ PLAIN = (
 )
 # These hold nothing that a result could depend on. A draw from `random` is seen by watch.py.
 _INERT = (
-    *PLAIN,
     *(re.Pattern, types.UnionType, types.GenericAlias, types.CodeType, random.Random, np.finfo),
     *(types.MemberDescriptorType, types.GetSetDescriptorType, types.MethodDescriptorType),
     *(types.WrapperDescriptorType, type(threading.Lock()), type(threading.RLock())),
@@ -51,11 +52,22 @@ WRAPPERS: dict[type, tuple[str, ...]] = {
     classmethod: ("__func__",),
     slice: ("start", "stop", "step"),
 }
-_OUTWARD_MODULES = {"time", "posix", "nt", "io", "_io", "_socket", "_warnings", "_ctypes"}
-_OUTWARD_NAMES = {
+# Modules whose C functions depend only on what they are given, and then the exceptions.
+_PURE = {
+    *("builtins", "math", "cmath", "numpy", "sys", "_operator", "_functools", "_collections"),
+    *("_abc", "_bisect", "_heapq", "_sre", "_statistics", "_struct", "_json", "_contextvars"),
+    *("_thread", "_weakref", "_imp", "_typing", "unicodedata"),
+}
+_IMPURE = {
     *("print", "input", "breakpoint", "globals", "start_new_thread", "start_joinable_thread"),
     *("datetime.now", "datetime.utcnow", "datetime.today", "date.today"),
 }
+_TENSOR_FIELDS = frozenset([*dir(Tensor), *Tensor.__annotations__]) - {"name"}
+
+
+def is_plain(value: Any) -> bool:
+    """A subclass may have attributes, and a row of a record array is a view."""
+    return isinstance(value, PLAIN) and not (hasattr(value, "__dict__") or type(value) is np.void)
 
 
 def same(a: Any, b: Any) -> bool:
@@ -68,9 +80,26 @@ def same(a: Any, b: Any) -> bool:
         return same(list(a.items()), list(b.items()))
     if type(a) is np.ndarray:
         return (a.shape, a.dtype) == (b.shape, b.dtype) and a.tobytes() == b.tobytes()
-    if isinstance(a, float | complex | np.inexact):  # for ==, 0.0 is -0.0 and NaN is not NaN
-        return repr(a) == repr(b)
-    return isinstance(a, (types.MethodType, *PLAIN)) and bool(a == b)
+    if not is_plain(a):
+        return type(a) is types.MethodType and a == b
+    is_float = isinstance(a, float | complex | np.inexact)  # for ==, 0.0 is -0.0 and NaN is not NaN
+    return repr(a) == repr(b) if is_float else bool(a == b)
+
+
+def same_objects(a: Any, b: Any) -> bool:
+    """As `same`, for code that asks `a is b`. To it, an equal list is not the same list."""
+    if type(a) is type(b) is tuple:
+        return len(a) == len(b) and all(map(same_objects, a, b))
+    return a is b if isinstance(a, list | dict | np.ndarray) else same(a, b)
+
+
+def own_words(words: Iterable[str]) -> tuple[str, ...]:
+    """Those that only a learner would have set on a tensor."""
+    return tuple(filterfalse(_TENSOR_FIELDS.__contains__, words))
+
+
+def own_attributes(x: Tensor) -> tuple[str, ...]:
+    return own_words(vars(x))
 
 
 def brief(value: Any) -> str:
@@ -88,13 +117,18 @@ def brief(value: Any) -> str:
 
 def is_inert(value: Any) -> bool:
     """Whether there is nothing inside it to guard."""
-    if isinstance(value, _INERT) or type(value) is object:
+    if is_plain(value) or isinstance(value, _INERT) or type(value) is object:
         return True
     if isinstance(value, type):
         return is_built_in(value)
     owner = getattr(value, "__self__", None) if type(value) in WRAPPERS else None
-    is_numpy = str(type(value).__module__).startswith(("numpy", "_cython", "typing"))
-    return isinstance(owner, types.ModuleType) or (is_numpy and callable(value))
+    home = str(type(value).__module__)
+    is_numpys = home.startswith("_cython") or (
+        home.startswith("numpy") and is_built_in(type(value))
+    )
+    return isinstance(owner, types.ModuleType) or (
+        callable(value) and (is_numpys or home == "typing")
+    )
 
 
 def is_built_in(cls: type) -> bool:
@@ -106,7 +140,7 @@ def is_python_object(value: Any) -> bool:
     """Whether all of its state is in its attributes."""
     bases = set(filter(is_built_in, type(value).__mro__))
     in_python = hasattr(value, "__dict__") or hasattr(type(value), "__slots__")
-    return in_python and bases <= {object, types.SimpleNamespace, type}
+    return in_python and bases <= {object, types.SimpleNamespace, type, *PLAIN}
 
 
 def is_library(module_name: object) -> bool:
@@ -117,17 +151,17 @@ def is_library(module_name: object) -> bool:
 
 def is_outward(builtin: Any) -> bool:
     """Whether a built-in function has an effect, or a result, that no guard can see."""
-    module = builtin.__module__ or type(builtin.__self__).__module__
-    if (
-        isinstance(builtin.__self__, random.Random | io.IOBase)
-        or builtin.__qualname__ in _OUTWARD_NAMES
-    ):
+    if isinstance(builtin.__self__, random.Random | io.IOBase) or builtin.__qualname__ in _IMPURE:
         return True
-    return module in _OUTWARD_MODULES or bool(builtin.__module__ and not is_library(module))
+    return (builtin.__module__ or "builtins").partition(".")[0] not in _PURE  # a method has none
 
 
-def kept_by(cache: Any) -> list[Any]:
+def size_of(cls: type) -> int:
+    return len(vars(cls))
+
+
+def kept_by(cache: Any) -> tuple[Any, ...]:
     """The arguments and results in an lru_cache, which only the garbage collector can list."""
     held = [x for x in gc.get_referents(cache) if x is not vars(cache)]
     kept = [x for part in held for x in (part.values() if type(part) is dict else [part])]
-    return sorted((x for x in kept if type(x).__module__ != "functools"), key=id)
+    return tuple(sorted((x for x in kept if type(x).__module__ != "functools"), key=id))

@@ -11,8 +11,8 @@ from functools import partial
 from types import CodeType, FrameType, ModuleType
 from typing import Any, Literal, TypeVar
 
-from minidl.compiler.guards.guard import Stream, Unsure
-from minidl.compiler.guards.mentions import mentions
+from minidl.compiler.guards.guard import Stream
+from minidl.compiler.guards.mentions import ANY_ATTRIBUTE, mentions
 from minidl.compiler.guards.questions import (
     ENGINE_MAY_ASK,
     QUESTIONS,
@@ -21,9 +21,9 @@ from minidl.compiler.guards.questions import (
 )
 from minidl.compiler.guards.reach import Reach
 from minidl.compiler.guards.values import is_library, is_outward
+from minidl.compiler.unsure import Unsure
 from minidl.core.features.source import Site, is_ours
 from minidl.engine import state, tick
-from minidl.nn import members
 
 T = TypeVar("T")
 # The engine reads nothing but what it is given. A library reads attributes of that. The learner's
@@ -41,6 +41,7 @@ class Watch:
         self._roles: dict[int, Role] = {}  # by the id of the code
         self.learners: list[CodeType] = []  # the learner's code that ran, in order
         self._seen: set[tuple[int, int]] = set()
+        self._computing_names: set[int] = set()  # a library's code that does, by its id
         self._unwatched: FrameType | None = None
         self._stopped: Unsure | None = None
 
@@ -48,9 +49,7 @@ class Watch:
         return self
 
     def __exit__(self, *error: object) -> None:
-        for guard in reversed(self.reach.guards.values()):
-            if isinstance(guard, Stream) or not guard.holds():
-                guard.undo()
+        self.reach.undo()
 
     def run(self, fn: Callable[[], T]) -> T:
         """Call `fn`. If all that it did cannot be guarded, raise Unsure."""
@@ -76,8 +75,8 @@ class Watch:
         reach = self.reach
         reach.walk()
         for guard in reach.guards.values():
-            if not guard.holds():
-                path = guard.culprit()
+            for key in guard.changed(reach.same):
+                path = guard.path_to(key)
                 verb = "draws from" if isinstance(guard, Stream) else "changes"
                 raise Unsure(f"it {verb} {path.text}", path.site(reach.sites))
         made_inside = {id(inner) for code in self.learners for inner in code.co_consts}
@@ -100,8 +99,8 @@ class Watch:
                 self._on_call(frame, role)
             elif event == "c_call" and is_outward(argument):
                 raise Unsure(f"it calls {argument.__name__}")
-            if not self._unwatched and mentions(frame.f_code).computes_names:
-                self._on_computed_name(frame, role)
+            if id(frame.f_code) in self._computing_names:  # and so, of some object that it has
+                self.reach.open_up(_variables(frame))
         except Unsure as unsure:
             unsure.where = unsure.where or self._learners_site(frame)
             self._stopped = unsure
@@ -127,19 +126,13 @@ class Watch:
         if (id(code), id(frame.f_globals)) not in self._seen:
             self._seen.add((id(code), id(frame.f_globals)))
             self.learners += [code] * (role == "learner")
+            is_handed_name = code.co_name == "__getattr__"  # by code that mentions it
+            computes_names = any(each.name == ANY_ATTRIBUTE for each in mentions(code))
+            if role == "library" and computes_names and not is_handed_name:
+                self._computing_names.add(id(code))
             reach.add_code(code, frame.f_globals if role == "learner" else None)
         if id(code) in reach.cached:  # it would keep tensors that have no data
             raise Unsure(f"it fills the cache of {code.co_name}")
-
-    def _on_computed_name(self, frame: FrameType, role: Role) -> None:
-        """As in `getattr(self, f"layer{i}")`, which may mean any attribute."""
-        if role == "learner":
-            self.reach.open_all()
-        elif frame.f_globals is vars(members):  # it is always handed the name, in a variable
-            at_hand = _variables(frame)
-            self.reach.add_attributes(at_hand, (word for word in at_hand if type(word) is str))
-        else:  # a library asks that of an object which it was given
-            self.reach.open_up(_variables(frame))
 
     def _on_engine(self, frame: FrameType, event: str) -> None:
         key = id(frame.f_code)

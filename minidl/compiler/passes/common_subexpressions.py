@@ -12,7 +12,7 @@ def common_subexpressions(graph: Graph) -> Graph:
     first: dict[Any, Node] = {}
 
     def share(node: Node, new: New) -> Tensor | None:
-        if node.op.random:  # two draws look alike, and must differ
+        if node.op.random or not node.op.builtin:  # two draws look alike, and yours may draw
             return None
         # attribute_key tells 1 from 1.0 and 0.0 from -0.0, which Python's == does not.
         inputs = tuple(

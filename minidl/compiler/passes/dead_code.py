@@ -1,6 +1,7 @@
 """Dead code: drop every node that no result needs."""
 
 from minidl.compiler.graphs import altered, results, size_sources, sizes_needed
+from minidl.distributions.distribution import check
 from minidl.graph.graph import Graph
 
 
@@ -10,7 +11,8 @@ def dead_code(graph: Graph) -> Graph:
     live = set(results(graph))
     for node in reversed(graph.nodes):
         # An unused random op still takes a seed. Without it, every later draw would differ.
-        if node in live or node.op.random:
+        # A check has no result, and is there to raise.
+        if node in live or node.op.random or node.op is check:
             live.update([node, *node.parents])
             # `zeros(len(x[mask]))` reads no values of x[mask], but needs it all the same.
             live.update(tells[name] for name in sizes_needed(node) if name in tells)
