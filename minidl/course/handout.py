@@ -28,8 +28,9 @@ def read(path: Path) -> Notebook:
             source_of(cell), tags_of(cell), cell["cell_type"]
     except OSError as error:
         raise FileError(f"{path} cannot be read: {error.strerror}.") from None
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise FileError(f"{path} is not a notebook, or is damaged.") from None
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise FileError(f"{path} is not a notebook, or is damaged: {cause}.") from None
     return notebook
 
 

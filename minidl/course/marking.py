@@ -5,6 +5,7 @@ out for the students. The second is locked, calls the check, and carries the poi
 """
 
 import ast
+import math
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -75,12 +76,19 @@ def _marked(cells: list[Cell], path: Path) -> Iterator[Cell]:
         if hidden := parts.get("hidden-check"):
             hidden = _asserted(hidden, f"The hidden check of {name!r} in {path.name}")
             test += f"\n### BEGIN HIDDEN TESTS\n{hidden}\n### END HIDDEN TESTS"
-        role = _role(name, grade=True, locked=True, points=cell["metadata"].get("points", 1))
+        role = _role(name, grade=True, locked=True, points=_points(cell, where))
         yield code_cell("", test, nbgrader=role, tags=tags_of(cell))
 
 
 def _part_of_exercise(cell: Cell) -> str | None:
     return next((tag for tag in tags_of(cell) if tag in ("solution", "hidden-check")), None)
+
+
+def _points(cell: Cell, where: str) -> float:
+    points: float = cell["metadata"].get("points", 1)
+    if type(points) not in (int, float) or not 0 <= points < math.inf:
+        raise ArgumentError(f'{where} has "points": {points!r}. Give a number, 0 or more.')
+    return points
 
 
 def _role(name: str, **role: Any) -> dict[str, Any]:

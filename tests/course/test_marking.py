@@ -134,12 +134,19 @@ def test_a_teachers_own_exercise_and_hidden_check(tmp_path):
     assert marks(tmp_path, "week_1") == {"right": 3} | dict.fromkeys(wrong, 0)
 
 
-@pytest.mark.parametrize(("left_out", "message"), [(1, "follows no exercise"), (2, "solution")])
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        (lambda cells: cells.pop(1), "follows no exercise"),
+        (lambda cells: cells.pop(2), "tagged solution"),
+        (lambda cells: cells[1].metadata.update(points="3"), "Give a number"),
+        (lambda cells: cells[3].update(source="%time double(1)"), "not plain Python"),
+    ],
+)
 def test_a_notebook_out_of_form_is_refused_before_anything_is_written(
-    tmp_path, capsys, left_out, message
+    tmp_path, capsys, slip, message
 ):
-    cells = own_cells()
-    del cells[left_out]
+    slip(cells := own_cells())
     nbformat.write(new_notebook(cells=cells), own := tmp_path / "own.ipynb")
     with pytest.raises(SystemExit):
         main(["course", str(tmp_path / "course"), str(own)])
