@@ -117,7 +117,7 @@ def _keep_spec(x: Spec, mask: Spec) -> Spec:
     return rules.broadcast(x, mask)._replace(dtype=x.dtype)
 
 
-@op(infer=_keep_spec, family=Family.PAIRWISE, selectors=["mask"])
+@op(infer=_keep_spec, family=Family.PAIRWISE, selectors=["mask"], notation="{x} * {mask}")
 def keep_where(x: Array, mask: Array, /) -> Any:
     """Keep x where the mask is True, and put 0 elsewhere.
 

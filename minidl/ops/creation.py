@@ -13,7 +13,7 @@ from minidl.core.features.convert import refuse_pytorch, to_array
 from minidl.core.features.lod import checked
 from minidl.core.features.numpy_source import watch_source
 from minidl.core.features.sizes import Unknown
-from minidl.engine import Array, DType, Shape, Spec, Tensor, dt, function, op, wrap
+from minidl.engine import Array, DType, Node, Shape, Spec, Tensor, dt, function, op, wrap
 from minidl.ops.casts import lod_like, require_cpu, to
 
 __all__ = [
@@ -80,7 +80,16 @@ def new_spec(shape: Shape, dtype: DType, **others: Any) -> Spec:
     return Spec(shape, dtype)
 
 
-@op(name="full", infer=new_spec, advice="It is written in the code. Fill with a finite number.")
+def _filling(node: Node) -> str:
+    return {0: "zeros", 1: "ones"}.get(node.attrs["value"], "{value}") if node.shape else "{value}"
+
+
+@op(
+    name="full",
+    infer=new_spec,
+    notation=_filling,
+    advice="It is written in the code. Fill with a finite number.",
+)
 def _full(*, shape: tuple[int, ...], value: Any, dtype: DType) -> Array:
     """A tensor with the same value everywhere.
 
@@ -173,7 +182,11 @@ def _arange_spec(start: Any, end: Any, step: Any, dtype: DType) -> Spec:
     return Spec((count,), dtype)
 
 
-@op(name="arange", infer=_arange_spec)
+def _counting(node: Node) -> str | None:
+    return "arange({end})" if (node.attrs["start"], node.attrs["step"]) == (0, 1) else None
+
+
+@op(name="arange", infer=_arange_spec, notation=_counting)
 def _arange(*, start: int | float, end: int | float, step: int | float, dtype: DType) -> Any:
     """Count from `start` in equal steps, stopping short of `end`.
 

@@ -127,7 +127,7 @@ def _(grad: Tensor, x: Tensor) -> Tensor:
     return grad / conj(x * math.log(10))
 
 
-@smooth(advice=ROOT_OF_NEGATIVE)
+@smooth(advice=ROOT_OF_NEGATIVE, notation="√{x}")
 def sqrt(x: Array, /) -> Any:
     """The square root of each element.
 

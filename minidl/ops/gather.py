@@ -55,6 +55,7 @@ def _add_to_gathered(whole: Array, part: Array, index: Array, axis: int) -> None
     add_back=_add_to_gathered,
     infer=_gather_spec,
     selectors=["index"],
+    keeps_values=True,
     lod=lambda index_lod: index_lod,
 )
 def _gather(x: Array, index: Array, /, axis: int) -> Any:

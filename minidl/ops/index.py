@@ -13,7 +13,7 @@ from minidl import engine
 from minidl.core.errors import BoundsError, DTypeError, ShapeError
 from minidl.core.features.convert import to_array
 from minidl.core.features.sizes import Size, Unknown, derive, never_negative
-from minidl.engine import Array, Shape, Spec, Tensor, dt, op, rules, state, wrap
+from minidl.engine import Array, Node, Shape, Spec, Tensor, dt, op, rules, state, wrap
 from minidl.ops.labelling import carry_rows
 
 __all__: list[str] = []
@@ -81,6 +81,7 @@ def _add_to_slice(whole: Array, part: Array, key: Key) -> None:
     infer=slice_spec,
     view=True,
     picture="part",
+    notation="{x}[{*key}]",
     add_back=_add_to_slice,
     write_back=_with_slice,
 )
@@ -99,7 +100,10 @@ def _(grad: Tensor, x_shape: Shape, key: Key) -> Tensor:
     return unslice(grad, shape=x_shape, key=key)
 
 
-@op(infer=lambda part, shape, key: Spec(shape, part.dtype))
+@op(
+    infer=lambda part, shape, key: Spec(shape, part.dtype),
+    notation="{part} at [{*key}], 0 elsewhere",
+)
 def unslice(part: Array, /, shape: tuple[int, ...], key: Key) -> Array:
     """Zeros, with `part` in the place that `key` names.
 
@@ -166,6 +170,14 @@ def add_to_picked(whole: Array, part: Array, *indices: Array, axes: tuple[int, .
     whole[np.unravel_index(distinct, sizes)] += sums
 
 
+def _in_brackets(node: Node) -> str | None:
+    """Such as x[:, ids]. Not if NumPy would then put the picked axes somewhere else."""
+    axes = list(node.attrs["axes"])
+    if axes == list(range(len(axes))) or (len(axes) == 1 and axes[0] > 0):
+        return "{x}[" + ":, " * axes[0] + "{indices}]"
+    return None
+
+
 @op(
     infer=index_spec,
     selectors=["indices"],
@@ -173,6 +185,7 @@ def add_to_picked(whole: Array, part: Array, *indices: Array, axes: tuple[int, .
     lod=_index_lod,
     axes="picks",
     keeps_values=True,
+    notation=_in_brackets,
 )
 def index(x: Array, indices: list[Array], /, axes: tuple[int, ...]) -> Any:
     """Pick elements, with one array of indices for each of `axes`.

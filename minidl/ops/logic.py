@@ -1,13 +1,14 @@
 """And, or and not, the questions about numbers that are built from them, and choosing by a mask."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from minidl.core.errors import ShapeError
 from minidl.core.features.convert import to_array
-from minidl.engine import Array, Family, Tensor, dt, function, op, rules
+from minidl.engine import Array, Family, Node, Tensor, dt, function, op, rules
 from minidl.ops import compare
 from minidl.ops.arithmetic import sub
 from minidl.ops.compare import eq, ne
@@ -26,7 +27,11 @@ bitwise = op(infer=rules.broadcast, family=Family.PAIRWISE, promote="common", dt
 _BRACKETS = "To combine comparisons, put each in brackets, as in (x > 0) & (x < 1)."
 
 
-@bitwise(dtype_advice=_BRACKETS)
+def _for_booleans(notation: str) -> Callable[[Node], str | None]:
+    return lambda node: notation if node.dtype == dt.bool_ else None
+
+
+@bitwise(dtype_advice=_BRACKETS, notation=_for_booleans("{a} and {b}"))
 def bitwise_and(a: Array, b: Array, /) -> Any:
     """True where both are. Integers are compared bit by bit.
 
@@ -36,7 +41,7 @@ def bitwise_and(a: Array, b: Array, /) -> Any:
     return np.bitwise_and(a, b)
 
 
-@bitwise(dtype_advice=_BRACKETS)
+@bitwise(dtype_advice=_BRACKETS, notation=_for_booleans("{a} or {b}"))
 def bitwise_or(a: Array, b: Array, /) -> Any:
     """True where either is. Integers are compared bit by bit.
 
@@ -61,6 +66,7 @@ def bitwise_xor(a: Array, b: Array, /) -> Any:
     family=Family.TRANSFORM,
     dtypes=BITS,
     dtype_advice="To negate a comparison, put it in brackets, as in ~(x > 0).",
+    notation=_for_booleans("not {x}"),
 )
 def bitwise_not(x: Array, /) -> Any:
     """Swap True and False. In an integer, every bit flips.

@@ -109,7 +109,7 @@ def _(grad: Tensor) -> Tensor:
     return zeros_like(grad)
 
 
-@choosing
+@choosing(notation="max({a}, {b})")
 def maximum(a: Array, b: Array, /) -> Any:
     """The larger of matching elements.
 
@@ -119,7 +119,7 @@ def maximum(a: Array, b: Array, /) -> Any:
     return np.maximum(a, b)
 
 
-@choosing
+@choosing(notation="min({a}, {b})")
 def minimum(a: Array, b: Array, /) -> Any:
     """The smaller of matching elements.
 

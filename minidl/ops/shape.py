@@ -10,7 +10,7 @@ import numpy as np
 
 from minidl import engine
 from minidl.core.errors import ShapeError
-from minidl.engine import Array, Origin, Shape, Spec, Tensor, array_of, function, op, rules
+from minidl.engine import Array, Node, Origin, Shape, Spec, Tensor, array_of, function, op, rules
 from minidl.ops.creation import as_shape
 
 __all__ = [
@@ -87,6 +87,7 @@ def _reshape_spec(x: Spec, shape: Shape) -> Spec:
     infer=_reshape_spec,
     view=True,
     axes="reshapes",
+    notation=lambda node: "{x}.reshape({*shape})" if node.shape else None,
     write_back=lambda x, new, shape: new.reshape(x.shape),
 )
 def reshaping(x: Array, /, shape: tuple[int, ...]) -> Array:
@@ -178,10 +179,20 @@ def _permute_spec(x: Spec, axes: tuple[int, ...]) -> Spec:
     return Spec(tuple(x.shape[axis] for axis in order), x.dtype, depth)
 
 
+def _shortest_transpose(node: Node) -> str:
+    moved = [axis for axis, source in enumerate(node.attrs["axes"]) if axis != source]
+    if len(moved) != 2:
+        return "{x}.permute({*axes})" if moved else "{x}"
+    if moved[0] == len(node.shape) - 2:
+        return "{x}.mT" if moved[0] else "{x}.T"
+    return f"{{x}}.transpose({moved[0]}, {moved[1]})"
+
+
 @op(
     name="transpose",
     infer=_permute_spec,
     view=True,
+    notation=_shortest_transpose,
     write_back=lambda x, new, axes: new.permute(inverse_order(axes)),
 )
 def permutation(x: Array, /, axes: tuple[int, ...]) -> Array:
@@ -269,7 +280,14 @@ def _unexpanded(x: Tensor, new: Tensor, shape: Shape) -> Tensor | None:
     return new.reshape(x.shape) if new.numel() == x.numel() else None
 
 
-@op(name="expand", infer=_expand_spec, view=True, picture="copies", write_back=_unexpanded)
+@op(
+    name="expand",
+    infer=_expand_spec,
+    view=True,
+    picture="copies",
+    notation="{x}.expand({*shape})",
+    write_back=_unexpanded,
+)
 def expansion(x: Array, /, shape: tuple[int, ...]) -> Array:
     """Broadcast to a larger shape. Nothing is copied: each repeat is the same memory.
 

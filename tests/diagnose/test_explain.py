@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import minidl as md
@@ -264,3 +265,26 @@ def test_in_a_loop_the_gradient_that_first_spoilt_the_weights_is_named():
                 point -= 0.5 * point.grad
     (finding,) = [f for f in md.explain(run).findings if f.kind == "not finite"]
     assert "sqrt hands" in finding.what
+
+
+def test_an_op_of_the_learners_gives_its_own_advice():
+    @md.op(infer=md.rules.same_as_input, advice="Keep `x` above 0.")
+    def own_log(x, /):
+        return np.log(x)
+
+    report = md.explain(md.record(lambda x: own_log(x).sum(), md.tensor([-1.0])))
+    assert report.findings[0].advice == "Keep `x` above 0."
+    assert ">x</code>" in report._repr_html_()
+
+
+def test_a_layer_may_be_an_op_of_the_learners():
+    @md.op(infer=lambda x, w: x)
+    def dense(x, w, /):
+        return x @ w
+
+    dense.gradient("x")(lambda grad, w: grad @ w.T)
+    dense.gradient("w")(lambda grad, x: x.T @ grad)
+    h = md.randn(8, 4)
+    for _ in range(6):
+        h = dense(h, nn.Parameter(md.randn(4, 4) / 100)).tanh()
+    assert [f.kind for f in md.explain(h.sum()).findings] == ["vanishing gradient"]

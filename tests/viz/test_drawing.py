@@ -294,3 +294,15 @@ def test_without_graphviz_it_says_what_to_install(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(ImportError, match="pip install"):
         md.draw(*models.two_inputs())
+
+
+def test_a_box_says_what_it_is_and_not_its_number_in_a_graph():
+    graph = md.trace(lambda w: w[0].exp() * w[1].exp(), md.ones(2))
+    titles = [line.split("  ")[1] for line in repr(md.draw(graph)).splitlines()[1:]]
+    assert titles == ["w", "w[0]", "exp", "w[1]", "exp", "exp(w[0]) * exp(w[1])"]
+
+
+def test_a_tint_takes_the_names_that_a_run_does():
+    run = md.record(nn.Sequential(nn.Linear(2, 2), nn.Tanh()), md.ones(1, 2))
+    drawn = repr(md.draw(run, tint={"0": 3, "0.weight": 5}, unit="ms"))
+    assert "3 ms" in drawn and "5 ms" in drawn

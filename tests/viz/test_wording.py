@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
@@ -186,3 +187,36 @@ def test_calls_that_a_loop_makes_one_after_another_stay_apart():
         return x
 
     assert len(boxes(record(twice, md.ones(2)))[0]) == 3
+
+
+@pytest.mark.parametrize(
+    ("notation", "formula", "latex", "arithmetic"),
+    [
+        ("√{x}", "√(a + 1)", r"\sqrt{a + 1}", "√4"),
+        (
+            "half({x}, {k})",
+            "half(a + 1, 2)",
+            r"\text{half}\left(a + 1\text{, }2\right)",
+            "half(4, 2)",
+        ),
+        ("{x}.half()", "(a + 1).half()", r"{\left(a + 1\right)}\text{.half()}", "4.half()"),
+        ("{x} over {k}", "(a + 1) over 2", r"\left(a + 1\right)\text{ over }2", "(4 over 2)"),
+        (lambda node: None, "noted(a + 1)", r"\text{noted}\left(a + 1\right)", "noted(4)"),
+    ],
+)
+def test_an_op_of_the_learners_is_written_as_it_declares(notation, formula, latex, arithmetic):
+    @md.op(infer=md.rules.same_as_input, family=md.Family.TRANSFORM, notation=notation)
+    def noted(x, /, k: int = 2):
+        return x / k
+
+    run = md.record(lambda a: noted(a + 1), md.tensor([3.0]))
+    step = worded(run)[-1]
+    assert (step.formula, step.latex) == (formula, latex)
+    assert md.why(run).arithmetic == f"{arithmetic} = 2"
+
+
+def test_the_views_and_diagnoses_compare_no_op_with_a_name():
+    package = Path(md.__file__).parent
+    asking = re.compile(r"op\.name (==|!=|in\b)|match \S*op\.name|registry\[[\"']")
+    files = [*package.glob("viz/**/*.py"), *package.glob("diagnose/**/*.py")]
+    assert [file.name for file in files if asking.search(file.read_text("utf-8"))] == []

@@ -63,7 +63,9 @@ class OpFields:
 
     # Facts for the pictures and the diagnoses, which ask the op and keep no list of names.
     symbol: str | None = None  # the Python operator that stands for it, such as "*"
-    notation: str | None = None  # how formulas write it, as in "{x} * {mask}", if not as a call
+    # How formulas write it, as in "{x} * {mask}". A function of the node may choose, or decline.
+    notation: str | Callable[[Node], str | None] | None = None
+    adds_up: Literal["total", "mean"] | None = None  # it is a sum along its `axis`
     result: str | None = None  # what its result is called, where the learner has not named it
     commutes: bool = False  # the order of its operands does not matter
     picture: Picture | None = None  # the extra help that the stepper draws

@@ -75,7 +75,7 @@ def check_op(op: Op, *inputs: Any, order: int = 2, **attributes: Any) -> OpRepor
     if not problems and _has_floats(flat) and _result(run, doubles).dtype in dt.INEXACT:
         for position, x in enumerate(doubles):
             if _has_floats([x]):
-                x.requires_grad = op.inputs[op.slot_of(position)].name not in op.constant
+                x.requires_grad = op.name_of(position) not in op.constant
         gradients = compare_gradients(run, doubles, input_names(op, given), order, look_inside=True)
     return OpReport(op.name, list(problems.values()), gradients, op.infer is not None)
 
@@ -113,7 +113,7 @@ def _problems(
         if isinstance(x, Tensor) and not np.array_equal(
             array_of(x), array_of(before), equal_nan=True
         ):
-            name = op.inputs[op.slot_of(position)].name
+            name = op.name_of(position)
             yield Fault("an edited input", f"Its kernel changed `{name}`. Work on a copy.")
     if _has_floats(used) and _has_floats([result]) and dt.real_of(result.dtype) != precision:
         yield Fault("a wrong dtype", f"It turns {precision} into {result.dtype}. {_DTYPE_ADVICE}")

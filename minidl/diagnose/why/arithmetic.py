@@ -7,11 +7,13 @@ import numpy as np
 
 from minidl.diagnose.indexing import Index, unravel
 from minidl.diagnose.why.expression import (
+    ON_PAPER,
     Expression,
     Number,
     Piece,
     Place,
     divided,
+    operation,
     product_of,
     signed,
     sum_of,
@@ -21,7 +23,6 @@ from minidl.engine import Array, Node, Op
 from minidl.graph.text import infix
 
 _ALL_TERMS, _LARGEST_TERMS = 12, 4
-_ON_PAPER = {"*": "×", "/": "÷", "-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}
 
 Finder: TypeAlias = Callable[[int], Place | None]  # from the number of a term to its cell
 
@@ -29,7 +30,7 @@ Finder: TypeAlias = Callable[[int], Place | None]  # from the number of a term t
 def sign_of(op: Op) -> str | None:
     """What stands between the op's operands on paper."""
     between = infix(op)
-    return between and _ON_PAPER.get(between[0], between[0])
+    return between and ON_PAPER.get(between[0], between[0])
 
 
 class Marked(NamedTuple):
@@ -104,7 +105,7 @@ def weighted_sum(terms: Array, cell: Finder, weight: Finder, turned: bool = Fals
         return total
     if np.isclose(weights[0] * len(terms), 1):
         return divided(total, len(terms))
-    return product_of([total, Number(weights[0], weight(0))], " × ")
+    return operation(total, "*", Number(weights[0], weight(0)))
 
 
 def adds_up(terms: Array, value: Any) -> bool:

@@ -21,6 +21,7 @@ from minidl.diagnose.indexing import (
 from minidl.diagnose.why import arithmetic, derivation, probe
 from minidl.diagnose.why.arithmetic import Marked, terms_of
 from minidl.diagnose.why.expression import (
+    SUM,
     Expression,
     Number,
     Piece,
@@ -28,6 +29,7 @@ from minidl.diagnose.why.expression import (
     equation,
     signed,
     sum_of,
+    text_of,
     within,
 )
 from minidl.diagnose.why.nudge import Check
@@ -83,7 +85,7 @@ class Why(Displayable):
 
     def write(self, *pieces: Piece | str) -> Why:
         self.pieces = [Piece(piece) if isinstance(piece, str) else piece for piece in pieces]
-        self.arithmetic = "".join(piece.text for piece in self.pieces)
+        self.arithmetic = text_of(self.pieces)
         return self
 
     def add(self, words: str) -> None:
@@ -141,8 +143,8 @@ def _elementwise(node: Node, operands: Sequence[Any], index: Index, answer: Why)
     if not (has_definition and _by_definition(node, operands, index, answer)):
         pairs = zip(operands, node.inputs, strict=True)
         numbers = [None if x is None else cell_of(x, source) for x, source in pairs]
-        written = call_cell(node.op, node.attrs, numbers)
-        answer.write(*equation(within(written, 2), answer.value))
+        written = call_cell(node, numbers)
+        answer.write(*equation(within(written, SUM), answer.value))
     cell = one_cell(node.shape, index)
     return {k: copied_into(cell, x.shape) for k, x in enumerate(operands) if isinstance(x, Tensor)}
 
@@ -164,9 +166,7 @@ def _traced(
 
     result = f" = {signed(answer.value, 4)}"
     data = [
-        k
-        for k, x in enumerate(given)
-        if isinstance(x, Tensor) and op.inputs[op.slot_of(k)].name not in op.constant
+        k for k, x in enumerate(given) if isinstance(x, Tensor) and op.name_of(k) not in op.constant
     ]
     # Integers have no slopes, but the same op on floats moves them about in the same way.
     as_floats = data if node.dtype.kind not in "fc" else []

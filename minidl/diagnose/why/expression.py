@@ -14,7 +14,17 @@ from minidl.diagnose.indexing import Index
 from minidl.engine import Handoff, Node
 from minidl.graph.text import number
 
-SUM, PRODUCT, POWER, ATOM = 2, 3, 5, 7  # how tightly they bind, on the scale of `infix`
+# How tightly they bind, on the scale of `infix`. A phrase needs brackets wherever it stands.
+PHRASE, COMPARISON, SUM, PRODUCT, NEGATION, POWER, GRADIENT, ATOM = range(8)
+SUPERSCRIPTS = {2: "²", 3: "³"}
+ON_PAPER = {"*": "×", "/": "÷", "-": "−", "<=": "≤", ">=": "≥", "!=": "≠"}
+ARITHMETIC: dict[str, tuple[Callable[..., Any], int]] = {
+    "+": (np.add, SUM),
+    "-": (np.subtract, SUM),
+    "*": (np.multiply, PRODUCT),
+    "/": (np.divide, PRODUCT),
+    "^": (np.power, POWER),
+}
 _USUAL_DIGITS, _EXACT_DIGITS, _MOST_DIGITS = 3, 4, 12
 
 
@@ -40,6 +50,12 @@ def signed(value: Any, digits: int = _USUAL_DIGITS) -> str:
     return "−" + text[1:] if text[0] == "-" else text
 
 
+def told_apart(a: Any, b: Any, fewest: int = _USUAL_DIGITS) -> tuple[str, str]:
+    """Two numbers, with as many digits as it takes to see that they differ."""
+    digits = next((n for n in range(fewest, 9) if signed(a, n) != signed(b, n)), fewest)
+    return signed(a, digits), signed(b, digits)
+
+
 class Number(NamedTuple):
     value: Any
     place: Place | None = None
@@ -47,7 +63,7 @@ class Number(NamedTuple):
     @property
     def binding(self) -> int:
         text = number(self.value)
-        return 1 if text[-1] == "j" else SUM if text[0] == "-" else ATOM
+        return COMPARISON if text[-1] == "j" else SUM if text[0] == "-" else ATOM
 
     def at(self, digits: int) -> Any:
         """The value that a reader takes it for."""
@@ -103,21 +119,44 @@ def joined(
     return Calculation(parts, compute, binding) if rest else first
 
 
+def operation(a: Expression, sign: str, b: Expression) -> Expression:
+    return joined([a, b], f" {ON_PAPER.get(sign, sign)} ", *ARITHMETIC[sign])
+
+
+def negated(x: Expression) -> Expression:
+    return Calculation(["−", within(x, PRODUCT)], np.negative, SUM)
+
+
+def root(x: Expression) -> Expression:
+    return Calculation(["√", within(x, ATOM)], np.sqrt)
+
+
+def raised(x: Expression, power: int) -> Expression:
+    return Calculation(
+        [within(x, ATOM), SUPERSCRIPTS[power]], lambda value: value**power, POWER + 1
+    )
+
+
 def sum_of(terms: Sequence[Expression]) -> Expression:
     return joined(terms, " + ", lambda *xs: sum(xs), SUM) if terms else Number(0)
 
 
-def product_of(factors: Sequence[Expression], sign: str = "×") -> Expression:
-    return joined(factors, sign, lambda *xs: math.prod(xs), PRODUCT)
+def product_of(factors: Sequence[Expression]) -> Expression:
+    """Without spaces, as one term of a sum."""
+    return joined(factors, "×", lambda *xs: math.prod(xs), PRODUCT)
 
 
 def divided(x: Expression, count: int) -> Expression:
-    return x if count == 1 else joined([x, Number(count)], " ÷ ", np.divide, PRODUCT)
+    return x if count == 1 else operation(x, "/", Number(count))
 
 
 def call_of(name: str, operands: Sequence[Expression], compute: Callable[..., Any]) -> Calculation:
     listed = [part for x in operands for part in (", ", x)][1:]
     return Calculation([f"{name}(", *listed, ")"], compute)
+
+
+def text_of(pieces: Sequence[Piece]) -> str:
+    return "".join(piece.text for piece in pieces)
 
 
 def equation(x: Expression, value: Any) -> list[Piece]:

@@ -67,9 +67,7 @@ def run_rule(node: Node, position: int, operands: Sequence[Any]) -> Tensor:
     *saved, grad = operands
     stub = node.copy(node.inputs, saved=saved, wanted=())
     if saved[-1] is not None:
-        engine.attach(
-            saved[-1], stub
-        )  # the engine hands a rule its output as the node's own result
+        engine.attach(saved[-1], stub)  # a rule is handed its output as the node's own result
     if saved[position] is not None:
         engine.want_gradient(saved[position])  # a rule may itself ask autodiff
     with using(differentiating=stub), np.errstate(all="ignore"):

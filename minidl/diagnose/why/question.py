@@ -23,6 +23,7 @@ from minidl.diagnose.why.expression import (
     equation,
     signed,
     sum_of,
+    text_of,
     within,
     worded,
 )
@@ -32,7 +33,6 @@ from minidl.engine import Handoff, Leaf, Node, Tensor, array_of
 from minidl.graph.recording import record
 from minidl.graph.run import Change, Run
 from minidl.ops.labelling import Axis
-from minidl.ops.shape import reshaping
 
 _MOST_PARTS, _LONGEST_LABEL = 8, 20
 
@@ -102,7 +102,7 @@ class Explainer:
 
     def _only_regroups_rows(self, node: Node, as_gradient: bool) -> bool:
         """Then a cell of `scores.reshape(-1, 6)` is best called a cell of `scores`."""
-        if isinstance(node, Leaf) or node.op is not reshaping or self.run.names[node].is_own:
+        if isinstance(node, Leaf) or node.op.axes != "reshapes" or self.run.names[node].is_own:
             return False
         (whole,) = node.inputs
         has_all = not as_gradient or len(self.received[whole]) == 1
@@ -218,8 +218,7 @@ def _label(axis: Axis, place: int) -> int | str:
 def change_text(cause: str, before: Any, after: Any) -> str:
     if cause == "hook":
         return f"A hook then turned {signed(before, 4)} into {signed(after, 4)}."
-    pieces = equation(sum_of([Number(before), Number(after - before)]), after)
-    added = "".join(piece.text for piece in pieces)
+    added = text_of(equation(sum_of([Number(before), Number(after - before)]), after))
     if cause == "earlier passes":
         return f"That was added to what .grad still held from earlier passes: {added}."
     return f"Ops from before the recording handed it more: {added}."

@@ -5,7 +5,7 @@ sum if there is only one. Views are followed back to the cell that they show. An
 as its number, and so does whatever the definition has given a name, such as a mean.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,8 +17,10 @@ from minidl.diagnose.why.arithmetic import long_sum, sign_of
 from minidl.diagnose.why.derivation import Derivation
 from minidl.diagnose.why.expression import (
     ATOM,
+    PHRASE,
     PRODUCT,
     SUM,
+    SUPERSCRIPTS,
     Calculation,
     Expression,
     Number,
@@ -26,55 +28,78 @@ from minidl.diagnose.why.expression import (
     call_of,
     divided,
     joined,
-    product_of,
+    operation,
+    raised,
     signed,
     within,
 )
 from minidl.diagnose.why.probe import cells_shown, holding
-from minidl.engine import Array, Node, Op, Tensor, array_of, registry
+from minidl.diagnose.why.template import Blank, Template, template_of
+from minidl.engine import Array, Family, Node, Tensor, array_of
 from minidl.graph.interpreter import Interpreter
 from minidl.graph.text import infix
 
 _DEEPEST = 6  # ops within one another
-_SUMS = (registry["sum"], registry["mean"])
-_PICKS = (registry["gather"], registry["index"])
-_SUPERSCRIPTS = {2: "²", 3: "³"}
+_MASKED = 1e3  # a score this far below 0 was masked out
 
 
-def call_cell(
-    op: Op, attrs: Mapping[str, Any], operands: Sequence[Expression | None]
-) -> Expression:
+def call_cell(node: Node, operands: Sequence[Expression | None]) -> Expression:
     """One elementwise op on numbers, as it is written on paper."""
-    given = [x for x in operands if x is not None]
+    op, given = node.op, [x for x in operands if x is not None]
 
     def compute(*values: Any) -> Any:
         rest = iter(values)
         inputs = [None if x is None else np.asarray(next(rest)) for x in operands]
         try:
-            return op.kernel(*op.grouped(inputs), **attrs)
+            return op.kernel(*op.grouped(inputs), **node.attrs)
         except Exception:  # a learner's kernel may take nothing but whole tensors
             return np.nan
 
+    if (template := template_of(node)) and (filled := _filled(template, operands, compute)):
+        return filled
     power = given[-1]
     is_constant = isinstance(power, Number) and not power.place
-    if op.symbol == "**" and is_constant and power.at(17) in _SUPERSCRIPTS:
-        return _raised(given[0], int(power.at(17)))
+    if op.symbol == "**" and is_constant and power.at(17) in SUPERSCRIPTS:
+        return raised(given[0], int(power.at(17)))
     if (between := infix(op)) and len(given) == 2:
         return joined(given, f" {sign_of(op)} ", compute, between[1])
     if op.symbol and len(given) == 1:
         sign = op.symbol.replace("-", "−")
         return Calculation([sign, within(given[0], PRODUCT)], compute, SUM)
-    if op is registry["bitwise_not"] and np.asarray(given[0].at(3)).dtype == bool:
-        return Calculation(["not ", within(given[0], ATOM)], compute, 1)
-    if op is registry["sqrt"]:
-        return Calculation(["√", within(given[0], ATOM)], compute)
-    return call_of("max" if op is registry["maximum"] else op.name, given, compute)
+    return call_of(op.name, given, compute)
 
 
-def _raised(x: Expression, power: int) -> Expression:
-    return Calculation(
-        [within(x, ATOM), _SUPERSCRIPTS[power]], lambda value: value**power, ATOM - 1
-    )
+def _filled(
+    template: Template, operands: Sequence[Expression | None], compute: Callable[..., Any]
+) -> Expression | None:
+    """The op's notation around its numbers, if that shows each of them once and in order."""
+    given = {k: x for k, x in enumerate(operands) if x is not None}
+    blanks = [part for part in template.parts if isinstance(part, Blank)]
+    if [blank.position for blank in blanks if blank.position is not None] != list(given):
+        return None
+    if template.form == "sign" and len(given) == 2:  # in arithmetic, a mask is 1 or 0
+        a, b = (
+            x._replace(value=x.value * 1) if isinstance(x, Number) else x for x in given.values()
+        )
+        return operation(a, str(template.parts[1]).strip(), b)
+
+    def written(part: str | Blank) -> str | Expression:
+        if isinstance(part, str) or part.position is None:
+            return part if isinstance(part, str) else signed(part.number)
+        return within(given[part.position], PHRASE if part.is_enclosed else ATOM)
+
+    binding = PHRASE if template.form in ("phrase", "sign") else ATOM
+    return Calculation(list(map(written, template.parts)), compute, binding)
+
+
+def _opens(node: Node) -> bool:
+    return node.op.family.is_elementwise or node.op.adds_up is not None
+
+
+def _moves(node: Node) -> bool:
+    """Each of its cells is a copy of one cell of an input."""
+    is_pick = node.op.keeps_values and bool(node.op.selectors)
+    return node.op.view or is_pick or node.op.picture == "pieces"
 
 
 class Worked:
@@ -97,10 +122,10 @@ class Worked:
             return None
         if node in self.found.operands or not node.inputs:
             return None
-        if not self._opens(node):
+        if not _opens(node):
             return self._by_its_definition(node, own, value)
-        self._writes_sums = sum(x.op in _SUMS for x in self._written_out(node)) == 1
-        written = (self._summed if node.op in _SUMS else self._elementwise)(node, own, _DEEPEST)
+        self._writes_sums = sum(bool(x.op.adds_up) for x in self._written_out(node)) == 1
+        written = (self._summed if node.op.adds_up else self._elementwise)(node, own, _DEEPEST)
         return None if isinstance(written, Number) else written
 
     @property
@@ -115,16 +140,10 @@ class Worked:
             is_op = (
                 node.inputs and node not in self.found.operands and (node is root or not node.label)
             )
-            if is_op and node not in found and (self._opens(node) or self._moves(node)):
+            if is_op and node not in found and (_opens(node) or _moves(node)):
                 found.add(node)
                 stack += node.parents
         return found
-
-    def _opens(self, node: Node) -> bool:
-        return node.op.family.is_elementwise or node.op in _SUMS
-
-    def _moves(self, node: Node) -> bool:
-        return node.op.view or node.op in _PICKS or node.op is registry["concat"]
 
     def _array(self, node: Node) -> Array:
         return array_of(self.values[node])
@@ -140,10 +159,8 @@ class Worked:
 
     def _source(self, node: Node, index: Index) -> tuple[Node, Index]:
         """The computed cell that this one is only a copy of."""
-        while (
-            node not in self.found.operands and node.inputs and not node.label and self._moves(node)
-        ):
-            if node.op is registry["concat"]:
+        while node not in self.found.operands and node.inputs and not node.label and _moves(node):
+            if node.op.picture == "pieces":
                 node, index = self._piece_of(node, index)
                 continue
             inputs = node.inputs_in(self.values)
@@ -167,7 +184,7 @@ class Worked:
                 place = self.places.get(self.found.operands[x])
                 if place and self.values[x].shape == self.values[node].shape:
                     return place._replace(cell=index)
-            elif x not in seen and not (x.inputs and self._moves(x)):
+            elif x not in seen and not (x.inputs and _moves(x)):
                 seen.add(x)
                 stack += reversed(x.parents)
         return None
@@ -183,42 +200,36 @@ class Worked:
             self.named.setdefault(node.label, value)
         elif is_op and depth and node.op.family.is_elementwise:
             return self._elementwise(node, own, depth)
-        elif is_op and depth and node.op in _SUMS and self._writes_sums:
+        elif is_op and depth and node.op.adds_up and self._writes_sums:
             return self._summed(node, own, depth)
         return Number(value, self._place(node, own))
 
     def _elementwise(self, node: Node, index: Index, depth: int) -> Expression:
         inputs = [None if x is None else self._written(x, index, depth - 1) for x in node.inputs]
         first, *rest = [x for x in inputs if x is not None]
-        if node.op is registry["cast"]:
+        if node.op.keeps_values:
             return first
-        if node.op is registry["keep_where"]:
-            mask = (
-                rest[0]._replace(value=int(rest[0].value))
-                if isinstance(rest[0], Number)
-                else rest[0]
-            )
-            return product_of([first, mask], " × ")
         if node.op.chooses:
             return rest[0] if first.at(17) else rest[1]
         if node.op.symbol == "*":
             if node.inputs[0] is node.inputs[1]:
-                return _raised(first, 2)
+                return raised(first, 2)
             if isinstance(first, Number) and _is_seed(first):
                 self.seed = first.place
                 return rest[0]
-        return call_cell(node.op, node.attrs, inputs)
+        return call_cell(node, inputs)
 
     def _summed(self, node: Node, index: Index, depth: int) -> Expression:
         (x,) = node.inputs
         values = self._array(x)
         mask = reduced_cells(node, values.shape, index)
-        if node.op is registry["sum"] and x.inputs and x.op is registry["exp"]:
-            mask = mask & (values != 0)  # those that a mask of -inf hides
+        if node.op.adds_up == "total" and x.inputs and x.op.family is Family.TRANSFORM:
+            is_hidden = (values == 0) & (self._array(x.parents[0]) < -_MASKED)
+            mask = mask & ~is_hidden  # as exp(-inf) is
         cells = np.argwhere(mask)
         term = partial(self._written, x, depth=depth - 1)
         total = long_sum(values[mask], lambda i: term(tuple(cells[i].tolist())))
-        return divided(total, len(cells)) if node.op is registry["mean"] else total
+        return divided(total, len(cells)) if node.op.adds_up == "mean" else total
 
 
 def _is_seed(x: Number) -> bool:

@@ -70,7 +70,7 @@ def total_spec(x: Spec, axis: Axes, keepdims: bool) -> Spec:
 SUM = Accumulation(start=lambda dtype: total_dtype(dtype).type(0), update=np.add, shortcut=add_up)
 
 
-@reduction(SUM, name="sum", infer=total_spec)
+@reduction(SUM, name="sum", infer=total_spec, adds_up="total")
 def _sum(x: Array, /, axis: Axes = None, keepdims: bool = False) -> Any:
     """Add up the elements along some axes, or all of them.
 
@@ -102,6 +102,7 @@ MEAN = Accumulation(
 @reduction(
     MEAN,
     name="mean",
+    adds_up="mean",
     dtypes=dt.INEXACT,
     advice="The mean of no elements is 0 / 0. Check that the selection is not empty.",
 )

@@ -54,8 +54,10 @@ def box_label(box: Box, names: Names) -> Label:
     names.look_from(node)
     call = names.call(node) if _shows_its_call(node) else ""
     axes = _new_axes(node, names.run)
-    if not is_own:  # a Graph has numbered it, as in relu_2, and prints it so
-        return Label("", name_text(call or node.label or node.op.name), shape, detail or axes)
+    if not is_own:
+        is_part = node.op.picture == "part" and names.is_named(node.inputs[0])  # as w[0] is
+        call = names.call(node) if is_part else call
+        return Label("", name_text(call or node.op.name), shape, detail or axes)
     name = names.inside(name.removesuffix(full.when), node.layer)
     layer = names.layer_of(node)
     detail = (

@@ -18,7 +18,7 @@ class Tint:
 
     def __init__(self, run: Run, amounts: Mapping[Any, float], unit: str) -> None:
         self.unit = unit
-        nodes = by_name(run.names)
+        nodes = by_name(run.names) | run.aliases
         layers = {path: module for module, path in run.paths.items()}
         self._of_node: dict[Node, float] = {}
         self._of_layer: dict[Any, float] = {}

@@ -100,36 +100,38 @@ class Formula:
             return raised(given[0], 2)
         if node.op.symbol == "*" and self._is_seed(node.inputs[0]):
             return given[1]
-        if node.op.name == "expand" and node is self.result:
+        if node.op.picture == "copies" and node is self.result:
             return chained([given[0], Text(f", copied to {node.shape}")], "", "")
-        if node.op.name == "gather" and node.shape != node.inputs[0].shape:
+        is_pick = node.op.keeps_values and node.op.selectors and not node.op.notation
+        if is_pick and node.shape != node.inputs[0].shape:
             return indexed(given[0], given[1:])
-        if node.op.name == "concat" and all(
+        if node.op.picture == "pieces" and all(
             x.shape == node.shape[1:] for x in map(_viewed, node.inputs)
         ):
             return listed(given)  # it is a stack
         is_named_part = node in self._reductions and node not in self._in_main
-        is_plain = node in self.along or is_named_part or node.op.name == "one_hot"
+        is_plain = node in self.along or is_named_part or _makes_classes(node)
         return spell(node, inputs, attributes=not is_plain)
 
     def _goes_unsaid(self, node: Node) -> bool:
         """What only lines things up for NumPy, as a textbook leaves to its reader."""
-        if node.op.name == "keep_where" and node.dtype.kind == "i":
+        is_masking = node.op.family.is_elementwise and node.op.selectors and not node.op.chooses
+        if is_masking and node.dtype.kind == "i":
             return True  # an ignored label must still be the number of some class
         if not (node.op.view or node.op.keeps_values) or len(node.inputs) != 1:
             return False
         before, after = node.inputs[0].shape, node.shape
-        if node.op.name == "slice":  # all of it, unless that is backwards
+        is_reshape, is_expand = node.op.axes == "reshapes", node.op.picture == "copies"
+        if node.op.picture == "part":  # all of it, unless that is backwards
             steps = [getattr(part, "step", None) for part in node.attrs["key"]]
             return before == after and not any(steps) and node is not self.result
-        if before == after and (not node.op.view or node.op.name in ("expand", "detach")):
+        if before == after and (not node.op.view or is_expand or not node.op.rules):
             return True
         if node is self.result and not self.is_textbook:
             return False
         squeezed = [[size for size in shape if size != 1] for shape in (before, after)]
-        is_rows = node.op.name == "reshape" and before[-1:] == after[-1:]
-        is_spread = node.op.name == "expand" and node is not self.result
-        return is_rows or is_spread or (node.op.name == "reshape" and squeezed[0] == squeezed[1])
+        keeps_rows = before[-1:] == after[-1:] or squeezed[0] == squeezed[1]
+        return (is_reshape and keeps_rows) or (is_expand and node is not self.result)
 
     def _is_seed(self, x: object) -> bool:
         """The loss's own gradient is 1, so a product need not mention it."""
@@ -140,9 +142,8 @@ class Formula:
 
     def evaluate(self, last: Node, given: Mapping[Node, Tensor] | None = None) -> Tensor:
         """The value of one of its nodes, from the real operands or from those given."""
-        values = {node: operand.value for node, operand in self.operands.items()} | {
-            **(given or {})
-        }
+        values = {node: operand.value for node, operand in self.operands.items()}
+        values.update(given or {})
         return Interpreter(values).run(between(values, [last])).values[last]
 
     def operands_used(self) -> list[Node]:
@@ -175,7 +176,12 @@ class Formula:
 
 
 def _viewed(node: Node) -> Node:
-    return node.inputs[0] if node.inputs and node.op.name == "reshape" else node
+    return node.inputs[0] if node.inputs and node.op.axes == "reshapes" else node
+
+
+def _makes_classes(node: Node) -> bool:
+    """As one_hot does. How many there are goes without saying."""
+    return isinstance(node.op.axes, Mapping) and node.op.axes.get("out", "").endswith("class")
 
 
 def _runs_along_axes(node: Node, is_call: bool) -> bool:

@@ -7,12 +7,11 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
+from minidl.diagnose.why.expression import ATOM
 from minidl.engine import Leaf, Node, Scope, Shape
 from minidl.graph.calls import is_learners
 from minidl.graph.run import Run
-from minidl.viz.formulas.notation import ATOM, Text, constant, derivative, spell
-
-__all__ = ["ATOM", "Names", "copies"]
+from minidl.viz.formulas.notation import Text, constant, derivative, spell
 
 _LONGEST_DESCRIPTION = 40  # characters
 _DEEPEST, _MOST_VIEWS, _MOST_LISTED = 4, 3, 4
@@ -140,7 +139,7 @@ class Names:
             node = node.inputs[0]  # a copy
         if reader.shape or not reader.op.selectors:
             return self.of(node)
-        while not self.is_named(node) and node.op.name == "reshape":
+        while not self.is_named(node) and node.op.axes == "reshapes":
             if node.dtype.kind == "f" and node.shape[-1:] != node.inputs[0].shape[-1:]:
                 break
             node = node.inputs[0]

@@ -2,19 +2,24 @@
 names, and as the arithmetic of one cell.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any
-
-import numpy as np
+from collections.abc import Iterator
 
 from minidl.core.features.source import Site
 from minidl.diagnose.why import expression
-from minidl.diagnose.why.expression import Calculation, Expression, Number, Place
+from minidl.diagnose.why.expression import (
+    ARITHMETIC,
+    NEGATION,
+    ON_PAPER,
+    PRODUCT,
+    Expression,
+    Number,
+    Place,
+)
 from minidl.engine import Leaf
 from minidl.graph.run import Step
 from minidl.graph.updates import GRADIENT, WEIGHT, Index, Term, Update
 from minidl.viz.formulas.names import Names
-from minidl.viz.formulas.notation import ATOM, NEGATION, POWER, PRODUCT, Text, chained, constant
+from minidl.viz.formulas.notation import Text, between, called, chained, constant, root
 
 # What optimizers keep, by PyTorch's keys for it.
 _IN_WORDS = {
@@ -26,14 +31,6 @@ _IN_WORDS = {
     "max_exp_avg_sq": "highest mean square",
     "acc_delta": "mean square step",
     "sum": "sum of squares",
-}
-# On paper, in LaTeX, how tightly it binds, and what it does.
-_SIGNS: dict[str, tuple[str, str, int, Callable[..., Any]]] = {
-    "+": ("+", "+", 2, np.add),
-    "-": ("−", "-", 2, np.subtract),
-    "*": ("×", r"\cdot", PRODUCT, np.multiply),
-    "/": ("÷", "", PRODUCT, np.divide),
-    "**": ("^", "^", POWER, np.power),
 }
 CHANGES = {
     "hook": ("hook({})", "A hook was given this gradient, and what it returned goes on instead."),
@@ -132,17 +129,11 @@ def formula(term: Term, is_top: bool = True) -> Text:
     if term.op == "-" and len(parts) == 1:
         x = parts[0].bound(NEGATION + 1 if parts[0].words[0] == "−" else PRODUCT)
         return Text("−" + x.words, min(x.binding, NEGATION), "-" + x.latex)
-    if term.op in _SIGNS and len(parts) == 2:
-        sign, tex, binding, _ = _SIGNS[term.op]
-        a, b = parts[0].bound(binding + (sign == "^")), parts[1].bound(binding + (sign not in "+×"))
-        fraction = rf"\frac{{{parts[0].latex}}}{{{parts[1].latex}}}"
-        latex = f"{a.latex} {tex} {{{b.latex}}}" if tex else fraction
-        return Text(f"{a.words} {sign} {b.words}", binding, latex)
+    if (sign := term.op.replace("**", "^")) in ARITHMETIC and len(parts) == 2:
+        return between(parts[0], ON_PAPER.get(sign, sign), parts[1], ARITHMETIC[sign][1])
     if term.op == "sqrt":
-        return Text(f"√{parts[0].within(ATOM)}", POWER + 1, rf"\sqrt{{{parts[0].latex}}}")
-    inside = chained(parts, ", ", ", ")
-    latex = rf"{Text(term.op).latex}\left({inside.latex}\right)"
-    return Text(f"{term.op}({inside.words})", ATOM, latex)
+        return root(parts[0])
+    return called(term.op, chained(parts, ", ", ", "))
 
 
 def arithmetic(term: Term, gradient: Place | None, is_top: bool = True) -> Expression:
@@ -152,10 +143,9 @@ def arithmetic(term: Term, gradient: Place | None, is_top: bool = True) -> Expre
         return Number(term.value, gradient if term.name == GRADIENT else None)
     parts = [arithmetic(x, gradient, False) for x in _in_order(term)]
     if term.op == "-" and len(parts) == 1:
-        return Calculation(["−", expression.within(parts[0], PRODUCT)], np.negative, expression.SUM)
-    if term.op in _SIGNS and len(parts) == 2:
-        sign, _, binding, compute = _SIGNS[term.op]
-        return expression.joined(parts, f" {sign} ", compute, binding)
+        return expression.negated(parts[0])
+    if (sign := term.op.replace("**", "^")) in ARITHMETIC and len(parts) == 2:
+        return expression.operation(parts[0], sign, parts[1])
     if term.op == "sqrt":
-        return Calculation(["√", expression.within(parts[0], ATOM)], np.sqrt, POWER + 1)
+        return expression.root(parts[0])
     return expression.call_of(term.op, parts, lambda *_: term.value)

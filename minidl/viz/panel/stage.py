@@ -8,13 +8,13 @@ from minidl.diagnose.indexing import Index, cell_name
 from minidl.diagnose.why import probe
 from minidl.diagnose.why.arithmetic import sign_of
 from minidl.diagnose.why.cells import Why, value_cell
-from minidl.diagnose.why.expression import signed
+from minidl.diagnose.why.expression import ATOM, signed
 from minidl.diagnose.why.question import Explainer
 from minidl.engine import Handoff, Leaf, Node, Tensor, array_of
 from minidl.graph.run import Run, Step
 from minidl.graph.text import infix
 from minidl.viz.formulas.formula import Formula, backward_formula, forward_formula
-from minidl.viz.formulas.names import ATOM, Names
+from minidl.viz.formulas.names import Names
 from minidl.viz.formulas.wording import Wording, starts_at_one
 from minidl.viz.panel.scene import Figure, Scene
 

@@ -9,7 +9,15 @@ import numpy as np
 
 from minidl.diagnose.indexing import Index, cell_name, one_cell
 from minidl.diagnose.why.cells import Why
-from minidl.diagnose.why.expression import Number, Place, equation, joined, signed
+from minidl.diagnose.why.expression import (
+    Number,
+    Place,
+    equation,
+    operation,
+    signed,
+    text_of,
+    told_apart,
+)
 from minidl.diagnose.why.question import Explainer
 from minidl.engine import Array, Tensor, array_of, wrap
 from minidl.graph.identity import same_numbers
@@ -55,11 +63,8 @@ def _outcome(step: Step, heading: str, explainer: Explainer) -> Scene:
     run = explainer.run
     name, old, new = explainer.name(step.node), run.values[step.node], run.loss_after(step)
     was, now = array_of(old).item(), array_of(new).item()
-    digits = next((n for n in range(4, 9) if signed(was, n) != signed(now, n)), 4)
-    sentence = (
-        f"With the weights as they are now, {name} on this batch goes from {signed(was, digits)} "
-        f"to {signed(now, digits)}."
-    )
+    goes = " to ".join(told_apart(was, now, 4))
+    sentence = f"With the weights as they are now, {name} on this batch goes from {goes}."
     if not now <= was:
         sentence += " It has not fallen: the step may be too large, or aimed at another loss."
     how = "The same ops were run again, on the same batch and random masks, with the new weights."
@@ -71,12 +76,9 @@ def _outcome(step: Step, heading: str, explainer: Explainer) -> Scene:
 class _UpdateScene:
     def __init__(self, step: Step, update: Update, explainer: Explainer) -> None:
         self.step, self.update, self.explainer = step, update, explainer
-        rows = (
-            max(1, _MOST_CELLS * len(update.before) // update.before.spec.numel)
-            if update.before.spec.numel > _MOST_CELLS
-            else None
-        )
-        self._rows = rows  # if only the first are shown
+        self._rows: int | None = None  # if only the first are shown
+        if (cells := update.before.spec.numel) > _MOST_CELLS:
+            self._rows = max(1, _MOST_CELLS * len(update.before) // cells)
         self.name = explainer.name(step.node)
         self.found = explainer.run.grads.get(step.node)  # as backward left it
 
@@ -140,13 +142,13 @@ class _UpdateScene:
     def _why_used(self, index: Index) -> Why:
         assert self.update.gradient is not None
         used = array_of(self.update.gradient)[index].item()
-        answer = Why(cell_name("the gradient used at ", index).strip(), used, "")
+        answer = Why(f"the gradient used for {cell_name(self.name, index)}", used, "")
         if self.found is None:
             return answer.write("It was in .grad when the recording began.")
         found = Number(array_of(self.found)[index].item(), Place(self.step.node, index, True))
         if found.value in (used, 0):
             return answer.write("backward() left ", *found.pieces(4), ", before .grad was edited.")
-        scaled = joined([found, Number(used / found.value)], " × ", np.multiply, 3)
+        scaled = operation(found, "*", Number(used / found.value))
         return answer.write(*equation(scaled, used), ". .grad was edited before the step.")
 
     def _why_state(self, key: str, x: Tensor, index: Index) -> Why:
@@ -166,19 +168,18 @@ class _UpdateScene:
         term = terms.term_of(self.update, index)
         if term and (moved := terms.change_in(term)):
             answer.write(*equation(terms.arithmetic(moved, self._link(index)), moved.value))
-            digits = next((n for n in range(3, 9) if signed(old, n) != signed(new, n)), 3)
             is_lost = old == new and moved.value != 0
-            goes = f"It goes from {signed(old, digits)} to {signed(new, digits)}."
+            goes = f"It goes from {' to '.join(told_apart(old, new))}."
             answer.legend = f"That is too little to change {signed(old)}." if is_lost else goes
             return answer
-        difference = joined([Number(new), Number(old)], " − ", np.subtract, 2)
+        difference = operation(Number(new), "-", Number(old))
         if term:
             new_weight = equation(terms.arithmetic(term, self._link(index)), new)
-            answer.legend = f"The new weight is {''.join(piece.text for piece in new_weight)}."
+            answer.legend = f"The new weight is {text_of(new_weight)}."
         return answer.write(*equation(difference, answer.value))
 
     def _why_new(self, index: Index) -> Why:
         old, new = (array_of(x)[index].item() for x in (self.update.before, self.update.after))
-        parts = [Number(old), Number(array_of(self._change)[index].item())]
+        total = operation(Number(old), "+", Number(array_of(self._change)[index].item()))
         answer = Why(f"the new {cell_name(self.name, index)}", new, "")
-        return answer.write(*equation(joined(parts, " + ", np.add, 2), new))
+        return answer.write(*equation(total, new))

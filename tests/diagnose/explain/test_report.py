@@ -25,7 +25,7 @@ def test_a_clean_report_lists_what_was_checked_and_why_the_rest_was_not():
     assert "md.record" in of_loss.unchecked["the loop's order"]
     assert list(of_run.unchecked) == ["seeing the answer"]
     assert "Checked: NaN and inf, warnings, the loop's order" in repr(of_run)
-    assert "Not checked: seeing the answer; the targets are not" in repr(of_run)
+    assert "Not checked: seeing the answer; that is for a model" in repr(of_run)
 
 
 @pytest.mark.parametrize(

@@ -228,3 +228,10 @@ def test_bad_arguments_are_explained(call, message):
     with pytest.raises(md.MinidlError, match=message):
         call(network())
     assert not plt.get_fignums()
+
+
+def test_a_unit_of_a_convolution_over_time_is_a_channel():
+    conv = nn.Conv1d(1, 4, 1)
+    conv.weight.data, conv.bias.data = md.zeros(4, 1, 1), md.tensor([1.0, -1, -1, -1])
+    ax = md.viz.histograms(nn.Sequential(conv, nn.ReLU()), md.randn(2, 1, 5))
+    assert any("75% dead" in text.get_text() for text in ax.child_axes[0].texts)
