@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from minidl.compiler.guards.values import is_plain, own_attributes
+from minidl.compiler.guards.values import TENSOR_FIELDS, is_plain, own_attributes
 from minidl.core.features.attributes import attribute_key
 from minidl.core.features.nested import parts_of
 from minidl.engine import Tensor, state
@@ -31,7 +31,8 @@ class Arguments:
         if isinstance(value, Tensor):
             first = self.ids.setdefault(id(value), len(self.tensors))
             self.tensors.append(value)
-            return value.spec, value.requires_grad, type(value), first, own_attributes(value)
+            own = not TENSOR_FIELDS.issuperset(vars(value)) and own_attributes(value)
+            return value.spec, value.requires_grad, type(value), first, own
         if isinstance(value, tuple | list):  # the commonest container, which has no keys to compare
             return type(value), [*map(self._key, value)]
         if isinstance(value, np.ndarray):

@@ -62,7 +62,7 @@ _IMPURE = {
     *("print", "input", "breakpoint", "globals", "start_new_thread", "start_joinable_thread"),
     *("datetime.now", "datetime.utcnow", "datetime.today", "date.today"),
 }
-_TENSOR_FIELDS = frozenset([*dir(Tensor), *Tensor.__annotations__]) - {"name"}
+TENSOR_FIELDS = frozenset([*dir(Tensor), *Tensor.__annotations__]) - {"name"}
 
 
 def is_plain(value: Any) -> bool:
@@ -95,7 +95,7 @@ def same_objects(a: Any, b: Any) -> bool:
 
 def own_words(words: Iterable[str]) -> tuple[str, ...]:
     """Those that only a learner would have set on a tensor."""
-    return tuple(filterfalse(_TENSOR_FIELDS.__contains__, words))
+    return tuple(filterfalse(TENSOR_FIELDS.__contains__, words))
 
 
 def own_attributes(x: Tensor) -> tuple[str, ...]:

@@ -90,6 +90,7 @@ def _(grad: Tensor, prediction: Tensor, target: Tensor, reduction: Reduction) ->
     infer=lambda incoming, prediction, target, reduction: one_target_each(prediction, target),
     dtypes=dt.FLOATS,
     flops=_mse_flops,
+    fresh=True,
 )
 def mse_loss_grad(
     incoming: Array, prediction: Array, target: Array, /, reduction: Reduction
