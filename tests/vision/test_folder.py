@@ -39,6 +39,15 @@ def test_photos_are_found_in_order_and_strays_are_not(tmp_path):
     assert listed(only_png) == [("cat/a.png", 0)]
 
 
+def test_folders_that_link_to_each_other_repeat_no_photo(tmp_path):
+    for name, other in ("ab", "ba"):
+        put(tmp_path / "store" / name / f"{name}.png", b"")
+        (tmp_path / "store" / name / "more").symlink_to(tmp_path / "store" / other)
+    (tmp_path / "photos").mkdir()
+    (tmp_path / "photos" / "cat").symlink_to(tmp_path / "store" / "a")
+    assert listed(ImageFolder(tmp_path / "photos")) == [("cat/a.png", 0), ("cat/more/b.png", 0)]
+
+
 def turned():
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6

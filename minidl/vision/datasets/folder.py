@@ -59,7 +59,7 @@ class ImageFolder(ImageDataset):
         left_out = []
         for name, label in sorted(self.class_to_idx.items()):
             folder, before = os.path.join(self.root, name), len(self.samples)
-            for path in _files_in(folder):
+            for path in sorted(_files_in(folder), key=os.path.split):  # torchvision's order
                 if is_valid_file(path) if is_valid_file else path.lower().endswith(_PHOTOS):
                     self.samples.append((path, label))
                 elif not is_valid_file and path.lower().endswith(_UNREADABLE_PHOTOS):
@@ -102,16 +102,11 @@ def _shows(name: str) -> bool:
     return not name.startswith(".") and name not in _SYSTEM_FOLDERS
 
 
-def _files_in(top: str) -> Iterator[str]:
-    """Every file at any depth, in torchvision's order: by folder, and then by name."""
-
-    def refuse(error: OSError) -> None:
-        raise error  # os.walk would pass over a folder that it may not read
-
-    found = []
-    for folder, inner, files in os.walk(top, onerror=refuse, followlinks=True):
-        found.append((folder, sorted(filter(_shows, files))))
-        here = Path(folder).resolve()
-        # A link to a folder further up would go round in a circle.
-        inner[:] = [n for n in inner if _shows(n) and not here.is_relative_to((here / n).resolve())]
-    return (os.path.join(folder, name) for folder, names in sorted(found) for name in names)
+def _files_in(folder: str, above: tuple[Path, ...] = ()) -> Iterator[str]:
+    """Every file at any depth."""
+    here = Path(folder).resolve()
+    if any(visited.is_relative_to(here) for visited in above):
+        return  # a link has led back up, and would go round in a circle
+    for name in filter(_shows, os.listdir(folder)):
+        path = os.path.join(folder, name)
+        yield from _files_in(path, (*above, here)) if os.path.isdir(path) else [path]
