@@ -23,7 +23,7 @@ from minidl.compat import random as _random
 from minidl.compat.autograd import inference_mode
 from minidl.compat.constants import *
 from minidl.compat.functions import *
-from minidl.compat.missing import explain_missing_names, no_attribute, serve_placeholders
+from minidl.compat.missing import explain_missing_names, refuse_name, serve_placeholders
 from minidl.compat.moved import serve_as, serve_old_paths
 from minidl.compat.tensors import *
 from minidl.compiler import compile, fuse
@@ -131,7 +131,7 @@ def __getattr__(name: str) -> Any:
         return getattr(viz, name)
     if name == "vision":  # and Pillow only for images
         return importlib.import_module("minidl.vision")
-    raise no_attribute(__name__, name)
+    refuse_name(__name__, name)
 
 
 def __dir__() -> list[str]:

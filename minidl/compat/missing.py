@@ -2,7 +2,6 @@
 
 import functools
 import sys
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -23,9 +22,9 @@ MODULE_METHODS = {
 }  # fmt: skip
 
 
-def no_attribute(module: str, name: str) -> AttributeError:
-    """The error for a module's `__getattr__` to raise."""
-    return AttributeError(f"module {module!r} has no attribute {name!r}. {_advice(module, name)}")
+def refuse_name(module: str, name: str) -> NoReturn:
+    """What a module's `__getattr__` does with a name that it lacks."""
+    raise AttributeError(f"module {module!r} has no attribute {name!r}. {_advice(module, name)}")
 
 
 def _advice(module: str, name: str) -> str:
@@ -35,16 +34,9 @@ def _advice(module: str, name: str) -> str:
 
 def explain_missing_names(*modules: ModuleType) -> None:
     """Give these modules an error for each name that they lack, in `from ... import` too."""
-
-    def refusal_of(path: str) -> Callable[[str], NoReturn]:
-        def refuse(name: str) -> NoReturn:
-            raise no_attribute(path, name)
-
-        return refuse
-
     for module in modules:
         _LIKE_PYTORCH.add(module.__name__)
-        vars(module).setdefault("__getattr__", refusal_of(module.__name__))
+        vars(module).setdefault("__getattr__", functools.partial(refuse_name, module.__name__))
         # `from module import name` drops that message. With a path, it asks _LastFinder next.
         vars(module).setdefault("__path__", [])
 
