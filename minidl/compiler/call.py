@@ -54,7 +54,7 @@ def run(program: Program, xs: list[Tensor], arrays: list[Any], site: Site) -> li
     except Exception as error:  # the function itself will raise it with its line, or handle it
         _put_back_seeds(program.random)
         raise Unsure(f"an op raised {type(error).__name__}") from None
-    outputs = list(map(_tensor, values, code.specs))
+    outputs = [*map(_tensor, values, code.specs)]
     if code.differentiable:
         _record(program, xs, outputs, [*arrays, *values], seeds, site)
     if program.buffers:
@@ -160,9 +160,9 @@ def _run_backward(
     given = [*map(_value, grads.values()), *map(call.values.__getitem__, backward.reads)]
     if backward.leaves or backward.random:
         given += [*map(_value, backward.leaves), *_seeds(backward.random)]
-    results = _QUIET.copy().run(backward.function, *given)
     pieces: list[Tensor | None] = [None] * count
-    for (position, spec), value in zip(backward.targets, results, strict=True):
+    for index, value in enumerate(backward.function(*given)):
+        position, spec = backward.targets[index]
         pieces[position] = wrap(value, spec) if type(value) is np.ndarray else _tensor(value, spec)
     return pieces
 
