@@ -23,31 +23,34 @@ class Progress(Prose):
     notes: list[str] = field(default_factory=list)
     optional: set[str] = field(default_factory=set)  # the names of those that may be left out
 
+    def _names(self, status: str | None = None) -> set[str]:
+        """An exercise counts once, though a learner may keep an old copy of its lesson."""
+        pairs = (pair for statuses in self.lessons.values() for pair in statuses.items())
+        return {name for name, its_status in pairs if status in (None, its_status)}
+
     @property
     def next(self) -> tuple[str, str] | None:
         """The first exercise that is not passed, as (lesson, exercise). Optional ones come last."""
-        left = [
-            (lesson, name)
-            for lesson, statuses in self.lessons.items()
-            for name, status in statuses.items()
-            if status != "passed"
-        ]
+        passed = self._names("passed")
+        every = ((lesson, name) for lesson, statuses in self.lessons.items() for name in statuses)
+        left = [(lesson, name) for lesson, name in every if name not in passed]
         return min(left, key=lambda exercise: exercise[1] in self.optional, default=None)
 
     def __repr__(self) -> str:
         if not self.lessons:
             return "\n".join(["No saved notebook here has an exercise.", *self.notes])
-        width, rows, needed, extra = max(map(len, self.lessons)), [], list[str](), list[str]()
+        width, rows = max(map(len, self.lessons)), []
         for lesson, statuses in self.lessons.items():
-            signs = []
-            for name, status in statuses.items():
-                (extra if name in self.optional else needed).append(status)
-                signs.append(f"({SIGNS[status]})" if name in self.optional else SIGNS[status])
+            signs = (
+                f"({SIGNS[status]})" if name in self.optional else SIGNS[status]
+                for name, status in statuses.items()
+            )
             rows.append(f"{lesson:{width}}  {' '.join(signs)}")
-        total = f"Passed {needed.count('passed')} of {len(needed)} exercises"
+        passed, needed = self._names("passed"), self._names() - self.optional
+        total = f"Passed {len(passed & needed)} of {len(needed)} exercises"
         key = ", ".join(f"{sign} {status}" for status, sign in SIGNS.items())
-        if extra:
-            total += f", and {extra.count('passed')} of {len(extra)} optional ones"
+        if self.optional:
+            total += f", and {len(passed & self.optional)} of {len(self.optional)} optional ones"
             key += ", ( ) optional"
         coming = "Next: {1}, in {0}.".format(*self.next) if self.next else "That is all of them."
         lines = [f"{total}. {coming}", *rows, f"{key}. Only what is saved counts.", *self.notes]

@@ -49,6 +49,12 @@ def test_an_optional_exercise_is_counted_apart_and_comes_last(tmp_path):
     assert progress(tmp_path).next == ("01", "extra")
 
 
+def test_a_pass_in_an_old_copy_of_a_lesson_still_counts(tmp_path):
+    save(tmp_path / "01.ipynb", answered("a"), answered("b"))
+    save(tmp_path / "01_old.ipynb", answered("a", "passed"), answered("b"))
+    assert repr(progress(tmp_path)).startswith("Passed 1 of 2 exercises. Next: b, in 01.")
+
+
 def test_fresh_lessons_start_at_the_first(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     main(["lab", "--copy-only"])
