@@ -172,7 +172,7 @@ def add_to_picked(whole: Array, part: Array, *indices: Array, axes: tuple[int, .
 
 def _in_brackets(node: Node) -> str | None:
     """Such as x[:, ids]. Not if NumPy would then put the picked axes somewhere else."""
-    axes = list(node.attrs["axes"])
+    axes: list[int] = list(node.attrs["axes"])
     if axes == list(range(len(axes))) or (len(axes) == 1 and axes[0] > 0):
         return "{x}[" + ":, " * axes[0] + "{indices}]"
     return None

@@ -98,7 +98,7 @@ def test_each_menu_and_the_stepper(notebook):
     expect(board.locator(".md-status")).to_have_text("step 1 · 27 parameters")
     expect(board).to_contain_text("class 2")
     assert "ReLU" in notebook.evaluate("repr(play.model)")
-    optimizer = notebook.evaluate("repr(play._run.optimizer)")
+    optimizer = notebook.evaluate("repr(play._experiment.optimizer)")
     assert optimizer.startswith("SGD") and "lr: 0.3" in optimizer
     notebook.evaluate("play.set(lr=0.25)")
     expect(board.get_by_label("Learning rate", exact=True)).to_have_value("0.25")
@@ -121,7 +121,9 @@ def test_your_own_model_trains_between_cells_and_reports_its_errors(notebook):
     expect(board.get_by_label("Data", exact=True)).to_have_value("your data")
     press(board, "Train")
     expect(board.locator(".md-status")).not_to_contain_text("step 0 ")
-    before, _, after = notebook.evaluate("[own._run.steps, time.sleep(1), own._run.steps]")
+    before, _, after = notebook.evaluate(
+        "[own._experiment.steps, time.sleep(1), own._experiment.steps]"
+    )
     assert before == after
     assert notebook.evaluate("list(Spy.threads)") == ["MainThread"]
     notebook.evaluate("setattr(Spy, 'is_broken', True)")

@@ -89,10 +89,8 @@ def first_loss(case: Case) -> Iterator[Finding | str]:
     for loss in found:
         if loss.takes == "numbers":
             yield from _target_scale(case, loss)
+        if not (classes := _classes(loss)):
             continue
-        if loss.class_axis is None and not loss.node.op.loss_of:
-            continue
-        classes = 2 if loss.class_axis is None else loss.prediction.shape[loss.class_axis]
         value, guessing = _mean_loss(case, loss), math.log(classes)
         if value > 2 * guessing + 2:
             what = (
@@ -110,6 +108,19 @@ def first_loss(case: Case) -> Iterator[Finding | str]:
                 yield as_note(what)
             else:
                 yield case.finding("loss too high", what, advice, loss.node, evidence)
+
+
+def _classes(loss: LossTerm) -> int:
+    """How many answers there are to choose from. 0 if it is no such choice."""
+    if loss.class_axis is not None:
+        return int(loss.prediction.shape[loss.class_axis])
+    return 2 if loss.node.op.loss_of and loss.takes != "numbers" else 0
+
+
+def beats_guessing(case: Case) -> bool:
+    """Whether it is a classifier that has plainly learnt something."""
+    choices = [loss for loss in loss_terms(case) if _classes(loss)]
+    return any(_mean_loss(case, loss) < 0.9 * math.log(_classes(loss)) for loss in choices)
 
 
 def _target_scale(case: Case, loss: LossTerm) -> Iterator[Finding]:

@@ -12,6 +12,7 @@ from minidl.core.errors import MinidlError
 from minidl.core.features.source import here
 from minidl.diagnose.explain.case import NEEDS_A_RUN, CannotCheck, Case, as_note
 from minidl.diagnose.explain.loss_terms import loss_terms
+from minidl.diagnose.explain.scale import beats_guessing
 from minidl.diagnose.finding import Evidence, Finding
 from minidl.diagnose.magnitude import root_mean_square
 from minidl.engine import Array, Leaf, Node, Tensor, ancestors, array_of, using, wrap
@@ -158,6 +159,9 @@ def _too_large(case: Case, move: Move) -> Iterator[Finding | str]:
     # Momentum from other batches may raise this one's loss a little, and so may noise near the end.
     has_memory = any(u.state_before for u in updates)
     if after - before < max(abs(before) * (1 if has_memory else 0.1), 0.1 if has_memory else 0.02):
+        return
+    if after < 2 * before and beats_guessing(case):
+        yield f"{as_note(what)} A deep net that is learning does that now and then."
         return
     losses = np.array([after, *(_loss_at(case, move, share) for share in _SHARES[1:])])
     best, rate = int(losses.argmin()), _rate(move)

@@ -20,7 +20,8 @@ from minidl.viz.drawing.tint import Tint
 from minidl.viz.lettering import name_text, text_width
 from minidl.viz.picture import Sketch, beside, stacked
 
-MARGIN, PAGE_WIDTH = 12, 920
+MARGIN = 12
+PAGE_WIDTH = 820  # of an output in JupyterLab, at 1280 pixels with the file list open
 STAGE_HEIGHT = 290  # beyond which stepper.css scrolls
 _NOTHING = Sketch("", 0, 0)
 

@@ -28,7 +28,7 @@ def thumbnail(x: Tensor, role: str) -> Thumbnail:
     low, high, nans, infinities, _ = heatmap.summary(values)
     has_nan = nans > 0
     if values.size == 1:
-        written = number(x.item() * 1)
+        written = number(x.item() * 1)  # a Boolean as 1 or 0
         width = max(text_width(written) + 6, 22)
         text = text_line((width / 2, 9), written, "error" if has_nan else "text", centred=True)
         frame = rectangle(Area(0, 0, width, 18), role, "page")

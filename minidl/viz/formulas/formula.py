@@ -106,7 +106,7 @@ class Formula:
         if is_pick and node.shape != node.inputs[0].shape:
             return indexed(given[0], given[1:])
         if node.op.picture == "pieces" and all(
-            x.shape == node.shape[1:] for x in map(_viewed, node.inputs)
+            x.shape == node.shape[1:] for x in map(_before_reshape, node.inputs)
         ):
             return listed(given)  # it is a stack
         is_named_part = node in self._reductions and node not in self._in_main
@@ -175,7 +175,7 @@ class Formula:
         return node if node in self.operands else None
 
 
-def _viewed(node: Node) -> Node:
+def _before_reshape(node: Node) -> Node:
     return node.inputs[0] if node.inputs and node.op.axes == "reshapes" else node
 
 

@@ -1,6 +1,6 @@
 """Tell each figure of a step what its axes are. A gradient has those of its tensor."""
 
-from minidl.engine import Leaf, ancestors
+from minidl.engine import Leaf, Node, ancestors
 from minidl.graph.axes import AxisTable
 from minidl.graph.run import Run
 from minidl.viz.panel.scene import Scene
@@ -15,8 +15,8 @@ def name_axes(scene: Scene, run: Run) -> None:
     inner = AxisTable(ancestors([*given, *parts]), given)
     for figure in scene.figures:
         if figure.part is None:
-            own = use.source if use else node
-            found = table[own]
+            own: Node | None = use.source if use else node
+            found = table[use.source if use else node]
         else:
             own = operands[figure.part].node if figure.part in operands else None
             found = given.get(figure.part) or inner[figure.part]

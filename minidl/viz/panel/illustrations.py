@@ -86,7 +86,7 @@ def _summed_copies(scene: Scene, names: Names) -> None:
         scene.result.sign = scene.result.sign.replace("→", "→ Σ →")
 
 
-def _concat(scene: Scene, names: Names) -> None:
+def _pieces(scene: Scene, names: Names) -> None:
     node, whole, use = scene.step.node, _output_side(scene), scene.step.handoff
     if whole is None:
         return
@@ -106,7 +106,7 @@ def _concat(scene: Scene, names: Names) -> None:
         scene.note = "Nothing is computed: each cell is copied into its piece."
 
 
-def _slice(scene: Scene, names: Names) -> None:
+def _part(scene: Scene, names: Names) -> None:
     whole = scene.result if scene.step.handoff else scene.operands[0]
     whole.marks = one_cell(whole.tensor.shape, scene.step.node.attrs["key"])
     scene.note = "The outlined cells are the ones taken."
@@ -140,7 +140,7 @@ def _product(scene: Scene, names: Names) -> None:
         scene.note = "Each result is the outlined row times the outlined column."
 
 
-def _linear(scene: Scene, names: Names) -> None:
+def _rows(scene: Scene, names: Names) -> None:
     _product(scene, names)
     if scene.step.handoff is None:
         scene.note = "Each row of the weight makes one output, so here a row meets a row."
@@ -176,10 +176,10 @@ def _sequences(scene: Scene) -> None:
 
 # By the `picture=` that an op declares.
 _PICTURES: dict[str | None, Callable[[Scene, Names], None]] = {
-    "pieces": _concat,
-    "part": _slice,
+    "pieces": _pieces,
+    "part": _part,
     "product": _product,
-    "rows": _linear,
+    "rows": _rows,
     "window": _window,
     "attention": _attention,
 }

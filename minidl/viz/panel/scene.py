@@ -1,6 +1,6 @@
 """What one step puts on the table: its operands, the signs between them, and its result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -29,7 +29,7 @@ class Figure:
     part: Node | None = None  # its node in the formula
     marks: Array | None = None  # outlined until a cell is picked
     faded: Array | None = None
-    bands: list[Band] = field(default_factory=list)
+    bands: list[Band] = field(init=False)
     labelling: Labelling | None = None  # its axes
     is_frozen: bool = False  # a parameter that does not learn
     is_data: bool = False  # not made by learned weights, so an image is a photo
@@ -57,7 +57,7 @@ class Scene:
     def figures(self) -> list[Figure]:
         return [*self.operands, self.result, *self.running_sum]
 
-    def token(self, figure: Figure, index: Index) -> str:
+    def token(self, figure: Figure, index: Sequence[int]) -> str:
         """What a click on that cell sends."""
         return f"{self.figures.index(figure)}:{','.join(map(str, index))}"
 

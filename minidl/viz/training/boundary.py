@@ -31,31 +31,31 @@ _SHAPES = [
 _PAPER, _INK = theme.LIGHT["page"], theme.LIGHT["text"]  # the map is light in both themes
 
 
-def picture(run: Experiment) -> Sketch:
-    losses = chart(run.losses, max(run.steps, 10), 420, 290, "from zero")
-    train, held_out = run.accuracies
+def picture(experiment: Experiment) -> Sketch:
+    losses = chart(experiment.losses, max(experiment.steps, 10), 420, 290, "from zero")
+    train, held_out = experiment.accuracies
     scores = caption(f"Correct: {train:.0%} of train, {held_out:.0%} of held-out", "text")
     lines = [losses, Sketch(scores.at(58, 8), scores.width + 58, 28)]
-    if not np.isfinite(run.losses["train loss"].values[-1]):
+    if not np.isfinite(experiment.losses["train loss"].values[-1]):
         advice = caption("The run has diverged. Lower the learning rate, then Reset.", "error")
         lines += [Sketch(advice.at(58, 0), advice.width + 58, 20)]
-    plane = stacked([_plane(run), _key(run.data.classes)], gap=4, centred=False)
+    plane = stacked([_plane(experiment), _key(experiment.data.classes)], gap=4, centred=False)
     return beside([plane, stacked(lines, centred=False)], gap=14)
 
 
-def _plane(run: Experiment) -> Sketch:
-    everything = np.concatenate([run.data.train.x, run.data.held_out.x])
+def _plane(experiment: Experiment) -> Sketch:
+    everything = np.concatenate([experiment.data.train.x, experiment.data.held_out.x])
     low, high = everything.min(axis=0), everything.max(axis=0)
     margin = np.where(high > low, 0.08 * (high - low), 1 + 0.1 * np.abs(high))
     low, high = low - margin, high + margin
     centres = low + (np.arange(GRID)[:, None] + 0.5) / GRID * (high - low)
     grid = np.stack(np.meshgrid(centres[:, 0], centres[::-1, 1]), axis=-1)  # its top row is highest
-    logs = run.log_chances(grid.reshape(-1, 2)).reshape(GRID, GRID, -1)
+    logs = experiment.log_chances(grid.reshape(-1, 2)).reshape(GRID, GRID, -1)
 
     size = f'width="{SIDE}" height="{SIDE}"'
     parts = [f'<image href="{png_uri(_shades(np.exp(logs)))}" {size}/>']
     parts += [f'<path d="{_border(logs)}" style="fill:none;stroke:{_INK};stroke-width:1.4"/>']
-    for (x, y), is_hollow in ((run.data.train, False), (run.data.held_out, True)):
+    for (x, y), is_hollow in ((experiment.data.train, False), (experiment.data.held_out, True)):
         share = (x[:MOST_DRAWN] - low) / (high - low)
         pixels = np.column_stack([share[:, 0], 1 - share[:, 1]]) * SIDE
         parts += [_marks(pixels[y[:MOST_DRAWN] == k], k, is_hollow) for k in range(logs.shape[-1])]

@@ -156,7 +156,7 @@ class Monitor(Printable):
             last_word = re.split(r"[\s_/]", name.lower())[-1]
             groups.setdefault(last_word, {})[label] = curve
         axis: YRange = "log" if self._log_scale else "fitted"
-        width = 640 if len(groups) == 1 else 420
+        width = 640 if len(groups) == 1 else 395  # two fit beside JupyterLab's file list
         last_step = max(run._step for run in [*self._others, self])
         charts = [chart(g, last_step, width, 220, axis) for g in groups.values()]
         rows = [in_line(charts[i : i + 2], share=1) for i in range(0, len(charts), 2)]

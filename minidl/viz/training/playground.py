@@ -87,7 +87,7 @@ class Playground(WithStill, ipywidgets.VBox):  # type: ignore[misc]
 
     def __init__(self, model: Module | None, settings: dict[str, Any]) -> None:
         self._first_model = None if model is None else own_copy(model)
-        self._run = Experiment(self._first_model, self._changed(Settings(), settings))
+        self._experiment = Experiment(self._first_model, self._changed(Settings(), settings))
         self._own_data = None if isinstance(settings["data"], str) else settings["data"]
         self._options = {name: options for name, (_, options) in _CONTROLS.items()}
         self._board = _Board(self._obey)
@@ -97,33 +97,33 @@ class Playground(WithStill, ipywidgets.VBox):  # type: ignore[misc]
     @property
     def model(self) -> Module:
         """The model that is being trained."""
-        return self._run.model
+        return self._experiment.model
 
     @property
     def history(self) -> dict[str, list[float]]:
         """The train and held-out losses, and the steps at which they were measured."""
-        losses = {name: list(curve.values) for name, curve in self._run.losses.items()}
-        return {"step": list(self._run.losses["train loss"].steps), **losses}
+        losses = {name: list(curve.values) for name, curve in self._experiment.losses.items()}
+        return {"step": list(self._experiment.losses["train loss"].steps), **losses}
 
     def train(self, steps: int = 1) -> None:
         if not hasattr(steps, "__index__") or steps < 0:
             raise ArgumentError(f"steps is a whole number, 0 or more, not {steps!r}.")
         for _ in range(steps):
-            self._run.step()
+            self._experiment.step()
         self._show()
-        for mistake in self._run.mistakes:  # the board may not be on screen
+        for mistake in self._experiment.mistakes:  # the board may not be on screen
             warn(mistake)
 
     def reset(self) -> None:
         """Go back to the first weights."""
-        self._start(self._run.settings)
+        self._start(self._experiment.settings)
         self._show()
 
     def set(self, **changes: Any) -> None:
         """Change settings. All but `optimizer` and `lr` start the run again."""
-        settings = self._changed(self._run.settings, changes)
+        settings = self._changed(self._experiment.settings, changes)
         if changes.keys() <= {"optimizer", "lr"}:
-            self._run.retune(settings)
+            self._experiment.retune(settings)
         else:
             self._start(settings)
         if not isinstance(settings.data, str):
@@ -132,10 +132,10 @@ class Playground(WithStill, ipywidgets.VBox):  # type: ignore[misc]
 
     def stepper(self) -> Stepper:
         """The forward and backward pass of the coming step."""
-        return Stepper(self._run.coming_step())
+        return Stepper(self._experiment.coming_step())
 
     def _start(self, settings: Settings) -> None:
-        self._run = Experiment(self._first_model, settings)
+        self._experiment = Experiment(self._first_model, settings)
         self._close_stepper()  # it shows a step of the run that is over
 
     def _changed(self, settings: Settings, changes: dict[str, Any]) -> Settings:
@@ -153,12 +153,12 @@ class Playground(WithStill, ipywidgets.VBox):  # type: ignore[misc]
         match message["do"]:
             case "train":
                 deadline = time.perf_counter() + LONGEST_TURN
-                self._run.step()
-                while self._run.steps % MEASURE_EVERY and time.perf_counter() < deadline:
-                    self._run.step()
+                self._experiment.step()
+                while self._experiment.steps % MEASURE_EVERY and time.perf_counter() < deadline:
+                    self._experiment.step()
                 self._show()
             case "step":
-                self._run.step()
+                self._experiment.step()
                 self._show()
             case "reset":
                 self.reset()
@@ -168,7 +168,7 @@ class Playground(WithStill, ipywidgets.VBox):  # type: ignore[misc]
             case "open":
                 stepper = self.stepper()
                 self._close_stepper()
-                title = f"Step {self._run.steps + 1:,}: forward and backward on one batch"
+                title = f"Step {self._experiment.steps + 1:,}: forward and backward on one batch"
                 self.children = [self._board, ipywidgets.Label(title), stepper]
 
     def _close_stepper(self) -> None:
@@ -179,7 +179,7 @@ class Playground(WithStill, ipywidgets.VBox):  # type: ignore[misc]
     def _controls(self) -> list[dict[str, Any]]:
         controls = []
         for name, (title, _) in _CONTROLS.items():
-            value, options = getattr(self._run.settings, name), self._options[name]
+            value, options = getattr(self._experiment.settings, name), self._options[name]
             if name == "data" and self._own_data is not None:
                 options = [_OWN_DATA, *options]
                 value = value if isinstance(value, str) else _OWN_DATA
@@ -192,24 +192,26 @@ class Playground(WithStill, ipywidgets.VBox):  # type: ignore[misc]
         return controls
 
     def _show(self) -> None:
-        self._run.measure()
-        self._picture = picture(self._run)
+        self._experiment.measure()
+        self._picture = picture(self._experiment)
         count = sum(p.numel() for p in Module.parameters(self.model))
         self._board.shown = {
             "controls": self._controls(),
             "picture": self._picture.svg,
-            "status": f"step {self._run.steps:,} · {count:,} parameters",
+            "status": f"step {self._experiment.steps:,} · {count:,} parameters",
             "summary": repr(self),
-            "notes": "\n".join(self._run.notes),
+            "notes": "\n".join(self._experiment.notes),
         }
 
     def __repr__(self) -> str:
-        losses = [f"{name} {number(c.values[-1], 4)}" for name, c in self._run.losses.items()]
-        summary = f"A playground at step {self._run.steps:,}: {', '.join(losses)}"
-        return "\n".join([summary, *self._run.notes])
+        losses = [
+            f"{name} {number(c.values[-1], 4)}" for name, c in self._experiment.losses.items()
+        ]
+        summary = f"A playground at step {self._experiment.steps:,}: {', '.join(losses)}"
+        return "\n".join([summary, *self._experiment.notes])
 
     def _still(self) -> str:
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self._run.notes)
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self._experiment.notes)
         return notes + as_image(on_card(self._picture).svg, repr(self))
 
     def _live(self) -> tuple[LiveWidget, str]:

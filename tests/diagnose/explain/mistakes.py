@@ -496,7 +496,7 @@ def weights_from_randn(T, bad, classes):
     return classify(T, model, *batch(T, 32, 30, classes=classes))
 
 
-@mistake("rate too low", "1e-07", "step()", name=["SGD", "Adam", "RMSprop"])
+@mistake("rate too low", "1e-7", "step()", name=["SGD", "Adam", "RMSprop"])
 def tiny_rate(T, bad, name):
     model = mlp(T, 6, 16, 4)
     optimizer = getattr(T.optim, name)(model.parameters(), lr=1e-7 if bad else 1e-4)

@@ -8,6 +8,7 @@ import minidl as md
 import minidl.nn.functional as F
 from minidl import nn, optim
 from minidl.course.gpt import GPT
+from minidl.course.llama import Llama
 from tests.diagnose.explain.healthy import HEALTHY
 from tests.diagnose.explain.steps import batch, classify, mlp, net, next_token
 
@@ -111,9 +112,10 @@ def test_a_label_says_which_axis_is_the_batch():
     assert kinds(md.explain(rnn(x)[0].square().mean())) == ["examples leak"]
 
 
-def test_the_courses_gpt_is_healthy():
+@pytest.mark.parametrize("make", [lambda: GPT(20, 8, 16, 2, 2), lambda: Llama(20, 16, 2, 2)])
+def test_the_courses_language_models_are_healthy(make):
     text = md.randint(20, (4, 9))
-    assert not md.explain(next_token(md, GPT(20, 8, 16, 2, 2), text[:, :-1], text[:, 1:]))
+    assert not md.explain(next_token(md, make(), text[:, :-1], text[:, 1:]))
 
 
 def test_a_finding_is_still_five_fields_and_opens_the_stepper_at_its_op():

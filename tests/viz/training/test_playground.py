@@ -18,9 +18,9 @@ Y = X[:, 0] > 0
 def test_every_data_set_can_be_learned(data):
     play = md.viz.playground(data=data, depth=3, width=16, activation="relu")
     play.train(300)
-    assert min(play._run.accuracies) > 0.9
+    assert min(play._experiment.accuracies) > 0.9
     assert play.history["step"] == list(range(0, 301, 10))
-    for name, (x, y) in zip(["train loss", "held-out loss"], play._run.data, strict=False):
+    for name, (x, y) in zip(["train loss", "held-out loss"], play._experiment.data, strict=False):
         loss = F.cross_entropy(play.model(md.tensor(x).float()), md.tensor(y))
         assert play.history[name][-1] == pytest.approx(loss.item(), abs=1e-5)
 
@@ -79,11 +79,13 @@ def test_the_stepper_shows_the_very_step_that_comes_next():
 def test_a_new_rate_carries_on_and_a_new_network_starts_again():
     play = md.viz.playground()
     play.train(5)
-    optimizer = play._run.optimizer
+    optimizer = play._experiment.optimizer
     play.set(lr=0.25)
-    assert play._run.optimizer is optimizer and optimizer.param_groups[0]["lr"] == 0.25
+    assert play._experiment.optimizer is optimizer and optimizer.param_groups[0]["lr"] == 0.25
     play.set(optimizer="momentum")
-    assert play._run.optimizer.param_groups[0]["momentum"] == 0.9 and play.history["step"] == [0, 5]
+    assert play._experiment.optimizer.param_groups[0]["momentum"] == 0.9 and play.history[
+        "step"
+    ] == [0, 5]
     with pytest.raises(md.MinidlError):
         play.set(width=0)
     assert play.history["step"] == [0, 5]
@@ -129,7 +131,7 @@ def test_a_mistake_in_the_model_is_on_the_board_before_any_training():
     play = md.viz.playground(nn.Sequential(nn.Linear(2, 1), nn.Sigmoid()))
     assert "sigmoid" in play._board.shown["notes"].lower()
     play._obey({"do": "train"})
-    assert len(play._run.notes) == 1 and play._run.notes[0] in repr(play)
+    assert len(play._experiment.notes) == 1 and play._experiment.notes[0] in repr(play)
     with pytest.warns(md.MistakeWarning, match="(?i)sigmoid"):
         play.train()
 
