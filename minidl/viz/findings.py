@@ -11,7 +11,7 @@ from minidl.diagnose.finding import Evidence, Finding, report_html
 from minidl.graph.text import number
 from minidl.viz import theme
 from minidl.viz.grids.grid import Grid
-from minidl.viz.grids.heatmap import edges, real
+from minidl.viz.grids.heatmap import real, shrunk
 from minidl.viz.lettering import text_width
 from minidl.viz.picture import Sketch, as_image, box, caption, label, line, titled
 from minidl.viz.widgets.live import LiveWidget, script, style
@@ -62,9 +62,8 @@ def _named_bars(values: Any, labels: list[str], wrong: Any) -> Sketch:
 
 
 def _counted_bars(values: Any, wrong: Any) -> Sketch:
-    count, starts = len(values), edges(len(values), _MOST_BARS)[:-1]
-    high, low = np.maximum.reduceat(values, starts), np.minimum.reduceat(values, starts)
-    values, wrong = np.where(high >= -low, high, low), np.logical_or.reduceat(wrong, starts)
+    count = len(values)
+    values, wrong = shrunk(np.stack([values, wrong]), 2, _MOST_BARS)
     (ends, zero), step = _spans(values, _TALL), min(_LONG / len(values), 28)
     left, floor = 56, _TALL + 6
     parts = [line(f"M{left} {floor - zero}h{step * len(values)}", "line", 1)]

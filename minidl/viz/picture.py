@@ -32,6 +32,9 @@ class Sketch(NamedTuple):
     def at(self, x: float, y: float) -> str:
         return f'<g transform="translate({x:g},{y:g})">{self.body}</g>'
 
+    def padded(self, left: float, top: float = 0, right: float = 0, bottom: float = 0) -> "Sketch":
+        return Sketch(self.at(left, top), left + self.width + right, top + self.height + bottom)
+
     @property
     def svg(self) -> str:
         return (
@@ -90,8 +93,7 @@ def beside(sketches: list[Sketch], gap: float = 8) -> Sketch:
 def in_line(sketches: list[Sketch], share: float = 0.5, gap: float = 8) -> Sketch:
     """The same, with their middles in line. A `share` of 1 lines up their bottoms."""
     height = max(d.height for d in sketches)
-    lowered = [Sketch(d.at(0, (height - d.height) * share // 1), d.width, height) for d in sketches]
-    return beside(lowered, gap)
+    return beside([d.padded(0, (height - d.height) * share // 1) for d in sketches], gap)
 
 
 def caption(words: str, role: str = "muted", bold: bool = False) -> Sketch:

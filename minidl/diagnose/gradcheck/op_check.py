@@ -17,6 +17,7 @@ from minidl.diagnose.gradcheck.report import (
     compare_gradients,
     input_names,
 )
+from minidl.diagnose.why.probe import holding
 from minidl.engine import Op, Tensor, array_of, dt, using, wrap
 
 _DTYPE_ADVICE = "Look for a NumPy constant or a new array, which are float64, or a fixed dtype."
@@ -87,7 +88,7 @@ def _has_floats(inputs: list[Any]) -> bool:
 def _copies(inputs: list[Any], precision: dt.DType) -> list[Any]:
     def copy(x: Tensor) -> Tensor:
         by_kind = {"f": precision, "c": np.promote_types(precision, dt.complex64)}
-        return wrap(array_of(x).astype(by_kind.get(x.dtype.kind, x.dtype)), lod=engine.lod_of(x))
+        return holding(array_of(x).astype(by_kind.get(x.dtype.kind, x.dtype)), x)
 
     return [copy(x) if isinstance(x, Tensor) else x for x in inputs]
 

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minidl import engine
 from minidl.core.errors import ArgumentError, GradientError, MistakeWarning, ShapeError
 from minidl.core.features.convert import refuse_pytorch, to_array
 from minidl.core.features.display import printable
 from minidl.core.features.nested import map_leaves
 from minidl.diagnose.finding import Prose
 from minidl.diagnose.gradcheck.faults import FAILS, Fault, fault_in_error, fault_of
-from minidl.diagnose.gradcheck.slopes import DOUBLE, Numeric, Subject, surroundings_in_double
-from minidl.engine import Array, Op, Tensor, array_of, dt, using, wrap
+from minidl.diagnose.gradcheck.slopes import Numeric, Subject, surroundings_in_double
+from minidl.diagnose.why.probe import widened
+from minidl.engine import Array, Op, Tensor, dt, using, wrap
 from minidl.engine import gradients_for as grad
 from minidl.graph.text import number
 from minidl.graph.trace import argument_names, tensors_in
@@ -144,12 +144,10 @@ def _in_double(args: Sequence[Any]) -> list[Any]:
     if not floats:
         raise ArgumentError("gradcheck needs at least one tensor of floats among the inputs.")
     everything = not any(x.requires_grad for x in floats)
-
-    def widened(x: Tensor) -> Tensor:
-        wide = wrap(array_of(x).astype(DOUBLE.get(x.dtype, x.dtype)), lod=engine.lod_of(x))
-        return wide.requires_grad_(x.dtype in dt.INEXACT and (everything or x.requires_grad))
-
-    return [widened(x) if isinstance(x, Tensor) else x for x in args]
+    wanted = {id(x) for x in floats if everything or x.requires_grad}
+    return [
+        widened(x).requires_grad_(id(x) in wanted) if isinstance(x, Tensor) else x for x in args
+    ]
 
 
 def _wanted(args: Sequence[Any]) -> list[int]:

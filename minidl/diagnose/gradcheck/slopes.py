@@ -10,13 +10,14 @@ from minidl import engine
 from minidl.autograd.differences import STEP, measure_slopes
 from minidl.core.errors import ArgumentError, DTypeError
 from minidl.diagnose.indexing import unravel
+from minidl.diagnose.why.probe import holding, widened
 from minidl.engine import Array, Tensor, array_of, dt, using, wrap
 from minidl.engine import gradients_for as grad
 from minidl.graph.trace import tensors_in
 
 TOLERANCE = 1e-4  # relative
 MOST_CELLS = 200  # of each input; a larger one is sampled
-DOUBLE = {dt.float32: dt.float64, dt.complex64: dt.complex128}
+_SINGLE = (dt.float32, dt.complex64)
 
 
 def _random(seed: int) -> np.random.Generator:
@@ -78,14 +79,14 @@ class Subject:
         """The same function, a little way off along one input."""
         args, x = list(self.args), self.args[position]
         values = array_of(x) + 1e-2 * _random_like(array_of(x), _random(100 + position))
-        args[position] = wrap(np.asarray(values), lod=engine.lod_of(x)).requires_grad_()
+        args[position] = holding(values, x).requires_grad_()
         return Subject(self.fn, args)
 
     def _run(self, changed: dict[int, Array]) -> tuple[list[Any], list[Tensor]]:
         args = list(self.args)
         for i, x in enumerate(args):
             if isinstance(x, Tensor):
-                copy = wrap(np.array(changed.get(i, array_of(x))), lod=engine.lod_of(x))
+                copy = holding(np.array(changed.get(i, array_of(x))), x)
                 args[i] = copy.requires_grad_(x.requires_grad)
         with using(grad_enabled=True):
             outputs = [y for y in tensors_in(self.fn(*args)) if y.dtype in dt.INEXACT]
@@ -149,13 +150,11 @@ def surroundings_in_double(fn: Callable[..., Any], args: Sequence[Any]) -> using
 
     def look(op: object, inputs: Sequence[Any], *others: object) -> None:
         for x in inputs:
-            if isinstance(x, Tensor) and engine.made_at(x) < started and x.dtype in DOUBLE:
+            if isinstance(x, Tensor) and engine.made_at(x) < started and x.dtype in _SINGLE:
                 found[id(x)] = x
 
     with engine.leaving_no_trace(), using(observers=(look,)), suppress(DTypeError):
         fn(*(x.detach().clone() if isinstance(x, Tensor) else x for x in args))
     block = using()
-    block.afterwards += [
-        engine.substitute(x, array_of(x).astype(DOUBLE[x.dtype])) for x in found.values()
-    ]
+    block.afterwards += [engine.substitute(x, array_of(widened(x))) for x in found.values()]
     return block

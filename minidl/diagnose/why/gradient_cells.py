@@ -13,7 +13,7 @@ from minidl.diagnose.why import arithmetic, derivation, probe
 from minidl.diagnose.why.arithmetic import Marked
 from minidl.diagnose.why.cells import Source, Why, write_worked
 from minidl.diagnose.why.expression import Piece, Place, equation, signed
-from minidl.diagnose.why.probe import ByOperand, holding
+from minidl.diagnose.why.probe import ByOperand, holding, widened
 from minidl.engine import Array, Handoff, Node, Tensor, apply, array_of
 
 
@@ -106,10 +106,7 @@ def _slopes_by_rule(use: Handoff, operands: list[Any], index: Index) -> tuple[By
 
 def _slopes_by_kernel(use: Handoff, inputs: Sequence[Any], index: Index) -> Array:
     """The same slopes without the rule, by nudging the kernel's input in float64."""
-    wide = [
-        holding(np.array(x, float), x) if isinstance(x, Tensor) and x.dtype.kind == "f" else x
-        for x in inputs
-    ]
+    wide = [widened(x) if isinstance(x, Tensor) else x for x in inputs]
     nudged, start = wide[use.position], np.array(apply(use.node.op, wide, use.node.attrs))
 
     def rise(values: Array) -> Array:

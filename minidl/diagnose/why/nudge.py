@@ -91,10 +91,8 @@ class Nudger:
             is_kink = (gap := abs(above - below)) > 2 * slack
             if is_kink:  # a mere curve straightens out when seen from closer, and a kink does not
                 below, above = measure_slopes(rise, values, index, step / 10)
-                is_kink, noise = (
-                    abs(above - below) > max(gap / 2, 20 * noise),
-                    10 * noise + gap / 1e3,
-                )
+                is_kink = abs(above - below) > max(gap / 2, 20 * noise)
+                noise = 10 * noise + gap / 1e3
             slope = (below + above) / 2
 
             def is_near(candidate: Any) -> bool:

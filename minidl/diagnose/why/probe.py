@@ -27,13 +27,7 @@ class aside(using):
     """Run ops for a view's own sake: unrecorded, unobserved, and with nothing left behind."""
 
     def __init__(self, **switches: Any) -> None:
-        plain = {
-            "tape": None,
-            "observers": (),
-            "recorder": None,
-            "layer": None,
-            "grad_enabled": True,
-        }
+        plain = dict(tape=None, observers=(), recorder=None, layer=None, grad_enabled=True)
         super().__init__(**plain | switches, expanding=True)
         self.switches["undo"] = self.afterwards
 
@@ -49,6 +43,12 @@ class aside(using):
 def holding(array: Any, like: Tensor) -> Tensor:
     """A tensor with no history, and with the LoD of `like`."""
     return wrap(np.asarray(array), lod=engine.lod_of(like))
+
+
+def widened(x: Tensor) -> Tensor:
+    """A copy in double precision, in which a nudge is not rounded away."""
+    wide = np.promote_types(x.dtype, np.float64) if x.dtype.kind in "fc" else x.dtype
+    return holding(array_of(x).astype(wide), x)
 
 
 def rule_inputs(node: Node, position: int) -> list[int]:

@@ -33,9 +33,9 @@ from minidl.diagnose.why.expression import (
     signed,
     within,
 )
-from minidl.diagnose.why.probe import cells_shown, holding
+from minidl.diagnose.why.probe import cells_shown, widened
 from minidl.diagnose.why.template import Blank, Template, template_of
-from minidl.engine import Array, Family, Node, Tensor, array_of
+from minidl.engine import Array, Family, Node, array_of
 from minidl.graph.interpreter import Interpreter
 from minidl.graph.text import infix
 
@@ -111,7 +111,7 @@ class Worked:
         self.found, self.places = found, places
         self.named: dict[str, Any] = {}  # what the definition's own names came to
         self.seed: Place | None = None  # an incoming gradient of 1 that was left out
-        given = {node: _widened(values[k]) for node, k in found.operands.items()}
+        given = {node: widened(values[k]) for node, k in found.operands.items()}
         self.values = Interpreter(given).run(found.nodes).values
         self._writes_sums = False
 
@@ -235,8 +235,3 @@ class Worked:
 def _is_seed(x: Number) -> bool:
     """The loss's own gradient, which is 1, goes without saying."""
     return bool(x.place and x.place.grad and x.place.cell == () and x.value == 1)
-
-
-def _widened(x: Tensor) -> Tensor:
-    array = array_of(x)
-    return holding(array.astype(float) if array.dtype.kind == "f" else array, x)

@@ -159,6 +159,14 @@ def opened_to_depth(outline: Outline, depth: int) -> set[Group]:
     return {group for group in outline.groups if level[group] < depth}
 
 
+def _with_first_turn(group: Group) -> set[Group]:
+    """A loop is only worth opening together with its first turn."""
+    first = group.children[0]
+    if group.kind == "loop" and isinstance(first, Group) and not first.result:
+        return {group, first}
+    return {group}
+
+
 def opened_to_fit(
     outline: Outline, root: Group, ranks: int = 12, rows: int = ROOM_FOR_BOXES
 ) -> set[Group]:
@@ -171,7 +179,7 @@ def opened_to_fit(
         has_room = len(trial.boxes) <= ROOM_FOR_BOXES and len(trial.edges) <= ROOM_FOR_EDGES
         return has_room and trial.ranks <= ranks and trial.rows <= rows
 
-    opened, refused = {root}, set()
+    opened, refused = {root}, set[Group]()
     least = Diagram(outline, root, opened)
     ranks, rows = max(ranks, least.ranks), max(rows, least.rows)
     around = (group for op in root.ops[:100] for group in outline.around(op))
@@ -179,23 +187,14 @@ def opened_to_fit(
     if len(root.ops) <= ROOM_FOR_BOXES and fits(everything):
         return everything
     while True:
-        closed = [c for g in opened for c in g.children if isinstance(c, Group) and c not in opened]
-        closed = [
-            group
-            for group in closed
-            if not (group in refused or group.kind == "turns" or group.result)
-        ]
+        inside = (c for g in opened for c in g.children if isinstance(c, Group))
+        tried = opened | refused
+        closed = [g for g in inside if not (g in tried or g.kind == "turns" or g.result)]
         if not closed:
             return opened
         largest = max(closed, key=lambda group: (len(group.ops), -group.number))
         alike = {g for g in closed if (g.kind, g.what) == (largest.kind, largest.what)}
-        # A loop is only worth opening together with its first turn.
-        firsts = {group.children[0] for group in alike if group.kind == "loop"}
-        wanted = (
-            opened
-            | alike
-            | {first for first in firsts if isinstance(first, Group) and not first.result}
-        )
+        wanted = opened.union(*map(_with_first_turn, alike))
         if fits(wanted):
             opened = wanted
         elif largest.kind == "layer" and largest.ops == root.ops:

@@ -183,7 +183,7 @@ def _in_a_row(items: Sequence[str | Sketch]) -> Sketch:
         return Sketch(text_line((width / 2, 10), text, "muted", centred=True), width, 22)
 
     row = beside([words(x) if isinstance(x, str) else x for x in items], 4) if items else _NOTHING
-    return Sketch(row.at(MARGIN, 0), row.width + 2 * MARGIN + 4, row.height)
+    return row.padded(MARGIN, right=MARGIN + 4)
 
 
 def _banner(note: str, width: float) -> Sketch:

@@ -86,7 +86,8 @@ def equation_of(step: Step, names: Names) -> Text:
 
 def term_of(update: Update, index: Index) -> Term | None:
     term = update.term_at(index) if update.before.spec.numel else None
-    return term if term and term.op and term.value is not None and is_short(term) else None
+    is_short = term and all(count < _MOST_TERMS for count, _ in enumerate(all_in(term)))
+    return term if term and is_short and term.op and term.value is not None else None
 
 
 def in_words(key: str) -> str:
@@ -97,10 +98,6 @@ def all_in(term: Term) -> Iterator[Term]:
     yield term
     for operand in term.operands:
         yield from all_in(operand)
-
-
-def is_short(term: Term) -> bool:
-    return all(count < _MOST_TERMS for count, _ in enumerate(all_in(term)))
 
 
 def change_in(term: Term) -> Term | None:

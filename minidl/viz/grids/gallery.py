@@ -35,19 +35,14 @@ def gallery(whole: Grid) -> tuple[Sketch, Grid, int]:
         one.digits = whole.digits  # one factor, in one legend
         picture = one.framed(corner[:-2])
         tiles.append((_title(grid, at, max(picture.width, 84)), picture))
-    pitch = max(max(title.width, picture.width) for title, picture in tiles)
-    tallest = max(title.height for title, _ in tiles)
+    titled = [stacked([title, picture]) for title, picture in tiles]
+    pitch, tallest = max(tile.width for tile in titled), max(title.height for title, _ in tiles)
     across = max(int((_WIDTH + 8) // (pitch + 8)), 1)
     if len(leading) > 1 and 1 < leading[-1] <= across:
         across -= across % leading[-1]  # so that a column is one channel, or one head
     placed = [
-        Sketch(
-            title.at((pitch - title.width) // 2, tallest - title.height)
-            + picture.at((pitch - picture.width) // 2, tallest),
-            pitch,
-            tallest + picture.height,
-        )
-        for title, picture in tiles
+        tile.padded((pitch - tile.width) // 2, tallest - title.height)._replace(width=pitch)
+        for tile, (title, _) in zip(titled, tiles, strict=True)
     ]
     rows = [beside(placed[start : start + across]) for start in range(0, len(placed), across)]
     return stacked(rows, 4, centred=False), whole, total - len(tiles)

@@ -68,5 +68,4 @@ def around(cells: Sketch, rows: Ruler, columns: Ruler, longest: int) -> Sketch:
         start = max((cells.width - width) / 2, -left)
         parts.append(label(columns.title, start + width / 2, -top - 6))
         top, right = top + 15, max(right, start + width - cells.width)
-    whole = Sketch(cells.body + "".join(parts), 0, 0).at(left + 3, top + 3)
-    return Sketch(whole, left + cells.width + right + 6, top + cells.height + 6)
+    return cells._replace(body=cells.body + "".join(parts)).padded(left + 3, top + 3, right + 3, 3)

@@ -52,9 +52,8 @@ def _read(written: list[str], is_fraction: bool) -> tuple[float, float]:
     if len(written) != 1:
         return math.nan, 0
     digits, _, power = written[0].lower().partition("e")
-    return float(written[0]), float(f"5e{power or 0}") / 10 / 10.0 ** min(
-        len(digits.partition(".")[2]), 99
-    )
+    decimals = min(len(digits.partition(".")[2]), 99)
+    return float(written[0]), float(f"0.5e{power or 0}") / 10.0**decimals
 
 
 def _bare(text: str) -> str:

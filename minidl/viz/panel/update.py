@@ -112,11 +112,9 @@ class _UpdateScene:
     @cached_property
     def _is_as_found(self) -> bool:
         used, found = self.update.gradient, self.found
-        return (
-            used is not None
-            and found is not None
-            and (used is found or same_numbers(self._shown(used), self._shown(found)))
-        )
+        if used is None or found is None:
+            return False
+        return used is found or same_numbers(self._shown(used), self._shown(found))
 
     @cached_property
     def _change(self) -> Tensor:
@@ -154,10 +152,8 @@ class _UpdateScene:
     def _why_state(self, key: str, x: Tensor, index: Index) -> Why:
         answer = Why(cell_name(terms.in_words(key), index), array_of(x)[index].item(), "")
         whole = terms.term_of(self.update, index)
-        made = (
-            (term for term in terms.all_in(whole) if term.name == key and term.op) if whole else ()
-        )
-        if (term := next(iter(made), None)) is None:
+        parts = terms.all_in(whole) if whole else ()
+        if (term := next((x for x in parts if x.name == key and x.op), None)) is None:
             return answer.write("The optimizer keeps this from step to step.")
         sums = equation(terms.arithmetic(term, self._link(index)), answer.value)
         return answer.write(f"{terms.formula(term).words} = ", *sums)

@@ -35,10 +35,10 @@ def picture(experiment: Experiment) -> Sketch:
     losses = chart(experiment.losses, max(experiment.steps, 10), 420, 290, "from zero")
     train, held_out = experiment.accuracies
     scores = caption(f"Correct: {train:.0%} of train, {held_out:.0%} of held-out", "text")
-    lines = [losses, Sketch(scores.at(58, 8), scores.width + 58, 28)]
+    lines = [losses, scores.padded(58, 8, bottom=2)]
     if not np.isfinite(experiment.losses["train loss"].values[-1]):
         advice = caption("The run has diverged. Lower the learning rate, then Reset.", "error")
-        lines += [Sketch(advice.at(58, 0), advice.width + 58, 20)]
+        lines += [advice.padded(58, bottom=2)]
     plane = stacked([_plane(experiment), _key(experiment.data.classes)], gap=4, centred=False)
     return beside([plane, stacked(lines, centred=False)], gap=14)
 
@@ -63,7 +63,7 @@ def _plane(experiment: Experiment) -> Sketch:
     parts += [label(text, at, SIDE + 15) for at, text in _ticks(low[0], high[0])]
     end = "text-anchor:end"
     parts += [label(text, -5, SIDE - at + 4, style=end) for at, text in _ticks(low[1], high[1])]
-    return Sketch(Sketch("".join(parts), SIDE, SIDE).at(_LEFT, 2), _LEFT + SIDE + 2, SIDE + 20)
+    return Sketch("".join(parts), SIDE, SIDE).padded(_LEFT, 2, 2, 18)
 
 
 def _ticks(low: float, high: float) -> list[tuple[float, str]]:
@@ -119,5 +119,4 @@ def _key(classes: list[str]) -> Sketch:
         rows[-1].append(entry)
     notes = [caption("Hollow points are held out: never trained on.")]
     notes += [caption("Deeper colour: the model is surer.")]
-    key = stacked([*map(beside, rows), *notes], centred=False)
-    return Sketch(key.at(_LEFT, 0), key.width + _LEFT, key.height)
+    return stacked([*map(beside, rows), *notes], centred=False).padded(_LEFT)
