@@ -4,9 +4,10 @@ Either way it leaves everything as it was, and gives the guards under which that
 """
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import product, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,7 @@ def attempt(fn: Callable[..., Any], call: Arguments, shared: Collection[int] = (
             run = partial(_call_watched, watch, fn, call.tensors, shared)
             outcome = capture(fn, call.args, call.keywords, run)
             _guard_graph(watch, outcome)
+            _watch_learners_ops(watch, outcome)
             watch.check()
             _check_stand_ins(reach, call)
         except Unsure as unsure:
@@ -60,11 +62,11 @@ def attempt(fn: Callable[..., Any], call: Arguments, shared: Collection[int] = (
         return attempt(fn, call, {*shared, *found})
     lasting = [
         guard
-        for guard in reach.guards.values()
+        for guard in reach.notes.guards.values()
         if not isinstance(guard, Stream)
         and not (isinstance(guard.holder, Tensor) and guard.holder.is_symbolic)
     ]
-    return Attempt(outcome, Checker(lasting, reach.sites, reach.same), reach.tensors)
+    return Attempt(outcome, Checker(lasting, reach.names.sites, reach.names.same), reach.tensors)
 
 
 def _call_watched(
@@ -88,7 +90,7 @@ def _call_watched(
     returned = watch.run(partial(fn, *args, **keywords))
     nests = [returned]
     for nest in nests:
-        if (Contents, id(nest)) in watch.reach.guards:
+        if (Contents, id(nest)) in watch.reach.notes.guards:
             raise Unsure(f"it returns a {type(nest).__name__} that it did not make")
         nests += (parts_of(nest) or {}).values()
     return returned
@@ -96,46 +98,55 @@ def _call_watched(
 
 def _check_stand_ins(reach: Reach, call: Arguments) -> None:
     """The trace had Inputs for the tensors, in copies of their containers. It must not notice."""
-    sites = reach.sites
+    sites = reach.names.sites
+
+    def refuse(names: Iterable[Name], why: str) -> None:
+        for name in filter(sites.__contains__, names):
+            raise Unsure(why, sites[name], wants_arrays=True)
+
     for x in call.tensors:
-        kind, own = type(x), own_attributes(x)
+        if x.is_symbolic or id(x) in reach.tensors:  # it is an Input anyway, or stood for itself
+            continue
+        kind = type(x)
         if not is_library(kind.__module__):
             raise Unsure(f"an argument is a {kind.__name__}, which may have methods of its own")
-        for name in (ANY_ATTRIBUTE, *(Name("attribute", word) for word in own)):
-            if own and name in sites and not x.is_symbolic and id(x) not in reach.tensors:
-                raise Unsure("it may read an attribute that was set on an argument", sites[name])
-        telling = ("ndarray", "Tensor", "is_tensor") if kind is FromArray else (kind.__name__,)
-        for name, site in sites.items() if kind is not Tensor and not x.is_symbolic else ():
-            if name.kind in ("global", "cell", "attribute") and name.word in telling:
-                raise Unsure("it may ask what type an argument has", site, wants_arrays=True)
-    if IDENTITY in sites and any(map(parts_of, (*call.args, *call.keywords.values()))):
-        raise Unsure("it may ask which container an argument is", sites[IDENTITY])
+        if own := [Name("attribute", word) for word in own_attributes(x)]:
+            refuse([*own, ANY_ATTRIBUTE], "it may read an attribute that was set on an argument")
+        if kind is not Tensor:
+            words = ("ndarray", "Tensor", "is_tensor") if kind is FromArray else (kind.__name__,)
+            telling = starmap(Name, product(("global", "cell", "attribute"), words))
+            refuse(telling, "it may ask what type an argument has")
+    if any(map(parts_of, (*call.args, *call.keywords.values()))):
+        refuse([IDENTITY], "it may ask which container an argument is")
 
 
 def _guard_graph(watch: Watch, trace: Capture) -> None:
-    """Guard what the engine will read: the ops, the modes, and the learner's kernels and rules."""
-    graph, reach = opened(trace.graph), watch.reach
-    outer = tensors_of(arguments(trace.graph)[len(graph.inputs) :])
+    """Guard what the engine will read: the weights, the modes and the ops."""
+    graph, reach = trace.graph, watch.reach
+    outer = tensors_of(arguments(graph)[len(graph.inputs) :])
     for weight, node in graph.updates:
         if weight.requires_grad and state.grad_enabled:
             raise Unsure("it edits a weight in place while gradients are on", node.site)
         if any(x is not weight and engine.share_memory(x, weight) for x in outer):
             raise Unsure("it edits a tensor whose memory it also reads by another name", node.site)
     for mode in trace.modes:
-        reach.note(Namespace, mode, ["training"], Path("model"))
+        reach.notes.take(Namespace, mode, ["training"], Path("model"))
     reach.start_at((x, x.name or "a tensor") for x in outer)
-    reach.start_at((op, op.name) for op in dict.fromkeys(n.op for n in trace.graph.nodes))
-    needed = set(dead_code(trace.graph).nodes)
-    for node in trace.graph.nodes:
-        if not node.op.builtin and node not in needed:  # it may be there to check its input
-            raise Unsure(f"it runs {node.op.name} and does not use the result", node.site)
-    nodes = graph.nodes
+    reach.start_at((op, op.name) for op in dict.fromkeys(node.op for node in graph.nodes))
+
+
+def _watch_learners_ops(watch: Watch, trace: Capture) -> None:
+    """Their rules and kernels did not run in the trace. They must have no effects either, since a
+    kernel may be dropped, cut into blocks, or run again for backward."""
+    graph = opened(trace.graph)
+    nodes = [node for node in graph.nodes if not node.op.builtin]
+    for node in set(nodes).difference(dead_code(graph).nodes):  # it may be there to raise
+        raise Unsure(f"it runs {node.op.name} and does not use the result", node.site)
     with engine.leaving_no_trace():
         if has_learners_rules(graph):
-            nodes = nodes + watch.run(partial(_run_rules, graph, trace.wants))
-        # A kernel may be run in blocks, or again for backward. So it must have no effects either.
+            nodes += watch.run(partial(_run_rules, graph, trace.wants))
         for op, node in {node.op: node for node in nodes if not node.op.builtin}.items():
-            reach.start_at([(op, op.name)])
+            watch.reach.start_at([(op, op.name)])
             watch.run(partial(_try_kernel, node))
 
 

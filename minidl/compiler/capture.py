@@ -83,7 +83,7 @@ def capture(
         )
     outputs, result = take_apart(returned)
     _check_outputs(outputs, tape)
-    views = views_among(outputs, inputs, tape.started)
+    views = views_among(outputs, inputs, tape.started) if call else []  # md.fuse has no views
     # A Graph leaves its modes open. Fix them, or backward could run in another than forward.
     pins |= tape.fix_modes()
     ends = _seal(tape, outputs, inputs, tensors)

@@ -123,7 +123,7 @@ def _must_see_each_op() -> bool:
 
 
 def _run(program: Program, xs: list[Tensor]) -> Any:
-    if program.is_particular:
+    if program.checks_arguments:
         program.check_arguments(xs)
     for position in program.switches:
         xs[position].requires_grad = position in program.wanted

@@ -24,12 +24,11 @@ from minidl.compiler.gradient import (
 from minidl.compiler.graphs import altered, arguments, memory_of, outputs_read_by, tensors_of
 from minidl.compiler.guards.checker import Checker
 from minidl.compiler.passes.buffer_reuse import buffer_reuse
-from minidl.compiler.passes.dead_code import dead_code
+from minidl.compiler.passes.dead_code import dead_code, without_checks
 from minidl.compiler.pipeline import Pass
 from minidl.compiler.report import Report, Stage, bytes_allocated
 from minidl.compiler.unsure import Unsure
 from minidl.core.errors import ArgumentError, GradientError, NoValueError
-from minidl.distributions.distribution import check
 from minidl.engine import Node, Spec, Tensor
 from minidl.graph.graph import Graph
 from minidl.graph.interpreter import Interpreter
@@ -59,14 +58,11 @@ class Program:
         # The arguments whose `requires_grad` the function switches, as each call must do too.
         self.switches = [i for i, x in enumerate(trace.tensors) if x.requires_grad != flags[i]]
         self.takes_gradients = any(node.gradient_of for node in trace.graph.nodes)
-        given: list[Any] = [None] * len(trace.graph.outputs) + trace.tensors
-        bases = [given[base] if isinstance(base, int) else None for _, base, _ in trace.views]
-        # An array has no views in common with a tensor, so what is returned of one is a copy.
-        self.views = [
-            v for v, x in zip(trace.views, bases, strict=True) if type(x) is not FromArray
-        ]
-        self._viewed = [i for i, x in enumerate(trace.tensors) if any(x is y for y in bases)]
-        self.is_particular = bool(self.buffers or self.takes_gradients or self._viewed)
+        # A NumPy array comes back as a tensor, and so as a copy.
+        arrays = [i for i, x in enumerate(trace.tensors) if type(x) is FromArray]
+        self.views = [v for v in trace.views if not (type(v.base) is int and v.base in arrays)]
+        self._viewed = [view.base for view in self.views if isinstance(view.base, int)]
+        self.checks_arguments = bool(self.buffers or self.takes_gradients or self._viewed)
         # A learner's gradient rule reads its globals when backward runs, which is later.
         self.rule_guards = guards if has_learners_rules(trace.graph) else None
 
@@ -83,9 +79,8 @@ class Program:
 
     @cached_property
     def plain_graph(self) -> Graph:
-        """The graph as any other is: without the checks of values that distributions make."""
-        nodes = [node for node in self.graph.nodes if node.op is not check]
-        return self.graph if nodes == self.graph.nodes else dead_code(altered(self.graph, nodes))
+        """The graph as a learner gets it, to draw, run or save."""
+        return without_checks(self.graph)
 
     def check_arguments(self, xs: Sequence[Tensor]) -> None:
         """The trace took them for unrelated, contiguous tensors. Raise Unsure if that matters."""

@@ -31,7 +31,7 @@ class View(NamedTuple):
     """An output that shares the memory of a tensor which the caller has as well."""
 
     output: int
-    base: int | Tensor  # a place among (*outputs, *arguments), or else a tensor from outside
+    base: Place | int | Tensor  # another output, the position of an argument, or an outer tensor
     steps: list[Origin]
 
 
@@ -61,27 +61,30 @@ def take_apart(returned: Any) -> tuple[list[Tensor], Any]:
 
 def put_together(result: Any, views: list[View], outputs: list[Tensor], xs: list[Tensor]) -> Any:
     """One call's result, from its outputs and its arguments."""
-    known = outputs + xs
     for output, base, steps in views:
-        outputs[output] = _taken(known[base] if isinstance(base, int) else base, steps)
+        if not isinstance(base, Tensor):
+            base = outputs[base.index] if isinstance(base, Place) else xs[base]
+        outputs[output] = _taken(base, steps)
     return map_leaves(lambda x: outputs[x.index] if type(x) is Place else x, result)
 
 
 def views_among(outputs: list[Tensor], inputs: list[Tensor], started: int) -> list[View]:
-    """`started` is when the trace began, so what is older and no input came from outside."""
-    places = {id(x): place for place, x in enumerate([*outputs, *inputs])}
+    """`started` is when the trace began. Whatever is older, the caller has too."""
+    places = {id(x): Place(index) for index, x in enumerate(outputs)}
+    arguments = {id(x): position for position, x in enumerate(inputs)}
     views: list[View] = []
     siblings: dict[int, list[list[Tensor]]] = {}  # views of a tensor that only the function had
     for index, x in enumerate(outputs):
         chain = engine.views_up_from(x)
-        older = [y for y in chain if engine.made_at(y) < started]
-        base = older[0] if older else [y for y in chain if id(y) in places][-1]
-        if base is x and not older:
+        older = [n for n, y in enumerate(chain) if engine.made_at(y) < started]
+        returned = [n for n, y in enumerate(chain) if id(y) in places]
+        if older:
+            base = chain[older[0]]
+            views.append(View(index, arguments.get(id(base), base), _steps(chain[: older[0]])))
+        elif depth := returned[-1]:
+            views.append(View(index, places[id(chain[depth])], _steps(chain[:depth])))
+        else:
             siblings.setdefault(id(chain[-1]), []).append(chain)
-            continue
-        steps = _steps(chain[: [*map(id, chain)].index(id(base))])
-        is_outer = bool(older) and not any(base is y for y in inputs)
-        views.append(View(index, base if is_outer else places[id(base)], steps))
     if any(len(chains) > 1 and _overlap(chains) for chains in siblings.values()):
         raise Unsure("it returns two views of the same numbers, but not what they are views of")
     return views

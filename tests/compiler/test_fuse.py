@@ -153,3 +153,11 @@ def test_shapes_and_lods_are_checked_as_in_eager_code():
 def test_wiring_that_does_not_fit_is_refused():
     with pytest.raises(md.ArgumentError, match="wiring does not fit"):
         md.registry["fused"]([md.ones(2)], "predicate", ("abs",), (((7,), ()),))
+
+
+def test_a_distributions_checks_do_not_stand_in_the_way():
+    def standardize(x):
+        md.distributions.Normal(x, x)
+        return x * 2
+
+    assert md.fuse(standardize, md.abs)(md.ones(2)).tolist() == [2, 2]

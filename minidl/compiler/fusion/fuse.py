@@ -7,7 +7,7 @@ from typing import Any, cast
 from minidl.compiler.capture import arrays_as_tensors, capture
 from minidl.compiler.fusion.grouping import find_groups, form_of, why_never
 from minidl.compiler.fusion.meta_op import as_meta_op
-from minidl.compiler.passes.dead_code import dead_code
+from minidl.compiler.passes.dead_code import dead_code, without_checks
 from minidl.compiler.passes.fusion import opened
 from minidl.core.errors import ArgumentError, MinidlError
 from minidl.engine import Node, Op, Tensor
@@ -37,7 +37,7 @@ class MetaOp:
     def __call__(self, *args: Any, **keywords: Any) -> Tensor:
         # Traced afresh each time, so that the numbers which the functions close over are current.
         trace = capture(self._chain, *arrays_as_tensors(None, (args, keywords)))
-        graph = opened(dead_code(trace.graph))
+        graph = _needed(trace.graph)
         self._latest = parts = _one_group(graph)
         given = dict(zip(graph.inputs, trace.tensors, strict=True))
         given |= {leaf: leaf.tensor for leaf in graph.leaves if leaf.tensor is not None}
@@ -48,7 +48,7 @@ class MetaOp:
         if self._latest is not None:
             return self._latest
         examples = [Input(("n", "n")) for _ in range(_tensors_taken(self.functions[0]))]
-        return _one_group(opened(dead_code(capture(self._chain, examples, {}).graph)))
+        return _one_group(_needed(capture(self._chain, examples, {}).graph))
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -86,6 +86,10 @@ def fuse(*functions: Callable[..., Any]) -> MetaOp:
         if isinstance(function, Op) and (reason := why_never(function)):
             raise ArgumentError(f"This chain cannot fuse: {reason}.")
     return MetaOp(functions)
+
+
+def _needed(graph: Graph) -> Graph:
+    return opened(dead_code(without_checks(graph)))
 
 
 def _one_group(graph: Graph) -> list[Node]:

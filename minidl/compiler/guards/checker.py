@@ -108,7 +108,7 @@ def _tests_of_table(guard: Items, name: Callable[[Any], str]) -> list[str]:
         tests.append(f"{name(holder)}.__dict__ is {table}")
     if not (absent := guard.noted.keys() - present):
         return tests
-    if type(holder) is list or (is_class and is_library(holder.__module__)):
+    if is_class and is_library(holder.__module__):
         return [*tests, f"len({table}) == {size}"]  # nobody deletes from a library's class
     if 2 * len(absent) < size:  # `isdisjoint` goes through its argument, so give it the shorter
         return [*tests, f"{table}.keys().isdisjoint({name(absent)})"]

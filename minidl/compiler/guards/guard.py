@@ -59,7 +59,7 @@ class Guard:
 
 
 class Items(Guard):
-    """Some places in a dict or a list. That a place is empty is noted too, as MISSING."""
+    """Some places in a dict. That a place is empty is noted too, as MISSING."""
 
     step = "key"
 
@@ -68,10 +68,7 @@ class Items(Guard):
         return self.holder
 
     def get(self, key: Any) -> Any:
-        try:
-            return self.table[key]
-        except LookupError:
-            return MISSING
+        return self.table.get(key, MISSING)
 
     def put(self, key: Any, value: Any) -> None:
         if isinstance(self.holder, type):  # the table of a class is read-only
@@ -160,3 +157,32 @@ class Stream(Guard):
             self.holder.bit_generator.state = pickle.loads(value)
         else:
             self.holder.set_state(pickle.loads(value))
+
+
+class Notes:
+    """All the guards of one trace. The first note of a value stands."""
+
+    def __init__(self) -> None:
+        self.guards: dict[tuple[type, int], Guard] = {}  # by kind and holder
+        self._in_order: list[tuple[Guard, Any, Any]] = []
+
+    def take(
+        self, kind: type[Guard], holder: Any, keys: Iterable[Any], path: Path
+    ) -> list[tuple[Any, Path]]:
+        """Note what `holder` has for each key. Return those values, each with the way to it."""
+        if (guard := self.guards.get((kind, id(holder)))) is None:
+            guard = self.guards[kind, id(holder)] = kind(holder, path)
+        noted, found = guard.noted, []
+        for key in sorted(keys) if type(keys) is set else keys:  # so that messages never vary
+            if key not in noted:
+                noted[key] = guard.get(key)
+                self._in_order.append((guard, key, noted[key]))
+            if noted[key] is not MISSING:
+                found.append((noted[key], guard.path_to(key, path)))
+        return found
+
+    def undo(self, is_same: Callable[[Any, Any], bool]) -> None:
+        """Put back all that has been written since it was noted."""
+        for guard, key, value in reversed(self._in_order):
+            if not is_same(guard.get(key), value):
+                guard.put(key, value)

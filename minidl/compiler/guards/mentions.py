@@ -6,10 +6,15 @@ not recognised here counts as a use of the whole value, which is always safe.
 """
 
 import dis
+from collections import ChainMap, defaultdict
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import pairwise
 from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
+
+from minidl.compiler.guards.values import same, same_objects
+from minidl.core.features.source import Site
 
 
 class Name(NamedTuple):
@@ -40,6 +45,30 @@ class Mention(NamedTuple):
     then: Name
     offset: int  # of the instruction
     writes: bool  # its line seems to change something other than a local variable
+
+
+class Names:
+    """What all the code that has run in one trace mentions."""
+
+    def __init__(self) -> None:
+        self.ran: dict[int, CodeType] = {}  # by id
+        self.uses: dict[Name, set[Name]] = defaultdict(set)  # what is done with a name's value
+        # What Python reads to call an object, and where compiled functions and meta-ops keep code.
+        self.attributes = {"__call__", "_fn", "_original", "functions"}
+        self.sites = ChainMap[Name, Site]({}, {})  # the learner's lines: one that writes, or any
+
+    def add(self, code: CodeType, is_learners: bool) -> None:
+        for name, then, offset, writes in mentions(code):
+            self.uses[name].add(then)
+            if name.kind == "attribute":
+                self.attributes.add(name.word)
+            if is_learners:
+                self.sites.maps[0 if writes else 1].setdefault(name, (code, offset))
+
+    @property
+    def same(self) -> Callable[[Any, Any], bool]:
+        """How to tell whether this code would do the same with either of two values."""
+        return same_objects if IDENTITY in self.sites else same
 
 
 @lru_cache(maxsize=1024)

@@ -3,7 +3,6 @@
 import datetime
 import enum
 import functools
-import gc
 import io
 import random
 import re
@@ -40,7 +39,6 @@ _INERT = (
 TABLES = (dict, types.MappingProxyType)
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 CONTAINERS = (list, tuple, set, frozenset, deque, bytearray, *TABLES, *_VIEWS)
-CACHE = type(functools.cache(len))
 # These only pass on to the values in the attributes named.
 WRAPPERS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
@@ -56,7 +54,7 @@ WRAPPERS: dict[type, tuple[str, ...]] = {
 _PURE = {
     *("builtins", "math", "cmath", "numpy", "sys", "_operator", "_functools", "_collections"),
     *("_abc", "_bisect", "_heapq", "_sre", "_statistics", "_struct", "_json", "_contextvars"),
-    *("_thread", "_weakref", "_imp", "_typing", "unicodedata"),
+    *("_thread", "_weakref", "_imp", "_typing", "itertools", "unicodedata"),
 }
 _IMPURE = {
     *("print", "input", "breakpoint", "globals", "start_new_thread", "start_joinable_thread"),
@@ -122,13 +120,11 @@ def is_inert(value: Any) -> bool:
     if isinstance(value, type):
         return is_built_in(value)
     owner = getattr(value, "__self__", None) if type(value) in WRAPPERS else None
+    if isinstance(owner, types.ModuleType):  # a function that is written in C
+        return True
     home = str(type(value).__module__)
-    is_numpys = home.startswith("_cython") or (
-        home.startswith("numpy") and is_built_in(type(value))
-    )
-    return isinstance(owner, types.ModuleType) or (
-        callable(value) and (is_numpys or home == "typing")
-    )
+    is_numpys = home.startswith("numpy") and is_built_in(type(value))
+    return callable(value) and (is_numpys or home.startswith(("_cython", "typing")))
 
 
 def is_built_in(cls: type) -> bool:
@@ -158,10 +154,3 @@ def is_outward(builtin: Any) -> bool:
 
 def size_of(cls: type) -> int:
     return len(vars(cls))
-
-
-def kept_by(cache: Any) -> tuple[Any, ...]:
-    """The arguments and results in an lru_cache, which only the garbage collector can list."""
-    held = [x for x in gc.get_referents(cache) if x is not vars(cache)]
-    kept = [x for part in held for x in (part.values() if type(part) is dict else [part])]
-    return tuple(sorted((x for x in kept if type(x).__module__ != "functools"), key=id))

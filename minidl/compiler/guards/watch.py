@@ -49,7 +49,7 @@ class Watch:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.reach.undo()
+        self.reach.notes.undo(self.reach.names.same)
 
     def run(self, fn: Callable[[], T]) -> T:
         """Call `fn`. If all that it did cannot be guarded, raise Unsure."""
@@ -74,11 +74,11 @@ class Watch:
         """Once all has run, raise Unsure if it wrote something or ran code from nowhere."""
         reach = self.reach
         reach.walk()
-        for guard in reach.guards.values():
-            for key in guard.changed(reach.same):
+        for guard in reach.notes.guards.values():
+            for key in guard.changed(reach.names.same):
                 path = guard.path_to(key)
                 verb = "draws from" if isinstance(guard, Stream) else "changes"
-                raise Unsure(f"it {verb} {path.text}", path.site(reach.sites))
+                raise Unsure(f"it {verb} {path.text}", path.site(reach.names.sites))
         made_inside = {id(inner) for code in self.learners for inner in code.co_consts}
         for code in self.learners:
             if id(code) not in reach.functions | made_inside and code.co_name != "<module>":
@@ -107,7 +107,7 @@ class Watch:
             raise
 
     def _role(self, frame: FrameType) -> Role:
-        self.reach.ran[id(frame.f_code)] = frame.f_code
+        self.reach.names.ran[id(frame.f_code)] = frame.f_code
         role = self._roles[id(frame.f_code)] = _role_of(frame)
         return role
 
@@ -131,8 +131,6 @@ class Watch:
             if role == "library" and computes_names and not is_handed_name:
                 self._computing_names.add(id(code))
             reach.add_code(code, frame.f_globals if role == "learner" else None)
-        if id(code) in reach.cached:  # it would keep tensors that have no data
-            raise Unsure(f"it fills the cache of {code.co_name}")
 
     def _on_engine(self, frame: FrameType, event: str) -> None:
         key = id(frame.f_code)

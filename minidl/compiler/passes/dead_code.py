@@ -17,3 +17,9 @@ def dead_code(graph: Graph) -> Graph:
             # `zeros(len(x[mask]))` reads no values of x[mask], but needs it all the same.
             live.update(tells[name] for name in sizes_needed(node) if name in tells)
     return altered(graph, [node for node in graph.nodes if node in live])
+
+
+def without_checks(graph: Graph) -> Graph:
+    """Only generated code repeats the checks that a distribution makes of its values."""
+    nodes = [node for node in graph.nodes if node.op is not check]
+    return graph if nodes == graph.nodes else dead_code(altered(graph, nodes))
