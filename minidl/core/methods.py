@@ -402,9 +402,9 @@ class TensorMethods(Casts):
         """Round to a whole number, or to some decimals. A tie goes to the even neighbour."""
         return minidl.ops.round(self, decimals)
 
-    def atan2(self: Tensor, other: Operand) -> Tensor:
-        """The angle of the point (other, this tensor), from -pi to pi."""
-        return minidl.ops.atan2(self, other)
+    def atan2(self: Tensor, x: Operand) -> Tensor:
+        """The angle of the point (x, this tensor), from -pi to pi."""
+        return minidl.ops.atan2(self, x)
 
     def maximum(self: Tensor, other: Operand) -> Tensor:
         """The larger of matching elements."""
@@ -1279,9 +1279,9 @@ class TensorMethods(Casts):
             self, *targets, dtype=dtype, device=device, non_blocking=non_blocking, copy=copy
         )
 
-    def type_as(self: Tensor, other: Tensor) -> Tensor:
-        """With the dtype of `other`."""
-        return self.to(other)
+    def type_as(self: Tensor, other: Tensor, **options: Any) -> Tensor:
+        """With the dtype of `other`. The options are those of `to`."""
+        return self.to(other, **options)
 
     is_cpu = True
     is_cuda = is_mps = is_xpu = False

@@ -202,8 +202,8 @@ class Op(OpFields, Displayable):
     def __repr__(self) -> str:
         return str(describe(self))
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Op:
-        return self
+    def __reduce__(self) -> str:
+        return self.kernel.__qualname__  # as a function is: pickled by name, and never copied
 
 
 def _slot_kind(parameter: inspect.Parameter) -> Literal["single", "list", "optional"]:

@@ -38,8 +38,8 @@ class Tensor(TensorMethods, PythonValues, Displayable):
 
     def __init__(self, *data: Any) -> None:
         """As in PyTorch, always float32: `Tensor([1, 2])` holds data, `Tensor(2, 3)` is a shape."""
-        if len(data) == 1 and isinstance(data[0], Tensor):  # a view of it, with its history
-            vars(self).update(vars(data[0].float()[...]))
+        if len(data) == 1 and isinstance(data[0], Tensor):  # a copy, with its history
+            vars(self).update(vars(data[0].to(dt.float32, copy=True)))
             return
         array = from_sizes_or_data(data, dt.float32)
         self._array, self.spec, self._born = array, Spec(array.shape, array.dtype), tick()
