@@ -168,7 +168,8 @@ def new_node(
 ) -> Node:
     """A node that no call made, such as one that is read from a file."""
     node = Node(op, tuple(inputs), attrs, spec)
-    vars(node).update(fields)
+    for name in fields:
+        setattr(node, name, fields[name])
     return node
 
 
