@@ -30,6 +30,8 @@ _SAMPLE = 512  # elements
 _ROUNDING = 1e-3  # of a gradient's largest element. It has been through many ops.
 _NOISE = 1e-5  # of the largest of all gradients. Some are 0 but for rounding, as a key's bias is.
 
+_LAST_DIGIT = 1e-7  # of the largest gradient on the way, in case all of the weights' cancel to 0
+
 
 class Asked(NamedTuple):
     """The arguments of `backward` and of `autograd.grad`, in one form."""
@@ -160,9 +162,8 @@ class Passes:
         self, found: Sequence[tuple[Tensor, Tensor | None, torch.Tensor | None]]
     ) -> list[tuple[Tensor, Tensor, torch.Tensor]]:
         """Of these tensors, each with our gradient and PyTorch's, those where the two agree."""
-        floor = _NOISE * max(
-            (largest(array_of(g)) for _, g, _ in found if g is not None), default=0
-        )
+        sizes = [_NOISE * largest(array_of(ours)) for _, ours, _ in found if ours is not None]
+        floor = max([0, *sizes, *(_LAST_DIGIT * largest(x) for x in self._samples.values())])
         same, unlike = [], []
         for twin, ours, theirs in found:
             if theirs is None:

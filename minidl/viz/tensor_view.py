@@ -64,7 +64,7 @@ def numbers_of(x: Any) -> Array:
         return array_of(x)
     if hasattr(x, "detach"):
         is_narrow = x.is_floating_point() and x.element_size() < 4  # NumPy has no bfloat16
-        x = (x.float() if is_narrow else x).numpy(force=True)
+        x = (x.float() if is_narrow else x).to_dense().numpy(force=True)
     return to_array(x)
 
 

@@ -334,6 +334,13 @@ def test_a_gradient_that_differs_is_a_note_that_names_the_op():
     assert "gradient of w differs" in note and "first part at exp at line" in note
 
 
+def test_gradients_that_all_cancel_do_not_differ():
+    bias = torch.zeros(3, requires_grad=True)
+    with md.record() as run:
+        F.cross_entropy(torch.zeros(6, 3) + bias, torch.arange(6) % 3).backward()
+    assert run.notes == []
+
+
 def test_ops_from_before_the_block_are_noted():
     w = torch.randn(3, requires_grad=True)
     h = w * 2

@@ -276,11 +276,28 @@ def test_explain_names_the_line_of_a_nan_and_a_weight_left_out(batch):
     assert "logs = model(x).log()" in repr(md.explain(run))
 
 
+def test_explain_takes_a_function_or_a_module(batch):
+    model, (x, y) = nn.Sequential(nn.Linear(3, 8), nn.Linear(8, 2)), batch
+    found = md.explain(lambda x, y: F.cross_entropy(model(x), y), x, y=y)
+    assert [finding.kind for finding in found.findings] == ["no activation"]
+    assert "No mistake" in repr(md.explain(mlp(), x))
+    with pytest.raises(md.ArgumentError, match="only a model and an optimizer"):
+        md.explain(md.record(model, x), optimiser=None)
+
+
+def test_half_precisions_rounding_is_not_taken_for_a_leak(batch):
+    model, (x, y) = mlp().bfloat16(), batch
+    said = repr(md.explain(lambda: F.cross_entropy(model(x.bfloat16()), y)))
+    assert "mixes" not in said and re.search("Not checked: leaks.*half precision", said)
+
+
 def test_compare_finds_where_a_port_parts(batch):
     theirs, ours = mlp(), mlp(md.nn)
     ours.load_state_dict({name: md.tensor(x.numpy()) for name, x in theirs.state_dict().items()})
     x = batch[0]
-    assert not md.compare(md.record(theirs, x), md.record(ours, x.numpy()))
+    assert not any(
+        md.compare(theirs, ours, given) for given in (x, x.numpy(), md.tensor(x.numpy()))
+    )
     ours[1] = md.nn.Sigmoid()
     assert "sigmoid" in repr(md.compare(md.record(theirs, x), md.record(ours, x.numpy())))
 

@@ -46,6 +46,8 @@ class Nudged:
 
 def nudge(case: Case, start: Node, axis: int, groups: Sequence[Array], ends: list[Node]) -> Nudged:
     """Each group is a mask along `axis`, of the slices of `start` that one nudge changes."""
+    if case.run.has_halves:
+        raise CannotCheck("in half precision, rounding moves every number")
     x = case.array(start)
     noise = np.random.default_rng(0).standard_normal(x.shape, np.float32) * (x.std() or 1) / 2
     along = [-1 if k == axis else 1 for k in range(x.ndim)]

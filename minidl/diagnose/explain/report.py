@@ -57,16 +57,27 @@ class Explanation(Printable):
         view("findings").Report(self.findings, self._rest(), repr(self))._ipython_display_()
 
 
-def explain(loss: Any, model: Any = None, optimizer: Any = None) -> Explanation:
+def explain(
+    loss: Any, *inputs: Any, model: Any = None, optimizer: Any = None, **keywords: Any
+) -> Explanation:
     """Look for the mistakes that keep a model from learning, in a Run or in a loss's history.
 
     A Run from `with md.record()` shows the most. A loss is replayed, before or after backward(),
-    and `model` and `optimizer` then say which weights should learn. Nothing is changed.
+    and `model` and `optimizer` then say which weights should learn. A function or Module is
+    recorded on its `inputs`. Nothing is changed.
     """
+    if hasattr(loss, "forward") and not (inputs or keywords):
+        raise ArgumentError("A model shows nothing until it runs. Give its inputs too, or a Run.")
+    if callable(loss):
+        loss = record(loss, *inputs, **keywords)
+    elif keywords or len(inputs) > 2:
+        raise ArgumentError("After a Run or a loss, explain takes only a model and an optimizer.")
+    else:  # those two may be given by position
+        model, optimizer = (*inputs, *(model, optimizer)[len(inputs) :])
     if isinstance(loss, Tensor) and (loss.is_symbolic or loss.spec.numel != 1):
         raise ArgumentError(f"explain takes a loss that is one number, not {loss.spec}.")
     if not isinstance(loss, Run) and not hasattr(loss, "shape"):
-        raise ArgumentError(f"Expected a Run or a Tensor, not a {type(loss).__name__}.")
+        raise ArgumentError(f"Expected a Run, a Tensor or a function, not a {type(loss).__name__}.")
     whole = opened(loss) if isinstance(loss, Tensor) else loss
     run = record(whole)
     model, optimizer = run.own(model), run.own(optimizer)

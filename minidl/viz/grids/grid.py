@@ -106,12 +106,12 @@ class Grid(Slices):
     @functools.cached_property
     def scale_end(self) -> float:
         """One weight of 1 would turn all the rest of an attention map white."""
-        if self.saturates and not self.shows_digits:
+        is_whole = self.tiled is None  # one tile says little about the others
+        if self.saturates and is_whole and not self.shows_digits:
             first = self.matrix(self.values, (0,) * (self.values.ndim - 2))
             sizes = np.abs(heatmap.shrunk(heatmap.real(first), *self._blocks()))
             sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-            is_fair = sizes.size and self.tiled is None  # one tile says little about the others
-            if is_fair and (typical := float(np.quantile(sizes, 0.97))) < self.summary.limit / 3:
+            if sizes.size and (typical := float(np.quantile(sizes, 0.97))) < self.summary.limit / 3:
                 return typical
         return self.limit or self.summary.limit
 
