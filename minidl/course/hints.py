@@ -141,7 +141,10 @@ def explained(error: BaseException, briefly: bool = False) -> str:
     """What went wrong, and on which of the learner's lines."""
     frames = traceback.walk_tb(error.__traceback__)
     theirs = traceback.StackSummary.extract(f for f in frames if not is_ours(f[0].f_code))
-    place = f" at line {theirs[-1].lineno}, `{theirs[-1].line}`" if theirs else ""
+    place = ""
+    if theirs:  # the jump back to the top of a loop, where time often runs out, may have no line
+        last = theirs[-1]
+        place = f" at line {last.lineno}, `{last.line}`" if last.line else f" in `{last.name}`"
     if isinstance(error, OutOfTime):
         return f"The check ran out of time, and stopped your code{place}."
     raised = f"Your code raised {type(error).__name__}{place}"

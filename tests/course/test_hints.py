@@ -97,6 +97,13 @@ def test_an_endless_loop_is_stopped_in_any_thread_and_leaves_nothing_behind():
     assert md.is_grad_enabled() and check("example-halve", lambda x: x / 2)
 
 
+def test_code_with_no_line_to_show_is_named_by_its_function():
+    names = {}
+    exec("def spin(x):\n    while True:\n        pass", names)
+    message = check("example-halve", names["spin"]).message
+    assert message.startswith("Look for a loop") and message.endswith("your code in `spin`.")
+
+
 def blank():
     """A docstring does not count as an answer."""
     return ...
