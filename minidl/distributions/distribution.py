@@ -7,23 +7,11 @@ import numpy as np
 
 from minidl.core.errors import ArgumentError
 from minidl.core.features.grad_mode import no_grad
-from minidl.engine import Array, Op, Shape, Spec, Tensor, array_of, dt, state
+from minidl.engine import Shape, Tensor, dt
 from minidl.ops.arrange import broadcast_tensors
+from minidl.ops.checks import require
 from minidl.ops.compare import where
 from minidl.ops.creation import as_tensor
-
-
-def _check(xs: list[Array], /, holds: Any, problem: str) -> Any:
-    """Raise unless the values are valid. md.compile records this, to repeat it on each call."""
-    good, first = np.broadcast_arrays(holds(*xs), xs[0])
-    if not good.all():
-        raise ArgumentError(f"{problem}, but one is {first[~good][0]}.")
-    return np.ones((), bool)
-
-
-check = Op(
-    _check, name="check", infer=lambda xs, holds, problem: Spec((), np.dtype(bool)), fresh=True
-)
 
 
 class Distribution:
@@ -71,15 +59,8 @@ class Distribution:
         return (*sample_shape, *self.batch_shape, *self.event_shape)
 
     def _require(self, rule: str, holds: Callable[..., Any], *tensors: Tensor) -> None:
-        """Check arrays, so that no node is added. A Graph has none, and goes unchecked."""
-        if not self._validate_args:
-            return
-        problem = f"{type(self).__name__}: {rule}"
-        if state.tape and state.tape.fixes_modes:  # the trace is md.compile's
-            with no_grad():
-                check(list(tensors), holds=holds, problem=problem)
-        elif not any(x.is_symbolic for x in tensors):
-            _check([array_of(x) for x in tensors], holds, problem)
+        if self._validate_args:
+            require(f"{type(self).__name__}: {rule}", holds, *tensors)
 
     def __repr__(self) -> str:
         values = {name: getattr(self, name) for name in self._shown}

@@ -8,7 +8,8 @@ import numpy as np
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError
 from minidl.core.features.attributes import at_least, between
 from minidl.core.features.random import Generator
-from minidl.engine import Array, DType, Shape, Spec, Tensor, array_of, dt, function, op, rules
+from minidl.engine import Array, DType, Shape, Spec, Tensor, dt, function, op, rules
+from minidl.ops.checks import require
 from minidl.ops.creation import as_shape, finished, full, like, new_spec
 
 __all__ = [
@@ -148,9 +149,11 @@ def normal(
 ) -> Tensor:
     """Normal draws. The mean and the standard deviation are numbers, or tensors of them."""
     tensors = [x for x in (mean, std) if isinstance(x, Tensor)]
-    spread = (None if std.is_symbolic else array_of(std)) if isinstance(std, Tensor) else std
-    if spread is not None and not np.all(spread >= 0):
-        raise ArgumentError("normal: the standard deviation must be at least 0.")
+    rule = "normal: the standard deviation must be at least 0"
+    if isinstance(std, Tensor):
+        require(rule, lambda spread: spread >= 0, std)
+    elif not np.all(std >= 0):
+        raise ArgumentError(f"{rule}.")
     if size is None:
         if not tensors:
             raise ArgumentError("normal needs a size, as in normal(0, 1, size=(3,)).")

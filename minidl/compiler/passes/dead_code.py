@@ -1,8 +1,8 @@
 """Dead code: drop every node that no result needs."""
 
 from minidl.compiler.graphs import altered, results, size_sources, sizes_needed
-from minidl.distributions.distribution import check
 from minidl.graph.graph import Graph
+from minidl.ops.checks import check
 
 
 def dead_code(graph: Graph) -> Graph:
@@ -20,6 +20,6 @@ def dead_code(graph: Graph) -> Graph:
 
 
 def without_checks(graph: Graph) -> Graph:
-    """Only generated code repeats the checks that a distribution makes of its values."""
+    """Only generated code repeats the checks of values that eager code makes."""
     nodes = [node for node in graph.nodes if node.op is not check]
     return graph if nodes == graph.nodes else dead_code(altered(graph, nodes))
