@@ -5,7 +5,7 @@ Either way it leaves everything as it was, and gives the guards under which that
 
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import product, starmap
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from minidl.compiler.guards.checker import Checker
 from minidl.compiler.guards.guard import Contents, Namespace, Path, Stream
 from minidl.compiler.guards.mentions import ANY_ATTRIBUTE, IDENTITY, Name
 from minidl.compiler.guards.reach import Reach
-from minidl.compiler.guards.values import is_library, own_attributes
+from minidl.compiler.guards.values import own_attributes
 from minidl.compiler.guards.watch import Watch
 from minidl.compiler.passes.dead_code import dead_code
 from minidl.compiler.passes.fusion import opened
@@ -37,19 +37,21 @@ from minidl.graph.trace import argument_names
 class Attempt(NamedTuple):
     outcome: Capture | Unsure
     guards: Checker
+    rule_guards: Checker | None  # for a learner's gradient rules, which read their values later
     outer: dict[int, Tensor]  # the tensors that the function can reach from outside, by their ids
 
 
 def attempt(fn: Callable[..., Any], call: Arguments, shared: Collection[int] = ()) -> Attempt:
     """`shared` has the ids of the arguments that `fn` is known to reach from outside as well."""
     outcome: Capture | Unsure
+    rule_guards = None
     with Watch() as watch:
         reach = watch.reach
         try:
             run = partial(_call_watched, watch, fn, call.tensors, shared)
             outcome = capture(fn, call.args, call.keywords, run)
             _guard_graph(watch, outcome)
-            _watch_learners_ops(watch, outcome)
+            rule_guards = _watch_learners_ops(watch, outcome)
             watch.check()
             _check_stand_ins(reach, call)
         except Unsure as unsure:
@@ -60,13 +62,18 @@ def attempt(fn: Callable[..., Any], call: Arguments, shared: Collection[int] = (
         outcome.where = watch.learners[0], 0
     if found := {id(x) for x in call.tensors if id(x) in reach.tensors}.difference(shared):
         return attempt(fn, call, {*shared, *found})
+    return Attempt(outcome, _checker(reach), rule_guards, reach.tensors)
+
+
+def _checker(reach: Reach) -> Checker:
+    """For the notes taken so far, but for those that only concern the trace itself."""
     lasting = [
-        guard
+        guard.copy()
         for guard in reach.notes.guards.values()
         if not isinstance(guard, Stream)
         and not (isinstance(guard.holder, Tensor) and guard.holder.is_symbolic)
     ]
-    return Attempt(outcome, Checker(lasting, reach.names.sites, reach.names.same), reach.tensors)
+    return Checker(lasting, reach.names.sites, reach.names.same)
 
 
 def _call_watched(
@@ -77,17 +84,23 @@ def _call_watched(
     args: Sequence[Any],
     keywords: dict[str, Any],
 ) -> Any:
-    """Call `fn` on Inputs. What is one tensor in eager code is made one tensor here too."""
+    """Call `fn` on Inputs. Each gets its tensor's class, and what was one tensor is one again."""
     stand_ins, originals = {id(x): x for x in real if id(x) in shared}, iter(real)
 
-    def one_for_each(x: Any) -> Any:
-        return stand_ins.setdefault(id(next(originals)), x) if isinstance(x, Tensor) else x
+    def disguised(x: Any) -> Any:
+        if not isinstance(x, Tensor):
+            return x
+        original = next(originals)
+        afterwards.callback(setattr, x, "__class__", type(x))
+        x.__class__ = Tensor if type(original) is FromArray else type(original)
+        return stand_ins.setdefault(id(original), x)
 
-    args, keywords = map_leaves(one_for_each, (args, keywords))
-    given = [*zip(args, argument_names(fn, args), strict=True)]
-    given += [(value, name) for name, value in keywords.items()]
-    watch.reach.start_at([(fn, "self"), *given])
-    returned = watch.run(partial(fn, *args, **keywords))
+    with ExitStack() as afterwards:
+        args, keywords = map_leaves(disguised, (args, keywords))
+        given = [*zip(args, argument_names(fn, args), strict=True)]
+        given += [(value, name) for name, value in keywords.items()]
+        watch.reach.start_at([(fn, "self"), *given])
+        returned = watch.run(partial(fn, *args, **keywords))
     nests = [returned]
     for nest in nests:
         if (Contents, id(nest)) in watch.reach.notes.guards:
@@ -107,15 +120,11 @@ def _check_stand_ins(reach: Reach, call: Arguments) -> None:
     for x in call.tensors:
         if x.is_symbolic or id(x) in reach.tensors:  # it is an Input anyway, or stood for itself
             continue
-        kind = type(x)
-        if not is_library(kind.__module__):
-            raise Unsure(f"an argument is a {kind.__name__}, which may have methods of its own")
         if own := [Name("attribute", word) for word in own_attributes(x)]:
             refuse([*own, ANY_ATTRIBUTE], "it may read an attribute that was set on an argument")
-        if kind is not Tensor:
-            words = ("ndarray", "Tensor", "is_tensor") if kind is FromArray else (kind.__name__,)
-            telling = starmap(Name, product(("global", "cell", "attribute"), words))
-            refuse(telling, "it may ask what type an argument has")
+        if type(x) is FromArray:
+            telling = product(("global", "cell", "attribute"), ("ndarray", "Tensor", "is_tensor"))
+            refuse(starmap(Name, telling), "it may ask what type an argument has")
     if any(map(parts_of, (*call.args, *call.keywords.values()))):
         refuse([IDENTITY], "it may ask which container an argument is")
 
@@ -135,19 +144,22 @@ def _guard_graph(watch: Watch, trace: Capture) -> None:
     reach.start_at((op, op.name) for op in dict.fromkeys(node.op for node in graph.nodes))
 
 
-def _watch_learners_ops(watch: Watch, trace: Capture) -> None:
+def _watch_learners_ops(watch: Watch, trace: Capture) -> Checker | None:
     """Their rules and kernels did not run in the trace. They must have no effects either, since a
     kernel may be dropped, cut into blocks, or run again for backward."""
     graph = opened(trace.graph)
     nodes = [node for node in graph.nodes if not node.op.builtin]
     for node in set(nodes).difference(dead_code(graph).nodes):  # it may be there to raise
         raise Unsure(f"it runs {node.op.name} and does not use the result", node.site)
+    rule_guards = None
     with engine.leaving_no_trace():
         if has_learners_rules(graph):
             nodes += watch.run(partial(_run_rules, graph, trace.wants))
+            rule_guards = _checker(watch.reach)
         for op, node in {node.op: node for node in nodes if not node.op.builtin}.items():
             watch.reach.start_at([(op, op.name)])
             watch.run(partial(_try_kernel, node))
+    return rule_guards
 
 
 def _run_rules(graph: Graph, wants: list[bool]) -> list[Node]:

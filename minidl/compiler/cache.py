@@ -95,8 +95,8 @@ class Cache:
         return entry.outcome
 
     def _add(self, call: Arguments, reason: str) -> Entry:
-        trace, guards, outer = attempt(self._fn, call)
-        outcome = trace if isinstance(trace, Unsure) else Program(trace, self._passes, guards)
+        trace, guards, rule_guards, outer = attempt(self._fn, call)
+        outcome = trace if isinstance(trace, Unsure) else Program(trace, self._passes, rule_guards)
         entry = Entry(outcome, guards, call.signature, self._describe(call), outer)
         entry.shared, entry.is_new = _shared(call, outer), isinstance(trace, Unsure)
         if not isinstance(trace, Unsure) and len(trace.tensors) > len(call.tensors):

@@ -18,7 +18,6 @@ from minidl.compiler.codegen.lowering import open_small_groups, own_outputs
 from minidl.compiler.gradient import (
     Gradient,
     gradient_program,
-    has_learners_rules,
     with_inputs_that_it_reads,
 )
 from minidl.compiler.graphs import altered, arguments, memory_of, outputs_read_by, tensors_of
@@ -45,7 +44,7 @@ class Backward(NamedTuple):
 
 
 class Program:
-    def __init__(self, trace: Capture, passes: Sequence[Pass], guards: Checker) -> None:
+    def __init__(self, trace: Capture, passes: Sequence[Pass], rule_guards: Checker | None) -> None:
         self.passes, self.result, self.report = passes, trace.result, Report()
         self.traced = trace.graph
         self.graph = self.improve("forward", trace.graph, self.report)
@@ -64,7 +63,7 @@ class Program:
         self._viewed = [view.base for view in self.views if isinstance(view.base, int)]
         self.checks_arguments = bool(self.buffers or self.takes_gradients or self._viewed)
         # A learner's gradient rule reads its globals when backward runs, which is later.
-        self.rule_guards = guards if has_learners_rules(trace.graph) else None
+        self.rule_guards = rule_guards
 
     def improve(self, program: str, graph: Graph, report: Report) -> Graph:
         for each in self.passes:

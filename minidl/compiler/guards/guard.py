@@ -44,6 +44,11 @@ class Guard:
     def put(self, key: Any, value: Any) -> None:
         """Undo what a trace has written, where that is possible."""
 
+    def copy(self) -> "Guard":
+        other = type(self)(self.holder, self.path)
+        other.noted = dict(self.noted)
+        return other
+
     def changed(self, is_same: Callable[[Any, Any], bool]) -> list[Any]:
         return [key for key, old in self.noted.items() if not is_same(self.get(key), old)]
 

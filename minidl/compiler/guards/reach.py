@@ -139,7 +139,7 @@ class Reach:
         if ANY_ATTRIBUTE in self.names.sites:
             self.notes.take(Guard, x, [values.own_attributes], path)
             words += vars(x)
-        if words:
+        if words or not values.is_library(type(x).__module__):
             yield from self.notes.take(Namespace, x, values.own_words(words), path)
             yield type(x), path
 
