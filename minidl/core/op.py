@@ -203,7 +203,12 @@ class Op(OpFields, Displayable):
         return str(describe(self))
 
     def __reduce__(self) -> str:
-        return self.kernel.__qualname__  # as a function is: pickled by name, and never copied
+        return self.kernel.__qualname__  # as a function is: pickled by name, and shared by deepcopy
+
+    def __copy__(self) -> Op:
+        twin = object.__new__(Op)  # without this, `copy` too would hand back the op itself
+        vars(twin).update(vars(self))
+        return twin
 
 
 def _slot_kind(parameter: inspect.Parameter) -> Literal["single", "list", "optional"]:

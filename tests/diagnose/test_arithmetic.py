@@ -142,5 +142,16 @@ def test_every_textbook_form_gives_the_numbers_of_its_code():
     assert public == tried
 
 
+def test_showing_a_textbook_rule_leaves_the_real_one_in_place():
+    x, rules = md.tensor([-1.0, 2], requires_grad=True), dict(md.relu.rules)
+    run = record(lambda x: x.relu().sum(), x)
+    step = run.steps[-1]
+    values = [*step.node.inputs_in(run.values), run.values[step.node]]
+    assert derivation.of_rule(step.handoff, values).is_textbook
+    assert md.relu.rules == rules
+    x.relu().sum().backward()
+    assert x.grad.tolist() == [0, 1]
+
+
 def _is_rewritten(op):
     return op.as_written or op.plain or op.rules_as_written
