@@ -280,6 +280,13 @@ def test_looking_at_a_function_changes_nothing(look, warm):
     assert all(map(same, *ends))
 
 
+@pytest.mark.parametrize("stream", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_looking_puts_back_a_random_stream_of_the_learners(stream):
+    own = stream(0)
+    md.record(lambda x: x * own.random(), md.ones(2))
+    assert own.random() == stream(0).random()
+
+
 def test_looking_puts_back_modes_and_frozen_weights():
     model = nn.BatchNorm1d(2)
     md.record(lambda x: model.eval().requires_grad_(False)(x), md.randn(3, 2))

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import random
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType, SimpleNamespace
@@ -38,6 +38,7 @@ def restoring(*roots: Any) -> using:
 
 
 def _undoing(roots: tuple[Any, ...]) -> Iterator[Undo]:
+    """Go through all that the roots lead to. What an object of the learner's holds is *owned*."""
     seen: dict[tuple[int, bool], Any] = {}  # it holds each, so that no id is used again
     waiting = [(root, False) for root in roots]
     homes = {getattr(roots[0], "__module__", None), "__main__"}  # of the learner's own code
@@ -46,45 +47,76 @@ def _undoing(roots: tuple[Any, ...]) -> Iterator[Undo]:
         if (id(x), is_owned) in seen or isinstance(x, type | str | int | float | None):
             continue
         seen[id(x), is_owned] = x
-        inside: list[Any] = []
-        if isinstance(x, Tensor):
-            yield partial(engine.want_gradient, x, x.requires_grad)
-        elif isinstance(x, dict | list | set | deque | tuple):
-            if not isinstance(x, tuple):
-                yield partial(_refill, x, x.copy()) if is_owned else _tensors_of(x)
-            if len(x) <= _MOST_ITEMS:
-                inside = list(x.values() if isinstance(x, dict) else x)
-        elif isinstance(x, np.ndarray):
-            if is_owned and x.flags.writeable and x.size <= _MOST_ELEMENTS:
-                yield partial(np.copyto, x, x.copy())
-        elif isinstance(x, np.random.Generator):
-            yield partial(setattr, x.bit_generator, "state", x.bit_generator.state)
-        elif isinstance(x, CellType):
-            with suppress(ValueError):  # it is still empty
-                inside = [x.cell_contents]
-                if _is_tensor(x.cell_contents):
-                    yield partial(setattr, x, "cell_contents", x.cell_contents)
-        elif isinstance(x, FunctionType):
-            inside, is_owned = [x.__closure__, x.__defaults__], False
-            if x.__module__ in homes and not is_ours(x.__code__):
-                used = {n: x.__globals__[n] for n in _names(x.__code__) if n in x.__globals__}
-                yield partial(
-                    x.__globals__.update, {n: v for n, v in used.items() if _is_tensor(v)}
-                )
-                inside += used.values()
-        elif isinstance(x, MethodType):
-            inside = [x.__self__, x.__func__]
-        elif isinstance(x, partial):
-            inside = [x.func, x.args, x.keywords]
-        elif (
-            hasattr(type(x), "state_dict")
-            or type(x).__module__ in homes
-            or type(x) in (SimpleNamespace, Mode)
-        ):
+        if undo := _undo_for(x, is_owned, homes):
+            yield undo
+        waiting += _inside(x, is_owned, homes)
+
+
+def _undo_for(x: Any, is_owned: bool, homes: set[Any]) -> Undo | None:
+    """A function that makes x itself as it is now, if there is anything to put back."""
+    match x:
+        case Tensor():
+            return partial(engine.want_gradient, x, x.requires_grad)
+        case dict() | list() | set() | deque():
+            return partial(_refill, x, x.copy()) if is_owned else _tensors_of(x)
+        case np.ndarray() if is_owned and x.flags.writeable and x.size <= _MOST_ELEMENTS:
+            return partial(np.copyto, x, x.copy())
+        case np.random.Generator():
+            return partial(setattr, x.bit_generator, "state", x.bit_generator.state)
+        case np.random.RandomState():
+            return partial(x.set_state, x.get_state(legacy=False))
+        case random.Random() if not isinstance(x, random.SystemRandom):
+            return partial(x.setstate, x.getstate())
+        case CellType() if _is_tensor(_contents_of(x)):
+            return partial(setattr, x, "cell_contents", x.cell_contents)
+        case FunctionType():
+            tensors = {name: y for name, y in _globals_of(x, homes).items() if _is_tensor(y)}
+            return partial(x.__globals__.update, tensors)
+    return None
+
+
+def _inside(x: Any, is_owned: bool, homes: set[Any]) -> list[tuple[Any, bool]]:
+    """What x leads to, each with whether it is owned."""
+    parts: Iterable[Any] = ()
+    match x:
+        case Tensor() | np.ndarray():
+            pass
+        case dict() | list() | set() | deque() | tuple():
+            parts = () if len(x) > _MOST_ITEMS else x.values() if isinstance(x, dict) else x
+        case CellType():
+            parts = [_contents_of(x)]
+        case FunctionType():
+            parts, is_owned = (
+                [x.__closure__, x.__defaults__, *_globals_of(x, homes).values()],
+                False,
+            )
+        case MethodType():
+            parts = [x.__self__, x.__func__]
+        case partial():
+            parts = [x.func, x.args, x.keywords]
+        case _ if _has_state(type(x), homes):
             homes.add(type(x).__module__)
             methods = [f for f in vars(type(x)).values() if isinstance(f, FunctionType)]
-            inside, is_owned = [getattr(x, "__dict__", None), *methods], True
-        waiting += [(part, is_owned) for part in inside]
+            parts, is_owned = [getattr(x, "__dict__", None), *methods], True
+    return [(part, is_owned) for part in parts]
+
+
+def _has_state(kind: type, homes: set[Any]) -> bool:
+    return (
+        hasattr(kind, "state_dict") or kind.__module__ in homes or kind in (SimpleNamespace, Mode)
+    )
+
+
+def _contents_of(cell: CellType) -> Any:
+    with suppress(ValueError):  # it is still empty
+        return cell.cell_contents
+
+
+def _globals_of(fn: FunctionType, homes: set[Any]) -> dict[str, Any]:
+    """Those that a function of the learner's names."""
+    if fn.__module__ not in homes or is_ours(fn.__code__):
+        return {}
+    return {name: fn.__globals__[name] for name in _names(fn.__code__) if name in fn.__globals__}
 
 
 def _is_tensor(x: object) -> bool:
