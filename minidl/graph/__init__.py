@@ -15,7 +15,7 @@ run                         every value, gradient and step of some code
 updates                     the arithmetic of one weight's update
 naming, variables, calls    what the learner's code calls each node
 axes, axis_links            what each axis is
-identity                    "the same tensor", as one object or as equal numbers
+identity                    "the same tensor", by its numbers or as one object
 """
 
 from minidl.graph.graph import Graph

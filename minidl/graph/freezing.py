@@ -14,6 +14,7 @@ from weakref import WeakKeyDictionary
 from minidl import engine
 from minidl.core.errors import ArgumentError
 from minidl.engine import Leaf, Node, Scope, Tensor, Update, dt, registry
+from minidl.graph.downstream import descendants
 from minidl.graph.naming import Unique
 from minidl.nn.module import Module
 
@@ -85,10 +86,7 @@ def _call_ended_by(node: Node, calls: dict[Scope, list[Node]], graph: Module) ->
 
 def _with_its_weights(node: Node, graph: Graph) -> set[Node]:
     """The node, and the steps that only prepare weights for it, such as the `.T` in `x @ W.T`."""
-    from_inputs = set(graph.inputs)
-    for other in graph.nodes:
-        if not from_inputs.isdisjoint(other.parents):
-            from_inputs.add(other)
+    from_inputs = descendants(graph.inputs, graph.nodes)
     members, stack = {node}, [node]
     while stack:
         for source in stack.pop().parents:

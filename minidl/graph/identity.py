@@ -1,4 +1,4 @@
-"""Two ways for tensors to be the same: one object, or equal numbers."""
+"""Three ways for tensors to be the same: equal numbers, equal but for rounding, or one object."""
 
 import weakref
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from minidl.engine import Tensor, array_of, lod_of
+from minidl.engine import Array, Tensor, array_of, lod_of
 
 Value = TypeVar("Value")
 
@@ -16,6 +16,30 @@ def same_numbers(a: Tensor, b: Tensor) -> bool:
         return False
     x, y = array_of(a), array_of(b)
     return x is y or np.array_equal(x, y) or np.array_equal(x, y, equal_nan=True)  # quickest first
+
+
+def agree(ours: Array, theirs: Array, rounding: float, floor: float = 0) -> bool:
+    """Equal, but for `rounding` of the largest element and `floor`."""
+    if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
+        return False
+    if theirs.dtype.kind not in "fc":
+        return np.array_equal(ours, theirs)
+    allowed = rounding * largest(theirs) + floor
+    pieces = np.nditer([ours, theirs], ["external_loop", "buffered", "zerosize_ok"])
+    with np.errstate(all="ignore"):
+        return all(
+            np.abs(a - b).max() <= allowed or np.allclose(a, b, 0, allowed, equal_nan=True)
+            for a, b in pieces
+        )
+
+
+def largest(array: Array) -> float:
+    """The size of the largest finite element."""
+    if array.dtype.kind == "f" and array.size:  # two quick scans, and no array as large as this
+        quick = max(float(array.max()), -float(array.min()))
+        if np.isfinite(quick):
+            return quick
+    return float(np.abs(array).max(where=np.isfinite(array), initial=0))
 
 
 class ByIdentity(Generic[Value]):

@@ -169,20 +169,25 @@ def _told_apart(words: dict[Node, Word]) -> dict[Node, Name]:
 
     stems |= {node: words[node].path for group in namesakes() for node in group}
     for group in namesakes():
-        # Of those that share a name, the one that was chosen or given keeps it.
-        kept = [x for x in group if x.name] or [x for x in group if isinstance(x, Leaf)]
-        lines = {x: words[x].line for x in group if len(kept) != 1 or x is not kept[0]}
-        places = {(line.file, line.line) for line in lines.values() if line}
-        is_one_file = len({file for file, _ in places}) == 1
-        for node, line in lines.items():
-            if line and (len(places) > 1 or len(lines) == 1):
-                ends[node].append(f"line {line.line}" if is_one_file else line.place)
+        for node, line in _lines_of(group, words):
+            ends[node].append(line)
     for group in namesakes():
         given = [x for x in group if isinstance(x, Leaf)]
         for turn, node in enumerate(x for x in group if given != [x]):
             ends[node].append(f"{'no.' if len(given) > 1 else 'turn'} {turn + 1}")
     whens = {node: f" ({', '.join(ends[node])})" if ends[node] else "" for node in words}
     return {x: Name(stems[x] + when, words[x].is_own, when) for x, when in whens.items()}
+
+
+def _lines_of(namesakes: list[Node], words: dict[Node, Word]) -> Iterable[tuple[Node, str]]:
+    """Where each was made, if that tells them apart. One that was chosen or given needs no line."""
+    kept = [x for x in namesakes if x.name] or [x for x in namesakes if isinstance(x, Leaf)]
+    lines = {x: words[x].line for x in namesakes if kept != [x]}
+    places = {(line.file, line.line) for line in lines.values() if line}
+    is_one_file = len({file for file, _ in places}) == 1
+    for node, line in lines.items():
+        if line and (len(places) > 1 or len(lines) == 1):
+            yield node, f"line {line.line}" if is_one_file else line.place
 
 
 def identifiers(

@@ -3,8 +3,10 @@
 PyTorch runs the code, just as it would alone. Each call is then repeated in minidl, on *twins* of
 its tensors, and the recorder sees only that. So no op and no view knows anything of PyTorch.
 
+hooks         the ways in which PyTorch can be asked to tell what it does
 watcher       is told of each call, layer, backward pass and optimizer step
-numbers       copies and compares PyTorch's numbers, and rewinds its random stream
+calls         sorts calls into arithmetic, edits and housekeeping
+numbers       copies PyTorch's numbers, and rewinds its random stream
 twins         which minidl tensor stands for each of PyTorch's, through edits and views
 stand_ins     the same for layers and optimizers
 repeating     repeats one call, and keeps it only if it agrees with PyTorch

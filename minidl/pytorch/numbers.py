@@ -1,10 +1,9 @@
-"""PyTorch's numbers as NumPy arrays, whether ours agree with them, and its random stream."""
+"""PyTorch's numbers as NumPy arrays, and its random stream."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 
 from minidl.core.features.nested import leaves_of
@@ -43,30 +42,6 @@ def numbers_of(x: torch.Tensor) -> Array:
     """Always a copy: `.numpy()` of the learner's own tensor would stop it from being resized."""
     x = x.detach() if x.layout == torch.strided else x.detach().to_dense()
     return x.to("cpu", widened(x.dtype), copy=True).resolve_conj().resolve_neg().numpy()
-
-
-def largest(array: Array) -> float:
-    """The size of the largest finite element."""
-    if array.dtype.kind == "f" and array.size:  # two quick scans, and no array as large as this
-        quick = max(float(array.max()), -float(array.min()))
-        if np.isfinite(quick):
-            return quick
-    return float(np.abs(array).max(where=np.isfinite(array), initial=0))
-
-
-def agree(ours: Array, theirs: Array, rounding: float = ROUNDING, floor: float = 0) -> bool:
-    """Equal, but for `rounding` of the largest element and `floor`."""
-    if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
-        return False
-    if theirs.dtype.kind not in "fc":
-        return np.array_equal(ours, theirs)
-    allowed = rounding * largest(theirs) + floor
-    pieces = np.nditer([ours, theirs], ["external_loop", "buffered", "zerosize_ok"])
-    with np.errstate(all="ignore"):
-        return all(
-            np.abs(a - b).max() <= allowed or np.allclose(a, b, 0, allowed, equal_nan=True)
-            for a, b in pieces
-        )
 
 
 class RandomState:

@@ -21,8 +21,9 @@ from minidl import engine
 from minidl.core.features.names import describe_node, name_of
 from minidl.core.features.source import here, locate
 from minidl.engine import Array, Node, Tensor, array_of, wrap
+from minidl.graph.identity import agree, largest
 from minidl.graph.recording.recorder import Recorder
-from minidl.pytorch.numbers import ROUNDING_OF_HALVES, agree, largest, numbers_of
+from minidl.pytorch.numbers import ROUNDING_OF_HALVES, numbers_of
 from minidl.pytorch.opaque import Box
 from minidl.pytorch.twins import Twins
 

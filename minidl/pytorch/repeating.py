@@ -17,11 +17,12 @@ from minidl.core.errors import MistakeWarning
 from minidl.core.features.nested import leaves_of, map_leaves
 from minidl.core.features.random import default_generator
 from minidl.engine import Array, Op, Tensor, array_of, using, wrap
+from minidl.graph.identity import agree, largest
 from minidl.graph.recording.recorder import Recorder
 from minidl.ops.random import dropout_mask
 from minidl.pytorch import numbers
 from minidl.pytorch.counterparts import counterpart, name_of, our_arguments, without_edit
-from minidl.pytorch.numbers import RandomState, agree, largest, numbers_of, tensors_in
+from minidl.pytorch.numbers import RandomState, numbers_of, tensors_in
 from minidl.pytorch.opaque import Box, again
 from minidl.pytorch.twins import Twins, share_memory
 

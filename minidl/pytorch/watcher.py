@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import sys
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -16,10 +15,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.autograd.function import _SingleLevelFunction
-from torch.nn.modules import module as layers
 from torch.nn.modules._functions import BackwardHookFunction
-from torch.optim import optimizer as optimizers
 from torch.utils.checkpoint import CheckpointFunction
 
 from minidl import engine
@@ -33,7 +29,8 @@ from minidl.graph.recording.recorder import Recorder
 from minidl.nn.module import Module
 from minidl.ops.inplace import overwrite
 from minidl.ops.labelling import labelling_of, remember
-from minidl.pytorch.counterparts import name_of, without_edit
+from minidl.pytorch import calls, hooks
+from minidl.pytorch.counterparts import name_of
 from minidl.pytorch.fused import may_be_fused, unwatched
 from minidl.pytorch.numbers import RandomState, numbers_of, tensors_in
 from minidl.pytorch.passes import Asked, Passes, graph_below
@@ -44,27 +41,6 @@ from minidl.pytorch.twins import Stopped, Twins
 from minidl.pytorch.undoing import Undoing
 
 Function = Callable[..., Any]
-
-# What these files compute is housekeeping, unless it has a gradient, as a scaled loss has. Its
-# effects are noticed when a tensor is next read.
-_HOUSEKEEPING = tuple(
-    os.path.join(os.path.dirname(torch.__file__), *path.split("/"))
-    for path in (
-        "nn/init.py",
-        "nn/utils/clip_grad.py",
-        "amp/grad_scaler.py",
-        "serialization.py",
-        "distributions/constraints.py",
-    )
-)
-# These look like edits, or return tensors, but they compute nothing.
-_NOT_ARITHMETIC = frozenset((
-    "requires_grad_", "detach_", "share_memory_", "__deepcopy__", "__reduce_ex__", "__setstate__",
-    "_base", "_grad", "resize_", "resize_as_", "set_", "_is_all_true",
-))  # fmt: skip
-_TO_PLAIN_NUMBERS = frozenset(("item", "tolist", "numpy", "__float__", "__array__"))
-_RESHAPES_IN_PLACE = frozenset(("squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_"))
-_WITH_STATISTICS = frozenset(("batch_norm", "instance_norm"))  # they edit arguments 1 and 2
 
 
 class Watcher(Guest, torch.overrides.TorchFunctionMode):
@@ -88,19 +64,11 @@ class Watcher(Guest, torch.overrides.TorchFunctionMode):
         if changes_nothing and state.undo is not None:
             self._undoing = Undoing(state.undo)
             listen(torch.enable_grad())
-        listen(layers.register_module_forward_pre_hook(self._layer_begins))
-        ends = listen(
-            layers.register_module_forward_hook(
-                self._layer_ends, with_kwargs=True, always_call=True
-            )
-        )
-        # The handle leaves this behind, and PyTorch would go on believing in a hook.
-        self._listeners.callback(layers._global_forward_hooks_with_kwargs.pop, ends.id, None)
-        listen(optimizers.register_optimizer_step_pre_hook(self._step_begins))
-        listen(optimizers.register_optimizer_step_post_hook(self._step_ends))
-        listen(_around_functions(self._function))
+        listen(hooks.around_layers(self._layer_begins, self._layer_ends))
+        listen(hooks.around_steps(self._step_begins, self._step_ends))
+        listen(hooks.around_functions(self._function))
         if "torch._dynamo" in sys.modules:
-            listen(_uncompiled())
+            listen(hooks.uncompiled())
         listen(self)
 
     def stop(self) -> None:
@@ -208,41 +176,43 @@ class Watcher(Guest, torch.overrides.TorchFunctionMode):
         if not self._is_listening() or (args and torch.nn.parameter.is_lazy(args[0])):
             return real()
         name = name_of(func)
-        edited = _edited_by(name, args, keywords)
+        edited = calls.edited_by(name, args, keywords)
         if self._undoing:
             self._save(self._undoing, name, args, edited)
-        if self._recorder.stopped or name in _NOT_ARITHMETIC:
+        if self._recorder.stopped or name in calls.NOT_ARITHMETIC:
             return real()
         if func in (torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad):
             return self._backward(func, args, keywords)
-        caller = sys._getframe(1).f_code
-        if caller.co_filename.endswith("overrides.py"):  # through handle_torch_function
-            caller = sys._getframe(3).f_code
+        caller = calls.caller_of(sys._getframe())
         is_in_step = self._steps and has_counterpart(self._steps[-1][0])
         if is_in_step and not torch.is_grad_enabled():  # _step_ends reads what it comes to
             return real()
-        is_housekeeping = caller.co_filename in _HOUSEKEEPING
-        if is_housekeeping and (edited or _is_attribute(name)):
+        is_housekeeping = caller.co_filename in calls.HOUSEKEEPING
+        if is_housekeeping and (edited or calls.is_attribute(name)):
             self._twins.distrust(edited)
             return real()
-        if _is_attribute(name):
+        if calls.is_attribute(name):
             if name == "data=":  # afterwards, the old values are gone
                 self.own(args[0])
             result = real()
+            is_zero_grad = caller.co_name == "zero_grad" and source.is_ours(caller)
             with self._following():
-                self._attribute(
-                    name, args, caller.co_name == "zero_grad" and source.is_ours(caller)
-                )
+                self._attribute(name, args, is_zero_grad)
             return result
         plain = {key: x for key, x in keywords.items() if key not in ("inplace", "out")}
         is_edit = bool(edited) and name.rstrip("_") != name and keywords.get("out") is None
         call = Call(func, args, plain, RandomState(tensors_in(args[:1])), is_edit)
+        return self._arithmetic(real, call, edited, is_housekeeping)
+
+    def _arithmetic(
+        self, real: Function, call: Call, edited: list[torch.Tensor], is_housekeeping: bool
+    ) -> Any:
         inputs: list[Tensor] | None = None
         if edited:  # afterwards, the old values are gone
             with self._following():
                 inputs = list(map(self._twins.read, call.inputs))
         result = real()
-        results = edited or _results_in(result)
+        results = edited or calls.results_in(result)
         if is_housekeeping and not any(x.grad_fn for x in results):
             return result
         if results and (inputs is not None or not edited):
@@ -267,7 +237,7 @@ class Watcher(Guest, torch.overrides.TorchFunctionMode):
         for real, twin in zip(results, twins, strict=True):
             if id(real) in given_back:
                 continue
-            if before is None or name in _RESHAPES_IN_PLACE or self._twins.known(real) is None:
+            if before is None or name in calls.RESHAPES_IN_PLACE or self._twins.known(real) is None:
                 self._twins.bind(real, twin, call.inputs if before is None else ())
             else:
                 self._twins.store(real, twin)
@@ -276,7 +246,7 @@ class Watcher(Guest, torch.overrides.TorchFunctionMode):
 
     def _attribute(self, name: str, args: Sequence[Any], is_zero_grad: bool) -> None:
         x = args[0]
-        if name in _TO_PLAIN_NUMBERS:
+        if name in calls.TO_PLAIN_NUMBERS:
             note_cut("a conversion to plain numbers", [self._twins.known(x)])
         elif name == "register_hook":
             self._passes.note_hook(x)
@@ -297,7 +267,7 @@ class Watcher(Guest, torch.overrides.TorchFunctionMode):
         self, undoing: Undoing, name: str, args: Sequence[Any], edited: list[torch.Tensor]
     ) -> None:
         with torch._C.DisableTorchFunction():
-            undoing.before_edit(tensors_in(args[1:3]) if name in _WITH_STATISTICS else edited)
+            undoing.before_edit(tensors_in(args[1:3]) if name in calls.WITH_STATISTICS else edited)
             if name in ("grad=", "data="):
                 (undoing.before_edit if name == "data=" else undoing.before_grads_change)(args[:1])
             elif name == "backward":
@@ -409,50 +379,3 @@ class Watcher(Guest, torch.overrides.TorchFunctionMode):
 
 def _weights_of(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
     return [x for group in optimizer.param_groups for x in group["params"] if x.requires_grad]
-
-
-def _is_attribute(name: str) -> bool:
-    """Whether the call only reads or sets something of one tensor's that autodiff cares about."""
-    return name in ("grad", "grad=", "data=", "register_hook") or name in _TO_PLAIN_NUMBERS
-
-
-def _edited_by(name: str, args: Sequence[Any], keywords: dict[str, Any]) -> list[torch.Tensor]:
-    if keywords.get("out") is not None:
-        return tensors_in(keywords["out"])
-    is_edit = name == "__setitem__" or without_edit(name) != name or keywords.get("inplace")
-    return tensors_in(args[:1]) if is_edit and name not in _NOT_ARITHMETIC else []
-
-
-def _results_in(result: Any) -> list[torch.Tensor]:
-    """Without a look at each number of a long list."""
-    is_several = isinstance(result, tuple | list) and result and isinstance(result[0], torch.Tensor)
-    return tensors_in(result) if is_several or isinstance(result, torch.Tensor) else []
-
-
-@contextmanager
-def _uncompiled() -> Iterator[None]:
-    """Compiled code would hide its ops. Its warning about global hooks would be about ours."""
-    warnings.filterwarnings("ignore", "Using `torch.compile.module.` when there are global hooks")
-    ours = warnings.filters[0]
-    try:
-        with torch.compiler.set_stance("force_eager"):
-            yield
-    finally:  # unlike catch_warnings, this keeps the filters that the learner set meanwhile
-        warnings.filters[:] = [x for x in warnings.filters if x is not ours]  # type: ignore[index]
-
-
-@contextmanager
-def _around_functions(around: Function) -> Iterator[None]:
-    """No mode hears of `Function.apply`. It calls `super().apply`, so put one there."""
-    base: Any = _SingleLevelFunction
-    outer = vars(base).get("apply")
-
-    def apply(kind: type, *args: Any, **keywords: Any) -> Any:
-        inner = outer.__get__(None, kind) if outer else super(base, kind).apply
-        return around(kind, inner, *args, **keywords)
-
-    base.apply = classmethod(apply)
-    try:
-        yield
-    finally:
-        setattr(base, "apply", outer) if outer else delattr(base, "apply")

@@ -27,7 +27,7 @@ from minidl.graph.graph import Graph
 from minidl.graph.recording.finishing import finish
 from minidl.graph.recording.guests import guest_for, refuse_unrecorded
 from minidl.graph.recording.recorder import Recorder
-from minidl.graph.recording.replay import replay_graph, replay_history
+from minidl.graph.recording.replay import is_loss, replay_graph, replay_history
 from minidl.graph.recording.restoring import restoring
 from minidl.graph.run import Run
 from minidl.graph.trace import argument_names, trace
@@ -175,7 +175,7 @@ def _call(
                 must = f"The function must return a tensor, not {type(result).__name__}."
                 raise ArgumentError(" ".join(recorder.run.notes) or must)
             outputs = [] if recorder.stopped else list(map(recorder.mirror.node_for, results))
-            losses = [x for x, ours in pairs if _is_loss(ours)]
+            losses = [x for x, ours in pairs if is_loss(ours)]
             if backward and losses and not (recorder.has_walked or guest.add_backward(losses[0])):
                 _add_backward(recorder, losses[0], started)
         return finish(recorder, outputs, labels)
@@ -192,10 +192,6 @@ def _add_backward(recorder: Recorder, loss: Tensor, started: int) -> None:
             block.afterwards.append(partial(hooks.update, older))
             recorder.run.notes += [_NO_HOOKS] if older else []
         recorder.follow(seeds, partial(engine.walk, seeds, ends), returns=False)
-
-
-def _is_loss(x: Any) -> bool:
-    return isinstance(x, Tensor) and x.requires_grad and x.spec.numel == 1 and x.dtype.kind == "f"
 
 
 def _argument(x: Any, for_graph: bool) -> Any:

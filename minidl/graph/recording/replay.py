@@ -16,6 +16,7 @@ from minidl import engine
 from minidl.core.features import source
 from minidl.engine import Handoff, Leaf, Node, Tensor, array_of, using, walk
 from minidl.graph.graph import Graph
+from minidl.graph.identity import agree
 from minidl.graph.input import Input
 from minidl.graph.interpreter import Interpreter
 from minidl.graph.naming import layer_paths, name_nodes, variable_names
@@ -78,10 +79,14 @@ def _stand_in(leaf: Leaf, was_wanted: bool) -> Tensor:
     return engine.snapshot(x).requires_grad_(x.requires_grad)
 
 
+def is_loss(x: Any) -> bool:
+    return isinstance(x, Tensor) and x.requires_grad and x.spec.numel == 1 and x.dtype.kind == "f"
+
+
 def _add_backward(run: Run) -> None:
     root = run.outputs[0]
     loss = run.values[root]
-    if loss.is_symbolic or not loss.requires_grad or loss.spec.numel != 1 or loss.dtype.kind != "f":
+    if loss.is_symbolic or not is_loss(loss):
         return
     handoffs: list[Handoff] = []
     with engine.leaving_no_trace(), using(tape=None, observers=(), recorder=None):
@@ -180,13 +185,7 @@ def _is_stale(x: Tensor) -> bool:
 
 
 def _differ(replayed: Tensor, real: Tensor) -> bool:
-    if replayed.spec != real.spec:
-        return True
-    a, b = array_of(replayed), array_of(real)
-    if a.dtype.kind not in "fc" or np.array_equal(a, b):
-        return not np.array_equal(a, b)
-    largest = np.abs(b).max(where=np.isfinite(b), initial=0)
-    return not np.allclose(a, b, rtol=0, atol=_ROUNDING * largest, equal_nan=True)
+    return replayed.spec != real.spec or not agree(array_of(replayed), array_of(real), _ROUNDING)
 
 
 def _is_statistic(leaf: Leaf, reader: Node) -> bool:
