@@ -33,6 +33,7 @@ def agree(ours: Array, theirs: Array, rounding: float, floor: float = 0) -> bool
         )
 
 
+@np.errstate(invalid="ignore")  # what `empty` leaves in memory may be a NaN that signals
 def largest(array: Array) -> float:
     """The size of the largest finite element."""
     if array.dtype.kind == "f" and array.size:  # two quick scans, and no array as large as this

@@ -291,6 +291,23 @@ def test_half_precisions_rounding_is_not_taken_for_a_leak(batch):
     assert "mixes" not in said and re.search("Not checked: leaks.*half precision", said)
 
 
+def test_rounding_that_batch_norms_blow_up_is_not_taken_for_a_leak():
+    torch.manual_seed(0)
+    blocks = [(nn.Conv2d(8, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU()) for _ in range(6)]
+    layers = [layer for block in blocks for layer in block]
+    model, x = nn.Sequential(*layers, nn.Flatten(), nn.Linear(8, 2)), torch.randn(2, 8, 1, 1)
+    found = md.explain(lambda: F.cross_entropy(model(x), torch.tensor([0, 1])))
+    assert "examples leak" not in [finding.kind for finding in found.findings]
+
+
+def test_memory_that_was_never_filled_gives_no_warning():
+    x = torch.full((80, 80), 0x7FA00000, dtype=torch.int32).view(torch.float32)  # NaNs that signal
+    with warnings.catch_warnings(action="error"):
+        run = md.record(lambda x: x.clone(), x)
+        assert "NaN" in Panel(run).body(run.steps[0])
+    assert not run.notes and not run.opaque
+
+
 def test_compare_finds_where_a_port_parts(batch):
     theirs, ours = mlp(), mlp(md.nn)
     ours.load_state_dict({name: md.tensor(x.numpy()) for name, x in theirs.state_dict().items()})

@@ -23,12 +23,14 @@ class Nudged:
 
     case: Case
     worlds: list[dict[Node, Tensor]]
+    # PyTorch rounds otherwise, and a norm can blow that up. So its ops also run with no nudge.
+    calm: dict[Node, Tensor]
     meeting: Node | None = None  # the first op with a cell that two nudges moved
     statistics: list[Node] = field(default_factory=list)  # those that were held still
 
     def distance(self, node: Node, which: int = 0) -> Array:
         """How far each cell moved."""
-        old = self.case.array(node)
+        old = array_of(self.calm[node]) if node in self.calm else self.case.array(node)
         if node not in self.worlds[which] or not old.size:
             return np.zeros(old.shape)
         new = array_of(self.worlds[which][node])
@@ -53,7 +55,8 @@ def nudge(case: Case, start: Node, axis: int, groups: Sequence[Array], ends: lis
     along = [-1 if k == axis else 1 for k in range(x.ndim)]
     lod = engine.lod_of(case.run.values[start])
     inputs = [(x + noise * group.reshape(along)).astype(x.dtype) for group in groups]
-    nudged = Nudged(case, [{start: wrap(array, lod=lod)} for array in inputs])
+    calm = {start: case.run.values[start]} if any(case.run.stand_ins.items()) else {}
+    nudged = Nudged(case, [{start: wrap(array, lod=lod)} for array in inputs], calm)
     with using(grad_enabled=False, tape=None, observers=(), recorder=None, repeating=start):
         for node in ancestors(ends, since=start.order):
             if node is not start and node.dtype.kind in "fc":  # choices stay as they were made
@@ -62,8 +65,8 @@ def nudge(case: Case, start: Node, axis: int, groups: Sequence[Array], ends: lis
 
 
 def _run_again(nudged: Nudged, node: Node) -> None:
-    case = nudged.case
-    for world in nudged.worlds:
+    case, worlds = nudged.case, [*nudged.worlds, nudged.calm]
+    for world in worlds:
         if any(x in world for x in node.parents) and not _is_batch_norm(node):
             known = {x: world[x] if x in world else case.run.values[x] for x in node.parents}
             try:
@@ -73,8 +76,8 @@ def _run_again(nudged: Nudged, node: Node) -> None:
     if nudged.meeting is None and nudged.meet_in(node):
         if _is_written_out_norm(case, node):
             nudged.statistics.append(node)
-            for world in nudged.worlds:
-                del world[node]
+            for world in worlds:
+                world.pop(node, None)
         else:
             nudged.meeting = node
 

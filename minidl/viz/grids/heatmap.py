@@ -23,6 +23,7 @@ def edges(size: int, most: int) -> Array:
     return np.arange(count + 1) * size // count
 
 
+@np.errstate(invalid="ignore")  # what PyTorch's `empty` leaves in memory may be a NaN that signals
 def shrunk(matrix: Array, rows: int, columns: int) -> Array:
     """Each block as its value furthest from 0, so that one NaN or spike among millions shows."""
     if matrix.shape[0] <= rows and matrix.shape[1] <= columns:
