@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from minidl.diagnose.why.probe import aside
 from minidl.engine import Array, Leaf, Node, Tensor, array_of
 from minidl.graph.naming import Unique, paths_of, variable_names
 from minidl.graph.run import Run
+from minidl.graph.updates import Update
 from minidl.nn.module import Module
 from minidl.viz import theme
 from minidl.viz.tensor_view import numbers_of
@@ -60,7 +62,7 @@ def update_ratios(
     """Plot how far the next `optimizer.step()` would move each layer, for the size of its weights.
 
     Call it after backward(). The step is taken on a copy, so nothing moves. Given only a Run, it
-    plots the step that was taken there.
+    plots the last step that was taken there.
     """
     if is_past := isinstance(model, Run):
         weights, updates = _recorded_updates(run_with_data(model, ()))
@@ -120,34 +122,40 @@ def _recorded_gradients(run: Run) -> dict[str, Array | None]:
             "Gradients start from a loss: one number, computed from parameters, outside no_grad. "
             "Pass the loss, or call loss.backward() and pass the model alone."
         )
-    # In the order of first use, which is the order of the layers.
-    grads = {id(run.originals.get(x, x)): grad for x, grad in run.grads.items()}
-    return {
-        run.names[x].text: array_of(grads[key]) if key in grads else None
-        for key, x in _weights_in(run).items()
-    }
+    grads = {_tensor_id(run, x): array_of(grad) for x, grad in run.grads.items()}
+    return {name: grads.get(_tensor_id(run, x)) for name, x in _weights_in(run).items()}
 
 
-def _weights_in(run: Run) -> dict[int, Node]:
-    """By the id of its tensor, each weight's first leaf."""
+def _tensor_id(run: Run, leaf: Node) -> int:
+    """A weight that is read again after its update has a leaf for each of its values."""
+    return id(run.originals.get(leaf, leaf))
+
+
+def _weights_in(run: Run) -> dict[str, Node]:
+    """Each weight's first leaf, in the order of first use, which is the order of the layers."""
     first: dict[int, Node] = {}
     for x in (x for node in run.nodes for x in node.parents if isinstance(x, Leaf)):
         if x in run.parameters or run.values[x].requires_grad:
-            first.setdefault(id(run.originals.get(x, x)), x)
-    return first
+            first.setdefault(_tensor_id(run, x), x)
+    names, unique = run.names, Unique()
+    return {unique(names[x].text.removesuffix(names[x].when)): x for x in first.values()}
 
 
 def _recorded_updates(run: Run) -> tuple[dict[str, Tensor], dict[str, Array | None]]:
-    moved = {id(run.originals[step.node]): step.update for step in run.steps if step.update}
+    """Each weight before the last step that moved it, and how far that did."""
+    began = {id(x): e.place for e in run.events if e.kind == "step" for x in e.weights}
+    moved: dict[int, list[Update]] = defaultdict(list)
+    for place, step in enumerate(run.steps):
+        if step.update and place >= began.get(key := _tensor_id(run, step.node), 0):
+            moved[key].append(step.update)
     if not moved:
         raise ArgumentError("This Run has no update. Call optimizer.step() inside its block.")
     weights, updates = {}, dict[str, Array | None]()
-    for key, leaf in _weights_in(run).items():
-        name, before = run.names[leaf].text, run.values[leaf]
-        after = moved[key].after if key in moved else before
-        has_moved_or_could = key in moved or leaf in run.grads
+    for name, leaf in _weights_in(run).items():
+        own = moved[_tensor_id(run, leaf)]
+        before, after = (own[0].before, own[-1].after) if own else [run.values[leaf]] * 2
         weights[name] = before
-        updates[name] = array_of(after) - array_of(before) if has_moved_or_could else None
+        updates[name] = array_of(after) - array_of(before) if own or leaf in run.grads else None
     return weights, updates
 
 

@@ -120,6 +120,29 @@ def test_update_ratios_foretell_the_real_step(make):
     np.testing.assert_allclose(lines(ax, "run")[0].get_ydata(), real, rtol=1e-5)
 
 
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_a_run_of_several_steps_is_plotted_at_its_last(by_hand):
+    model = network()
+    optimizer = md.optim.SGD(model.parameters(), 0.1)
+    with md.record() as run:
+        for _ in range(3):
+            before = [flat(model[i].parameters()) for i in (0, 2)]
+            optimizer.zero_grad()
+            loss_of(model).backward()
+            if by_hand:
+                with md.no_grad():
+                    for p in model.parameters():
+                        p *= 0.9
+                        p -= 0.1 * p.grad
+            else:
+                optimizer.step()
+    after = [flat(model[i].parameters()) for i in (0, 2)]
+    real = [np.linalg.norm(b - a) / np.linalg.norm(a) for a, b in zip(before, after, strict=True)]
+    np.testing.assert_allclose(lines(md.viz.update_ratios(run), "run")[0].get_ydata(), real, 1e-5)
+    recorded, live = (lines(md.viz.gradient_flow(x), "run")[0].get_ydata() for x in (run, model))
+    np.testing.assert_allclose(recorded, live, 1e-5)
+
+
 def test_update_ratios_mark_what_stays_and_what_starts_from_zero():
     weights = {"left out": with_grad(1), "zero": with_grad(1), "unused": with_grad(None)}
     weights["zero"].data.zero_()
