@@ -147,9 +147,9 @@ class _Pair:
 
     def values(self) -> Iterator[tuple[Side, Side]]:
         yield from self._op_by_op() if self.is_alike else self._by_numbers()
-        x, y = self.a.outputs[0], self.b.outputs[0]
-        if not self._same(x, y):
-            yield _value(self.a, x), _value(self.b, y)
+        for x, y in zip(self.a.outputs, self.b.outputs, strict=False):
+            if not self._same(x, y):
+                yield _value(self.a, x), _value(self.b, y)
 
     def _same(self, x: Node, y: Node) -> bool:
         return self.agree(self.a.values[x], self.b.values[y])

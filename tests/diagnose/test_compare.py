@@ -25,6 +25,14 @@ def trained(net, lr=0.1):
     return run
 
 
+def test_results_in_another_order_differ():
+    def swapped(x):
+        total, first, second = x.sum(), x.exp(), x.sin()
+        return total, second, first
+
+    assert ops(md.compare(lambda x: (x.sum(), x.exp(), x.sin()), swapped, X)) == ["exp", "sin"]
+
+
 def test_equal_runs_are_false():
     found = md.compare(trained(model()), trained(model()))
     assert not found and "agree" in str(found)
