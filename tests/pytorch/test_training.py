@@ -264,6 +264,13 @@ def test_the_views_take_pytorchs_modules(batch):
     assert viz.histograms(model, x) is not None
 
 
+def test_the_monitor_takes_a_loss_of_pytorchs():
+    loss = torch.tensor([1.0, 2.0], requires_grad=True).mean()
+    with md.viz.monitor() as watch:
+        watch.log(loss=loss, rough=loss.bfloat16())
+    assert watch.history == {"loss": [1.5], "rough": [1.5]}
+
+
 def test_explain_names_the_line_of_a_nan_and_a_weight_left_out(batch):
     model, (x, y) = mlp(), batch
     optimizer = torch.optim.SGD(model[0].parameters(), 0.1)

@@ -14,11 +14,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from minidl.core.errors import ArgumentError, DTypeError, ShapeError, did_you_mean
-from minidl.core.features.convert import refuse_pytorch
 from minidl.core.features.display import Printable
-from minidl.engine import Tensor, array_of
 from minidl.graph.text import number
 from minidl.viz.picture import Sketch, as_image, caption, in_line, on_card, stacked
+from minidl.viz.tensor_view import numbers_of
 from minidl.viz.training.chart import YRange, chart
 from minidl.viz.training.curve import Curve
 
@@ -164,11 +163,8 @@ class Monitor(Printable):
 
 
 def _as_float(name: str, value: Any) -> float:
-    if isinstance(value, Tensor):
-        array = array_of(value)  # not .item(), which takes time to note where the graph was cut
-    else:
-        refuse_pytorch(value)
-        array = np.asarray(value)
+    # Not .item(), which takes time to note where the graph was cut.
+    array = numbers_of(value) if hasattr(value, "detach") else np.asarray(value)
     if array.dtype.kind not in "buif":
         raise DTypeError(f"A monitor plots real numbers, but {name} is {value!r:.60}.")
     if array.size != 1:
