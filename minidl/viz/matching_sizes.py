@@ -13,9 +13,8 @@ from minidl.core.features.sizes import Unknown
 from minidl.diagnose.why.probe import Function, aside
 from minidl.engine import Spec, wrap
 
-OperandAxis: TypeAlias = tuple[
-    int, int
-]  # (operand, axis). The result comes after the last operand.
+# (operand, axis). The result comes after the last operand.
+OperandAxis: TypeAlias = tuple[int, int]
 
 
 def matching_sizes(f: Function, specs: Sequence[Spec]) -> list[list[OperandAxis]]:

@@ -23,7 +23,7 @@ class Nudged:
 
     case: Case
     worlds: list[dict[Node, Tensor]]
-    # PyTorch rounds otherwise, and a norm can blow that up. So its ops also run with no nudge.
+    # The same with no nudge. PyTorch's own values are rounded otherwise, and a norm blows that up.
     calm: dict[Node, Tensor]
     meeting: Node | None = None  # the first op with a cell that two nudges moved
     statistics: list[Node] = field(default_factory=list)  # those that were held still
@@ -55,7 +55,7 @@ def nudge(case: Case, start: Node, axis: int, groups: Sequence[Array], ends: lis
     along = [-1 if k == axis else 1 for k in range(x.ndim)]
     lod = engine.lod_of(case.run.values[start])
     inputs = [(x + noise * group.reshape(along)).astype(x.dtype) for group in groups]
-    calm = {start: case.run.values[start]} if any(case.run.stand_ins.items()) else {}
+    calm = {start: case.run.values[start]}
     nudged = Nudged(case, [{start: wrap(array, lod=lod)} for array in inputs], calm)
     with using(grad_enabled=False, tape=None, observers=(), recorder=None, repeating=start):
         for node in ancestors(ends, since=start.order):
