@@ -2,11 +2,11 @@
 
 For each guard, it first tries a quick test that is true only if the very same objects are there:
 
-    if not (config["k"] is two and ...) and guard.changed(): return False
+    (config["k"] is two and ... or not guard.changed())
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from operator import is_
+from operator import call, is_
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,7 @@ from minidl.compiler.guards.values import MISSING, TABLES, is_library
 from minidl.compiler.unsure import Unsure
 from minidl.core.features.source import Site
 
-_HOLD = """
-def hold():
-    try:
-        {}
-        return True
-    except (LookupError, AttributeError, ValueError):  # something that was there is gone
-        return change() is None
-"""
+_GUARDS_A_TEST = 32  # Python takes megabytes to compile a large model's all at once
 # Quicker than `getattr`. No other attribute's name is ever written into source.
 _READS = {
     "__class__": "type({})",
@@ -33,7 +26,7 @@ _READS = {
 
 
 class Checker:
-    """`hold()` says whether nothing has changed. `sites` has the learner's line for each name."""
+    """`sites` has the learner's line for each name."""
 
     def __init__(
         self,
@@ -42,7 +35,14 @@ class Checker:
         is_same: Callable[[Any, Any], bool],
     ) -> None:
         self._guards, self._sites, self._same = list(guards), sites, is_same
-        self.hold = self._written_out()
+        self._tests = self._written_out()
+
+    def hold(self) -> bool:
+        """Whether nothing has changed."""
+        try:
+            return all(map(call, self._tests))
+        except (LookupError, AttributeError, ValueError):  # something that was there is gone
+            return self.change() is None
 
     def change(self) -> Unsure | None:
         """What is no longer as it was, if anything, with the line that reads it."""
@@ -57,22 +57,21 @@ class Checker:
             for guard in self._guards:
                 for key in guard.changed(self._same):
                     del guard.noted[key]
-            self.hold = self._written_out()
+            self._tests = self._written_out()
 
-    def _written_out(self) -> Callable[[], bool]:
-        scope: dict[str, Any] = {"change": self.change, "same": self._same, "is_": is_}
+    def _written_out(self) -> list[Callable[[], bool]]:
+        scope: dict[str, Any] = {"same": self._same, "is_": is_}
 
         def name(value: Any) -> str:
             scope[word := f"v{id(value)}"] = value
             return word
 
-        lines = []
+        tests = []
         for guard in filter(lambda guard: guard.noted, self._guards):
             quick = " and ".join(_quick_tests(guard, name))
-            lines.append(f"if not ({quick}) and {name(guard)}.changed(same): return False")
-        exec(_HOLD.format("\n        ".join(lines)), scope)
-        hold: Callable[[], bool] = scope["hold"]
-        return hold
+            tests.append(f"({quick} or not {name(guard)}.changed(same))")
+        groups = (tests[k : k + _GUARDS_A_TEST] for k in range(0, len(tests), _GUARDS_A_TEST))
+        return [eval(f"lambda: {' and '.join(group)}", scope) for group in groups]
 
 
 def _quick_tests(guard: Guard, name: Callable[[Any], str]) -> list[str]:
