@@ -56,6 +56,11 @@ class Node(NodeFields):
     def location(self) -> Location | None:
         return self.site and locate(self.site)
 
+    @property
+    def scopes(self) -> list[Scope]:
+        """The calls of Modules that it ran in, outermost first."""
+        return self.layer.chain() if self.layer else []
+
     def inputs_in(self, table: Mapping[Node, Any]) -> list[Any]:
         """The inputs, with each node among them replaced by what the table has for it."""
         return [table[x] if isinstance(x, Node) else x for x in self.inputs]

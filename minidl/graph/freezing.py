@@ -53,7 +53,7 @@ def part_named(graph: Graph, name: str) -> Part:
         raise ArgumentError(f"Give the name of a node or a layer, not a {type(name).__name__}.")
     calls: dict[Scope, list[Node]] = defaultdict(list)
     for node in graph.nodes:
-        for call in node.layer.chain() if node.layer else ():
+        for call in node.scopes:
             calls[call].append(node)
     if layer := [module for path, module in graph._layers() if path == name]:
         own = [set(nodes) for call, nodes in calls.items() if call.module._mode is layer[0]._mode]
@@ -75,7 +75,7 @@ def part_named(graph: Graph, name: str) -> Part:
 def _call_ended_by(node: Node, calls: dict[Scope, list[Node]], graph: Module) -> Scope | None:
     """In `h = layer(x)`, the node h stands for the whole call, also of a Sequential or a Graph."""
     ended = None
-    for call in reversed(node.layer.chain() if node.layer else []):
+    for call in reversed(node.scopes):
         is_container = type(call.module).__name__ in ("Sequential", "Graph")
         if calls[call][-1] is not node or call.module._mode is graph._mode:
             break

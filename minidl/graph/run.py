@@ -208,7 +208,7 @@ class Run(Printable):
         if node := self.node_of(x):
             return node
         for node in reversed(self.nodes):  # a layer stands for its last result
-            if node.layer and any(call.module is x for call in node.layer.chain()):
+            if any(call.module is x for call in node.scopes):
                 return node
         if not hasattr(x, "shape"):
             raise ArgumentError(f"That takes a tensor or its name, not {type(x).__name__}.")

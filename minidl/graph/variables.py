@@ -87,7 +87,7 @@ class _Reader:
                 self.readers[x].append(node)
         self.in_layer: dict[Scope, list[Node]] = defaultdict(list)
         for node in (node for call in self.calls for node in call.nodes):
-            for layer in node.layer.chain() if node.layer else ():
+            for layer in node.scopes:
                 self.in_layer[layer].append(node)
         self.live: list[tuple[Node, str]] = []  # what the running code's variables still hold
         self.made_inside: set[Node] = set()  # read by a call, but as none of its arguments
@@ -174,7 +174,7 @@ class _Reader:
             return
         if claim is Claim.READ:
             is_parameter = name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-            made_in = node.layer.chain() if node.layer else []
+            made_in = node.scopes
             if (is_parameter and not held) or (call.home and call.home not in made_in):
                 claim = Claim.ARGUMENT
         held[node] = self.add(node, name, claim, call.home)

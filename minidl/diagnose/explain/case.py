@@ -15,7 +15,7 @@ import numpy as np
 from minidl.core.features.source import Site, locate
 from minidl.diagnose.explain.inlining import unrolled
 from minidl.diagnose.finding import Evidence, Finding
-from minidl.engine import Array, Leaf, Node, Scope, Tensor, ancestors, array_of
+from minidl.engine import Array, Leaf, Node, Tensor, ancestors, array_of
 from minidl.graph.downstream import descendants
 from minidl.graph.run import Pass, Run
 from minidl.nn.module import Module
@@ -63,11 +63,6 @@ def sums_to_one(values: Array, axis: int = -1) -> bool:
     if values.dtype.kind == "c" or not values.ndim or not values.size or values.min() < 0:
         return False
     return bool(np.allclose(values.sum(axis), 1, atol=0.02))
-
-
-def calls_of(node: Node | None) -> list[Scope]:
-    """The calls of Modules that it ran in, outermost first."""
-    return node.layer.chain() if node and node.layer else []
 
 
 @dataclass(eq=False)
@@ -181,7 +176,7 @@ class Case:
     def is_in_model(self, node: Node) -> bool:
         """Whether it ran in a layer of `model`. A compiled model shares its original's modes."""
         parts = {x._mode for x in Module.modules(self.model)} if self.model is not None else ()
-        return any(call.module._mode in parts for call in calls_of(node))
+        return any(call.module._mode in parts for call in node.scopes)
 
     def input_of(self, layer: Node) -> Node:
         return next(x for x in layer.parents if x not in self.weights)
@@ -220,7 +215,7 @@ class Case:
 
     def op_text(self, node: Node) -> str:
         """An op's name, with that of the layer that it is a part of."""
-        calls = calls_of(node)
+        calls = node.scopes
         if not calls:
             return node.op.name
         return f"{node.op.name} (in {type(calls[-1].module).__name__})"

@@ -10,7 +10,7 @@ import numpy as np
 from minidl import engine
 from minidl.core.features.gradient_cuts import PLAIN_CUTS, cuts_before, likeliest_cut
 from minidl.core.features.source import Site, locate
-from minidl.diagnose.explain.case import CannotCheck, Case, calls_of
+from minidl.diagnose.explain.case import CannotCheck, Case
 from minidl.diagnose.explain.connections import Connections, once, parameters_of, shares, without
 from minidl.diagnose.finding import Finding
 from minidl.engine import Leaf, Node, Tensor, ancestors
@@ -63,7 +63,7 @@ class _Paths(Connections):
     def _is_mistake(self, cut: _Cut | None, lost: list[Tensor]) -> bool:
         model = self.case.model
         if cut is None:  # only a model's own forward can be said to skip a layer
-            called = {call.module._mode for x in self.case.run.nodes for call in calls_of(x)}
+            called = {call.module._mode for x in self.case.run.nodes for call in x.scopes}
             return model is not None and model._mode not in called
         if self.held:
             return shares(lost, self.held)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from minidl.core.features.source import Site
-from minidl.diagnose.explain.case import CannotCheck, Case, calls_of
+from minidl.diagnose.explain.case import CannotCheck, Case
 from minidl.diagnose.explain.connections import Connections, parameters_of, shares, without
 from minidl.diagnose.explain.loss_terms import loss_terms
 from minidl.diagnose.finding import Finding
@@ -79,20 +79,20 @@ class _Holding(Connections):
     def _is_stray(self, weight: Tensor) -> bool:
         """A model uses it, but does not list it among its parameters."""
         reader = self._reader(weight)
-        calls = calls_of(reader)
-        if not calls or any(x is weight for _, x in parameters_of(calls[0].module)):
+        if reader is None or not reader.scopes:
+            return False
+        if any(x is weight for _, x in parameters_of(reader.scopes[0].module)):
             return False
         return isinstance(weight, Parameter) or self.leaves[id(weight)] not in self.case.entrances
 
     def _is_of_another_model(self, weight: Tensor) -> bool:
         """A critic, say, has an optimizer of its own."""
         case, reader = self.case, self._reader(weight)
-        calls = calls_of(reader)
-        if not calls or reader is None:
+        if reader is None or not reader.scopes:
             return False
         if case.model is not None:
             return not case.is_in_model(reader) and id(weight) not in self.members
-        if shares([x for _, x in parameters_of(calls[0].module)], self.held):
+        if shares([x for _, x in parameters_of(reader.scopes[0].module)], self.held):
             return False
         # Two networks that fit one target from the data are one model. A critic's is a constant.
         targets = [c.target for c in loss_terms(case) if c.target not in case.learned]

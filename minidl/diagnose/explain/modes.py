@@ -7,7 +7,6 @@ from minidl.diagnose.explain.case import (
     CannotCheck,
     Case,
     as_note,
-    calls_of,
     is_random,
 )
 from minidl.diagnose.finding import Evidence, Finding
@@ -23,7 +22,7 @@ def modes(case: Case) -> Iterator[Finding | str]:
     trained = set(ancestors(seed for backward in run.passes for seed in backward.seeds))
     found: dict[str, Finding | str] = {}  # the first of each sort
     for node in run.nodes:
-        calls = calls_of(node)
+        calls = node.scopes
         in_eval = [call for call in calls if run.modes.get(call) is False]
         is_on = node.attrs.get("training")
         if in_eval and is_random(node) and is_on is not False and node.attrs.get("p") != 0:

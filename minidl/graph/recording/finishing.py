@@ -92,7 +92,7 @@ def _order_steps(run: Run) -> None:
 def find_aliases(run: Run, with_variables: bool) -> None:
     """The other names that `run.value` knows: paths as in a state_dict, and variables."""
     leaves = {id(x): leaf for leaf, x in reversed(run.originals.items())}
-    results = {call.module: n for n in run.nodes if n.layer for call in n.layer.chain()}
+    results = {call.module: n for n in run.nodes for call in n.scopes}
     models = outermost_modules(run.nodes)
     variables = dict(reversed(list(source.variables())))
     for model in models:

@@ -34,7 +34,7 @@ class Tint:
                 raise ArgumentError(f"This graph has no node or layer {key!r} to tint.{hint}")
         self._ops_of: dict[Any, set[Node]] = {module: set() for module in self._of_layer}
         for node in run.nodes:
-            for call in node.layer.chain() if node.layer else ():
+            for call in node.scopes:
                 self._ops_of.get(call.module, set()).add(node)
 
     def of(self, box: Box) -> float | None:

@@ -53,7 +53,7 @@ class Wording:
         elif step.phase == "backward":
             what = f"start at {what}"
         phase = "Shapes" if self.run.is_symbolic else step.phase.capitalize()
-        calls = node.layer.chain() if node.layer else []
+        calls = node.scopes
         holders = [self.run.paths.get(call.module, "") for call in calls if has_inside(call.module)]
         path = re.split(r"\.(?!\d)", holders[-1]) if holders and holders[-1] else []
         what = what.replace(f"{holders[-1]}.", "", 1) if path and not step.handoff else what

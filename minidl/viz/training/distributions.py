@@ -86,7 +86,7 @@ def _layer_results(run: Run) -> list[Node]:
 
 
 def _recurrent_call(node: Node) -> Scope | None:
-    calls = node.layer.chain() if node.layer else []
+    calls = node.scopes
     return next((call for call in calls if isinstance(call.module, RNN | GRU | LSTM)), None)
 
 
