@@ -34,7 +34,7 @@ def _scaled_and_shifted(x: Tensor, weight: Tensor | None, bias: Tensor | None) -
     return x if bias is None else x + per_channel(bias, x)
 
 
-def _require_groups(channels: Any, groups: int) -> None:
+def require_groups(channels: Any, groups: int) -> None:
     if groups < 1 or (isinstance(channels, int) and channels % groups):
         raise ShapeError(f"{channels} channels cannot be divided into {groups} equal groups.")
 
@@ -48,7 +48,7 @@ def group_norm(
 ) -> Tensor:
     """Give each group of an example's channels mean 0 and variance 1, then scale and shift."""
     x = _with_channels("group_norm", input, weight, bias)
-    _require_groups(x.shape[1], num_groups)
+    require_groups(x.shape[1], num_groups)
     size = x.shape[1] // num_groups * math.prod(x.shape[2:])
     groups = layer_norm(x.reshape(x.shape[0], num_groups, size), size, eps=eps)
     return _scaled_and_shifted(engine.unlink(groups.reshape(x.shape)), weight, bias)
@@ -105,7 +105,7 @@ class GroupNorm(Norm):
         *,
         bias: bool = True,
     ) -> None:
-        _require_groups(num_channels, num_groups)
+        require_groups(num_channels, num_groups)
         super().__init__((num_channels,), affine, bias, eps, device=device, dtype=dtype)
         self.num_groups, self.num_channels, self.affine = num_groups, num_channels, affine
 

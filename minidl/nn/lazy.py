@@ -11,6 +11,7 @@ import numpy as np
 from minidl.core.errors import ArgumentError, NoValueError, ShapeError
 from minidl.engine import Shape, Tensor, using, wrap
 from minidl.nn.conv import Conv1d, Conv2d
+from minidl.nn.group_norm import require_groups
 from minidl.nn.linear import Linear
 from minidl.nn.module import Module
 from minidl.nn.normalization import BatchNorm1d, BatchNorm2d
@@ -53,8 +54,7 @@ class _Lazy(Module):
     def _shapes_for(self, size: int) -> dict[str, Shape]:
         """The shape of each tensor, for an input size."""
         groups, axis = getattr(self, "groups", 1), self._open_axis
-        if size % groups:
-            raise ShapeError(f"{size} channels cannot be divided into {groups} equal groups.")
+        require_groups(size, groups)
         return {
             name: tuple(size // groups if i == axis else n for i, n in enumerate(tensor.spec.shape))
             for name, tensor in (self._parameters | self._buffers).items()
